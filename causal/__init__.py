@@ -1,0 +1,1 @@
+"""Discovery of causes, and structural models that answer do-queries."""

@@ -1,0 +1,1 @@
+"""Sessions, comparisons and replays: the command line as typed Python calls."""

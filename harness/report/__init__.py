@@ -1,0 +1,1 @@
+"""Counts, statistics, figures and the HTML report."""

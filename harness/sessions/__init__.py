@@ -1,0 +1,1 @@
+"""The session loop, its clocks and its store."""

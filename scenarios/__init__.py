@@ -1,0 +1,49 @@
+"""What can be tested and what a result means. These are the types that a plug-in works with."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names load on first use, so that `hairpin --help` and a user's function start without numpy.
+_HOMES = {
+    "Backend": "backend",
+    "BackendSetup": "backend",
+    "BackendUnusableError": "errors",
+    "Categorical": "variables",
+    "Generator": "generator",
+    "HairpinError": "errors",
+    "InputError": "errors",
+    "Options": "options",
+    "Outcome": "outcome",
+    "Range": "variables",
+    "Requirement": "requirements",
+    "Run": "backend",
+    "Scenario": "variables",
+    "Space": "space",
+    "Trace": "trace",
+    "load_space": "space_file",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .backend import Backend as Backend
+    from .backend import BackendSetup as BackendSetup
+    from .backend import Run as Run
+    from .errors import BackendUnusableError as BackendUnusableError
+    from .errors import HairpinError as HairpinError
+    from .errors import InputError as InputError
+    from .generator import Generator as Generator
+    from .options import Options as Options
+    from .outcome import Outcome as Outcome
+    from .requirements import Requirement as Requirement
+    from .space import Space as Space
+    from .space_file import load_space as load_space
+    from .trace import Trace as Trace
+    from .variables import Categorical as Categorical
+    from .variables import Range as Range
+    from .variables import Scenario as Scenario
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

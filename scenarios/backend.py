@@ -1,0 +1,79 @@
+"""What a backend is: scenario and seed in; measures, a duration and perhaps a trace out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from .options import Options
+
+if TYPE_CHECKING:
+    from .space import Space
+    from .trace import Trace
+    from .variables import Scenario
+
+ClockKind = Literal["simulated", "wall"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one execution gave. With `error` set the rig spoilt it, and its measures mean nothing."""
+
+    measures: Mapping[str, float] = field(default_factory=dict)
+    duration_s: float | None = None
+    error: str | None = None
+    trace: Trace | None = None
+
+
+@dataclass(frozen=True)
+class BackendSetup:
+    """Everything a backend is built from."""
+
+    space: Space
+    argument: str = ""  # what follows the colon in --backend
+    options: Mapping[str, Any] = field(default_factory=dict)  # from [backends.NAME] in the config file
+    driver: str | None = None
+    timeout_s: float | None = None
+    rig: int = 0  # tells apart the backends that run at the same time, for ports and the like
+
+
+class Backend(ABC):
+    """Runs scenarios, one at a time or in batches. One instance is one rig.
+
+    The constructor checks the set-up and raises `InputError` or `BackendUnusableError`, so that a
+    mistake shows before any test runs.
+    """
+
+    Options: ClassVar[type[Options]] = Options
+    takes_driver: ClassVar[bool] = False
+
+    #: "simulated" where every run states its duration, "wall" where none does, None where the first run tells.
+    clock: ClockKind | None = None
+    #: How many scenarios are worth one call of `run_many`.
+    batch_size: int = 1
+
+    def __init__(self, setup: BackendSetup) -> None:
+        #: The space that sessions search. A backend may narrow the one it was given.
+        self.space = setup.space
+
+    @classmethod
+    def default_space(cls, argument: str) -> Space | str:
+        """The space, or the name of a built-in one, for a user who names none."""
+        return "driving"
+
+    @abstractmethod
+    def run(self, scenario: Scenario, seed: int) -> Run:
+        """Run one scenario. The seed is in [0, 2**31)."""
+
+    def run_many(self, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> list[Run]:
+        """Equal to `run` on each pair; override it where a batch is faster."""
+        return [self.run(scenario, seed) for scenario, seed in zip(scenarios, seeds, strict=True)]
+
+    def run_traced(self, scenario: Scenario, seed: int) -> Run:
+        """Equal to `run`, with a trace where the backend can give one."""
+        return self.run(scenario, seed)
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the backend holds. May be called from another thread, to end a run in flight."""

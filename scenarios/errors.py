@@ -1,0 +1,36 @@
+"""The failures that Hairpin reports as a message and an exit code, never as a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HairpinError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_code = 2
+
+
+class InputError(HairpinError, ValueError):
+    """A file, flag or name is wrong. The message gives the place, the cause and the remedy."""
+
+
+class BackendUnusableError(HairpinError):
+    """The backend cannot run tests at all."""
+
+    exit_code = 3
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, and the others where they are few."""
+    names = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), names, n=1, cutoff=0.5)
+    sentences = [f"Did you mean '{names[nearest[0]]}'?"] if nearest else []
+    if names and (not nearest or 1 < len(names) <= 12):
+        shown = list(names.values())[:20]
+        sentences.append(f"Choose from: {', '.join(shown)}{', …' if len(names) > len(shown) else '.'}")
+    return " ".join(sentences) or "There is none to choose from."
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], place: str = "") -> InputError:
+    prefix = f"{place}: " if place else ""
+    return InputError(f"{prefix}unknown {kind} '{name}'. {suggestion(name, known)}")

@@ -1,0 +1,44 @@
+"""Points as models and distance measures see them."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .space import Space
+from .variables import Floats
+
+
+def scaled(space: Space, points: Floats) -> Floats:
+    """Every code on a scale from 0 to 1."""
+    widths = space.high - space.low
+    return (points - space.low) / np.where(widths > 0, widths, 1.0)
+
+
+def distances(space: Space, first: Floats, second: Floats, weights: Floats | None = None) -> Floats:
+    """The Euclidean distance of each point in `first` from each in `second`.
+
+    An ordered variable counts by the share of its range that lies between the two. An unordered one
+    counts 1 where they differ, since its codes are only names.
+    """
+    weights = np.ones(len(space.names)) if weights is None else weights
+    ordered, unordered = space.ordered, ~space.ordered
+    squares = np.zeros((len(first), len(second)))
+    if ordered.any():
+        factors = np.sqrt(weights[ordered])
+        left, right = (scaled(space, points)[:, ordered] * factors for points in (first, second))
+        squares += cdist(left, right, "sqeuclidean")
+    if weights[unordered].any():
+        share = cdist(first[:, unordered], second[:, unordered], "hamming", w=weights[unordered])
+        squares += share * weights[unordered].sum()
+    return np.sqrt(squares)
+
+
+def variable_features(space: Space, column: int, codes: Floats) -> Floats:
+    """One variable as a model's inputs: a scaled column, or one column per value where they have no order."""
+    variable = space.variables[column]
+    if variable.ordered or variable.size <= 2:
+        return ((codes - variable.low) / ((variable.high - variable.low) or 1.0))[:, np.newaxis]
+    return (codes[:, np.newaxis] == np.arange(variable.size)).astype(float)
+
+
+def features(space: Space, points: Floats) -> Floats:
+    return np.hstack([variable_features(space, column, codes) for column, codes in enumerate(points.T)])

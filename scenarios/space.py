@@ -1,0 +1,196 @@
+"""A space: the variables that a tester sets, and the requirements that a run must meet."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError, unknown_name
+from .outcome import Outcome, Status
+from .requirements import Requirement
+from .variables import Floats, Scenario, Variable
+
+# Counting a space means listing the values of the variables that others depend on.
+_MOST_BRANCHES_COUNTED = 1_000_000
+
+
+@dataclass(frozen=True)
+class Space:
+    """Variables and requirements, and optionally a finite pool of the only points that can be run."""
+
+    name: str
+    variables: tuple[Variable, ...]
+    requirements: tuple[Requirement, ...]
+    target: tuple[str, ...]
+    distinct_by: tuple[str, ...]
+    pool: Floats | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @cached_property
+    def measures(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(requirement.measure for requirement in self.requirements))
+
+    @cached_property
+    def targets(self) -> tuple[Requirement, ...]:
+        """The requirements whose breach counts as a violation."""
+        return tuple(requirement for requirement in self.requirements if requirement.name in self.target)
+
+    @cached_property
+    def low(self) -> Floats:
+        return np.array([variable.low for variable in self.variables], dtype=float)
+
+    @cached_property
+    def high(self) -> Floats:
+        return np.array([variable.high for variable in self.variables], dtype=float)
+
+    @cached_property
+    def discrete(self) -> NDArray[np.bool_]:
+        """Which variables step in whole codes."""
+        return np.array([1 < variable.size < math.inf for variable in self.variables])
+
+    @cached_property
+    def ordered(self) -> NDArray[np.bool_]:
+        return np.array([variable.ordered for variable in self.variables])
+
+    def column(self, name: str, place: str = "") -> int:
+        if name not in self.names:
+            raise unknown_name("variable", name, self.names, place)
+        return self.names.index(name)
+
+    def targeting(self, target: Iterable[str], place: str = "--target") -> Self:
+        known = [requirement.name for requirement in self.requirements]
+        wanted = list(target)
+        if not wanted:
+            raise InputError(f"{place}: names no requirement. Choose from: {', '.join(known)}.")
+        for name in wanted:
+            if name not in known:
+                raise unknown_name("requirement", name, known, place)
+        return replace(self, target=tuple(name for name in known if name in wanted))
+
+    def with_pool(self, points: Floats) -> Self:
+        # Sorted, so that a row's place in its table can tell a generator nothing.
+        return replace(self, pool=np.unique(points, axis=0))
+
+    # Verdicts
+
+    def broken(self, measures: Mapping[str, float]) -> list[str]:
+        """The targeted requirements that these measures break."""
+        return [r.name for r in self.targets if r.margin(measures.get(r.measure, math.nan)) <= 0]
+
+    def status(self, outcome: Outcome) -> Status:
+        if outcome.error is not None:
+            return "error"
+        return "violation" if self.broken(outcome.measures) else "pass"
+
+    # Scenarios and points
+
+    def point(self, scenario: Mapping[str, object], place: str = "scenario") -> Floats:
+        """The scenario's point, with inactive variables reset. Refuses what is not in the space."""
+        if len(scenario) != len(self.names) or not all(name in scenario for name in self.names):
+            for name in scenario:
+                self.column(str(name), place)
+        codes = np.array([[variable.code(scenario.get(variable.name)) for variable in self.variables]])
+        point = self.repair(codes)[0]
+        if np.isnan(point).any():
+            variable = self.variables[int(np.argmax(np.isnan(point)))]
+            found = f"is {scenario[variable.name]!r}" if variable.name in scenario else "is missing"
+            raise InputError(f"{place}: {variable.name} {found}. It must be {variable.describe()}.")
+        return point
+
+    def encode(self, scenarios: Iterable[Mapping[str, object]]) -> Floats:
+        return np.array([self.point(scenario) for scenario in scenarios]).reshape(-1, len(self.names))
+
+    def scenario(self, point: Floats) -> Scenario:
+        return {v.name: v.value(code) for v, code in zip(self.variables, point.tolist(), strict=True)}
+
+    def decode(self, points: Floats) -> list[Scenario]:
+        return [self.scenario(point) for point in points]
+
+    def random_scenario(self, rng: np.random.Generator) -> Scenario:
+        return self.scenario(self.sample(rng, 1)[0])
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        """Points with each variable drawn evenly and independently. The pool plays no part."""
+        return self.from_unit(rng.random((count, len(self.names))))
+
+    def from_unit(self, unit: Floats) -> Floats:
+        """Map the unit cube onto the space; every value of a variable gets an equal share."""
+        offsets = unit * (self.high - self.low + self.discrete)
+        offsets = np.where(self.discrete, np.floor(offsets), offsets)
+        return self.repair(np.clip(self.low + offsets, self.low, self.high))
+
+    def to_unit(self, points: Floats) -> Floats:
+        """The inverse of `from_unit`; a discrete value goes to the middle of its share."""
+        widths = self.high - self.low + self.discrete
+        return (points - self.low + 0.5 * self.discrete) / np.where(widths > 0, widths, 1.0)
+
+    def repair(self, points: Floats) -> Floats:
+        """A copy in which every variable whose condition fails has its first value."""
+        points = points + 0.0  # also turns -0.0 into 0.0, so that equal points have equal bytes
+        for column in self._conditional_columns:
+            points[~self.active(points, column), column] = self.low[column]
+        return points
+
+    def active(self, points: Floats, column: int) -> NDArray[np.bool_]:
+        active = np.ones(len(points), dtype=bool)
+        for condition in self.variables[column].when:
+            active &= condition.holds(points[:, self.names.index(condition.variable)])
+        return active
+
+    def cells(self, points: Floats) -> Floats:
+        """Each point's cell of the `distinct_by` variables: failures in one cell count as one."""
+        columns = [self.names.index(name) for name in self.distinct_by]
+        return np.column_stack([self.variables[column].bins(points[:, column]) for column in columns])
+
+    # Finite spaces
+
+    @cached_property
+    def size(self) -> float:
+        """How many different scenarios can be run; infinite with a continuous variable."""
+        if self.pool is not None:
+            return len(self.pool)
+        parents = {condition.variable for variable in self.variables for condition in variable.when}
+        branching = [column for column in self._dependency_order if self.names[column] in parents]
+        if math.prod(self.variables[column].size for column in branching) > _MOST_BRANCHES_COUNTED:
+            return math.inf
+        branches = self._combinations(branching)
+        counts = np.ones(len(branches))
+        for column, variable in enumerate(self.variables):
+            if column not in branching:
+                with np.errstate(over="ignore"):
+                    counts *= np.where(self.active(branches, column), variable.size, 1.0)
+        total = float(counts.sum())
+        return int(total) if math.isfinite(total) else math.inf
+
+    def enumerate(self) -> Floats:
+        """Every point of a finite space, once."""
+        if self.pool is not None:
+            return self.pool
+        if math.isinf(self.size):
+            raise InputError(f"The space '{self.name}' has too many scenarios to list. Take a sample.")
+        return self._combinations(self._dependency_order)
+
+    def _combinations(self, columns: Sequence[int]) -> Floats:
+        points = self.low[np.newaxis].copy()
+        for column in columns:
+            counts = np.where(self.active(points, column), self.variables[column].size, 1).astype(np.int64)
+            points = np.repeat(points, counts, axis=0)
+            points[:, column] += np.arange(len(points)) - np.repeat(np.cumsum(counts) - counts, counts)
+        return points
+
+    @cached_property
+    def _dependency_order(self) -> list[int]:
+        parents = {v.name: [condition.variable for condition in v.when] for v in self.variables}
+        return [self.names.index(name) for name in TopologicalSorter(parents).static_order()]
+
+    @cached_property
+    def _conditional_columns(self) -> list[int]:
+        return [column for column in self._dependency_order if self.variables[column].when]

@@ -1,0 +1,69 @@
+"""The part of a space that has not been run, asked for, or given as a prior."""
+
+import numpy as np
+
+from .geometry import distances
+from .space import Space
+from .variables import Floats
+
+# Draws come in growing batches, so that an almost exhausted space takes few rounds.
+_DRAW_BATCHES = (1, 4, 32, 256)
+_LARGEST_SPACE_LISTED = 2_000_000
+
+
+class Untried:
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._tried: set[bytes] = set()
+        self._listed = np.empty((0, len(space.names)))
+        self._rows: dict[bytes, int] = {}
+        self._free = np.empty(0, dtype=bool)
+        if space.pool is not None:
+            self._list(space.pool)
+
+    def __contains__(self, point: Floats) -> bool:
+        key = point.tobytes()
+        return key not in self._tried and (self._space.pool is None or key in self._rows)
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._free.any() if self._rows else len(self._tried) >= self._space.size
+
+    def remove(self, point: Floats) -> None:
+        key = point.tobytes()
+        self._tried.add(key)
+        if key in self._rows:
+            self._free[self._rows[key]] = False
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        """Up to `count` different untried points, at random."""
+        if not self._rows:
+            drawn = self._draw(rng, count)
+            if len(drawn) == count or self._space.size > _LARGEST_SPACE_LISTED:
+                return drawn
+            self._list(self._space.enumerate())
+        free = np.flatnonzero(self._free)
+        return self._listed[rng.choice(free, min(count, len(free)), replace=False)]
+
+    def nearest(self, points: Floats, weights: Floats | None = None) -> Floats:
+        """For each point, the nearest untested row of the pool. Without a pool, the points themselves."""
+        if self._space.pool is None:
+            return points
+        free = self._listed[self._free]
+        return free[distances(self._space, points, free, weights).argmin(axis=1)]
+
+    def _draw(self, rng: np.random.Generator, count: int) -> Floats:
+        found: dict[bytes, Floats] = {}
+        for factor in _DRAW_BATCHES:
+            for point in self._space.sample(rng, factor * count):
+                key = point.tobytes()
+                if key not in self._tried:
+                    found[key] = point
+                    if len(found) == count:
+                        return np.array(list(found.values()))
+        return np.array(list(found.values())).reshape(-1, len(self._space.names))
+
+    def _list(self, points: Floats) -> None:
+        self._listed = points
+        self._rows = {point.tobytes(): row for row, point in enumerate(points)}
+        self._free = np.array([key not in self._tried for key in self._rows])
