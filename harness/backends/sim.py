@@ -1,0 +1,63 @@
+"""The `sim` backend: the built-in simulator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, StrictBool, StrictInt, StrictStr
+
+from ...scenarios.backend import Backend, BackendSetup, Run
+from ...scenarios.options import Options
+from ...scenarios.variables import Scenario
+from ..simulator.engine import Device, Engine
+from ..simulator.matching import columns_of_scenarios, scene_for
+from ..simulator.profile import load_profile
+
+
+class SimOptions(Options):
+    profile: StrictStr | None = None  # a file from `hairpin calibrate`; also `sim:FILE`
+    device: Device = "cpu"
+    threads: Annotated[StrictInt, Field(ge=1)] | None = None
+    compile_driver: StrictBool = True
+
+
+class SimBackend(Backend):
+    """A closed-loop simulation, calibrated on real runs of Pylot in CARLA."""
+
+    Options = SimOptions
+    takes_driver = True
+    clock = "simulated"
+    batch_size = 16_384
+
+    def __init__(self, setup: BackendSetup) -> None:
+        super().__init__(setup)
+        options = SimOptions.parse(setup.options, "backend sim")
+        self.profile = load_profile(setup.argument or options.profile)
+        scene = scene_for(setup.space)
+        self.engine = Engine(scene, setup.driver, options.device, options.threads, options.compile_driver)
+
+    def run(self, scenario: Scenario, seed: int) -> Run:
+        return self.run_many([scenario], [seed])[0]
+
+    def run_many(self, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> list[Run]:
+        values, refusals = columns_of_scenarios(self.engine.scene, scenarios)
+        results = self.engine.run(self.profile, values, np.array(seeds, dtype=np.int64))
+        errors = results.errors | refusals
+        names = self.engine.scene.measures
+        table = np.column_stack([results.columns[name] for name in (*names, "duration_s")]).tolist()
+        # A spoilt run has cost the rig its start-up.
+        spoilt_s = self.profile.shared["startup_s"]
+        return [
+            Run(duration_s=spoilt_s, error=errors[row])
+            if row in errors
+            else Run(dict(zip(names, measures, strict=True)), duration)
+            for row, (*measures, duration) in enumerate(table)
+        ]
+
+    def run_traced(self, scenario: Scenario, seed: int) -> Run:
+        run = self.run(scenario, seed)
+        if run.error is not None:
+            return run
+        values, _ = columns_of_scenarios(self.engine.scene, [scenario])
+        return replace(run, trace=self.engine.trace(self.profile, values, seed))

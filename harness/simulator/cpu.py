@@ -1,0 +1,87 @@
+"""The physics compiled for the CPU: vector instructions across a block, and threads across blocks."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from .layout import FRAME, FRAMES, TO_THE_END, WIDTH, Blocks, Frames, Rules
+from .stepping import advance
+
+_BLOCKS_PER_TASK = 64
+_PHYSICS = (
+    "arithmetic contact drivers geometry layout measures motion observation observing perception stepping"
+)
+
+
+@cache
+def physics_digest() -> str:
+    """Numba's cache watches only the file of the function that it holds, and that function's closure.
+
+    So a cached kernel closes over this digest, and is compiled anew whenever the physics changes.
+    """
+    sources = (Path(__file__).with_name(f"{module}.py") for module in _PHYSICS.split())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Cached beside the source, or in the user's cache folder where that is read-only."""
+    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written
+        kernel.enable_caching()
+    return kernel
+
+
+@cache
+def _kernel() -> Callable[..., bool]:
+    digest = physics_digest()
+
+    def advance_blocks(blocks: Blocks, rings: Frames, rules: Rules, steps: tuple[int, int]) -> bool:
+        _ = digest
+        going = False
+        for b in range(len(blocks)):
+            going |= advance(blocks[b], 0, WIDTH, rings[b % len(rings)], rules, steps)
+        return going
+
+    return compiled(advance_blocks)
+
+
+def available_threads() -> int:
+    """The cores that this process may use, or NUMBA_NUM_THREADS."""
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def in_threads(work: Callable[[Blocks], object], blocks: Blocks, threads: int) -> None:
+    if threads == 1 or len(blocks) <= _BLOCKS_PER_TASK:
+        work(blocks)
+        return
+    tasks = [blocks[start : start + _BLOCKS_PER_TASK] for start in range(0, len(blocks), _BLOCKS_PER_TASK)]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        list(pool.map(work, tasks))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run(blocks: Blocks, rules: Rules, threads: int = 1) -> None:
+    """Run every world to its end, under a built-in driver."""
+    kernel = _kernel()
+    # One block ends before the next starts, so they can all use one ring of frames.
+    in_threads(lambda part: kernel(part, np.empty((1, FRAMES), FRAME), rules, TO_THE_END), blocks, threads)
+
+
+def run_stepwise(blocks: Blocks, rules: Rules, between: Callable[[int], object]) -> None:
+    """Run every world to its end, and call `between(step)` after each step, the last one too."""
+    kernel = _kernel()
+    rings = np.empty((len(blocks), FRAMES), FRAME)
+    for step in range(*TO_THE_END):
+        going = kernel(blocks, rings, rules, (step, step + 1))
+        between(step)
+        if not going:
+            return
