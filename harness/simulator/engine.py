@@ -81,7 +81,7 @@ class Engine:
             results.steps += int(np.rint(column(blocks, "end_time") / STEP_S).sum())
             results.errors |= {int(rows[world]): error for world, error in errors.items()}
             for name, measured in self.scene.read(blocks, pace, profile).items():
-                results.columns[name][rows] = measured[: len(rows)]
+                results.columns.setdefault(name, np.empty(count))[rows] = measured[: len(rows)]
         for measured in results.columns.values():
             measured[list(results.errors)] = np.nan
         return results

@@ -48,7 +48,7 @@ class OwnDriver:
         return self._drive_all is not None
 
     def run(self, blocks: Blocks, rules: Rules, threads: int, watch: Watcher | None = None) -> dict[int, str]:
-        """Run the worlds to their end. Returns what went wrong in each world whose driver failed."""
+        """Run the worlds to their end. Returns the error of each world whose driver failed."""
         start = blocks.copy()
         if self.is_compiled:
             cpu.in_threads(lambda part: self._run_compiled(part, rules, watch), blocks, threads)

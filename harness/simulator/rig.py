@@ -151,6 +151,9 @@ class Rig(Scene):
             ),
             "dist_traveled": (farthest - np.maximum(nearest, 0)) / farthest,
             "red_light": column(blocks, "ran_red"),
+            "impact_speed_mps": column(
+                blocks, "impact_speed"
+            ),  # not one of the rig's; it guides a calibration
             # A wreck stays where it is until the rig gives up.
             "duration_s": np.where(nearest <= 0, taken, limit),
         }

@@ -34,7 +34,7 @@ class _History:
 
     def __init__(self, snapshots: Blocks) -> None:
         self.snapshots = snapshots
-        self.time = np.arange(len(snapshots)) * STEP_S
+        self.time = (np.arange(len(snapshots)) * STEP_S).round(6)
 
     def __call__(self, name: str, *slot: int) -> Floats:
         return self.snapshots[name][(slice(None), *slot, 0)].astype(float)
@@ -125,13 +125,13 @@ def _events(past: _History, names: tuple[str, ...]) -> Iterator[Event]:
 
     # One collision lasts for as long as the ego keeps pushing.
     for step in rises(np.diff(past("contacts"), prepend=0)):
-        yield Event(step * STEP_S, "collision", names[int(past("last_hit")[step])])
+        yield Event(float(past.time[step]), "collision", names[int(past("last_hit")[step])])
     for step in rises(past("left_road")):
-        yield Event(step * STEP_S, "left_road")
+        yield Event(float(past.time[step]), "left_road")
     for step in rises(past("ran_red")):
-        yield Event(step * STEP_S, "ran_red_light")
+        yield Event(float(past.time[step]), "ran_red_light")
     for step in rises(past("goal_nearest2") < ARRIVAL_RADIUS * ARRIVAL_RADIUS):
-        yield Event(step * STEP_S, "arrived")
+        yield Event(float(past.time[step]), "arrived")
 
 
 def _signals(past: _History, has_focus: bool) -> dict[str, Floats]:
