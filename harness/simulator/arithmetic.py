@@ -25,7 +25,7 @@ FAR = F(1e6)
 
 def physics(function: Function) -> Function:
     """Leaves a function as plain Python, and lets compiled code for any device inline it."""
-    return register_jitable(forceinline=True, error_model="numpy")(function)
+    return register_jitable(forceinline=True, no_cfunc_wrapper=True, error_model="numpy")(function)
 
 
 @physics
@@ -34,14 +34,29 @@ def pick(condition: Flag, chosen: Real, otherwise: Real) -> Real:
     return chosen if condition else otherwise
 
 
-@physics
+# Told that there is no NaN, the compiler makes each of these one instruction. No rounding changes.
+@register_jitable(forceinline=True, no_cfunc_wrapper=True, fastmath={"nnan", "nsz"})
 def least(a: Real, b: Real) -> Real:
     return a if a < b else b
 
 
-@physics
+@register_jitable(forceinline=True, no_cfunc_wrapper=True, fastmath={"nnan", "nsz"})
 def most(a: Real, b: Real) -> Real:
     return a if a > b else b
+
+
+@physics
+def lowest(so_far: Real, value: Real, counts: Flag) -> Real:
+    """A running minimum of values that are never negative.
+
+    `abs` keeps the compiler from storing the result under a mask, which is very slow on AMD processors.
+    """
+    return least(abs(so_far), pick(counts, value, F(np.inf)))
+
+
+@physics
+def highest(so_far: Real, value: Real, counts: Flag) -> Real:
+    return most(abs(so_far), pick(counts, value, ZERO))
 
 
 @physics
@@ -57,12 +72,12 @@ def root(value: Real) -> Real:
 
 @physics
 def sine_cosine(angle: Real) -> tuple[Real, Real]:
-    """Taylor series, exact in single precision up to a right angle."""
-    x = angle * angle
-    sine = F(-1 / 5040) + x * (F(1 / 362880) + x * F(-1 / 39916800))
-    cosine = F(-1 / 720) + x * (F(1 / 40320) + x * (F(-1 / 3628800) + x * F(1 / 479001600)))
-    sine = ONE + x * (F(-1 / 6) + x * (F(1 / 120) + x * sine))
-    return angle * sine, ONE + x * (F(-1 / 2) + x * (F(1 / 24) + x * cosine))
+    """Taylor series, good to 4e-6 up to a right angle, summed in pairs so that few steps wait on others."""
+    a2 = angle * angle
+    a4 = a2 * a2
+    sine = (ONE + a2 * F(-1 / 6)) + a4 * ((F(1 / 120) + a2 * F(-1 / 5040)) + a4 * F(1 / 362880))
+    cosine = (F(1 / 24) + a2 * F(-1 / 720)) + a4 * (F(1 / 40320) + a2 * F(-1 / 3628800))
+    return angle * sine, (ONE - a2 * HALF) + a4 * cosine
 
 
 @physics

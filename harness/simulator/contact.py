@@ -1,15 +1,30 @@
 """Collisions, found along the whole of a step so that nothing can pass through anything.
 
-`find_close` is a rough test that every world takes at every step. Only the few that it marks get the
-exact one.
+`find_close` is a rough test that every world takes at every step. The exact one, `find_contact`, runs
+only in a block where it has marked some.
 """
 
 import numpy as np
 
-from .arithmetic import FAR, HALF, ONE, ZERO, F, Flag, Real, clamp, least, most, noise, physics, pick, root
+from .arithmetic import (
+    FAR,
+    HALF,
+    ONE,
+    ZERO,
+    F,
+    Flag,
+    Real,
+    clamp,
+    least,
+    lowest,
+    most,
+    noise,
+    physics,
+    pick,
+    root,
+)
 from .geometry import Pose, ego_pose, first_touch, place, seen_from, stretch
 from .layout import (
-    ACTORS,
     ADJACENT,
     DT,
     EGO_HALF_LENGTH,
@@ -43,6 +58,7 @@ def find_close(w: Block, i: int) -> int:
     close |= np.int32(_is_close(w, i, ADJACENT, along, across, spread)) << ADJACENT
     close |= np.int32(_is_close(w, i, ONCOMING, along, across, spread)) << ONCOMING
     w.close[i] = close & -w.running[i]
+    w.contact_share[i], w.contact_with[i] = FAR, 0
     return w.close[i]
 
 
@@ -62,21 +78,29 @@ def _passes_within(before: Real, after: Real, reach: Real) -> Flag:
 
 
 @physics
+def find_contact(w: Block, i: int, a: int) -> None:
+    """Note at what share of the step the ego's box first met actor `a`'s, if before any other."""
+    before = seen_from(
+        place(w, i, w.actor_last_s[a, i], w.actor_last_d[a, i]), ego_pose(w, i, w.last_s[i], w.last_d[i])
+    )
+    after = seen_from(place(w, i, w.actor_s[a, i], w.actor_d[a, i]), ego_pose(w, i, w.s[i], w.d[i]))
+    swept = Pose(before.x, before.y, after.sin, after.cos)
+    share = first_touch(
+        swept, after.x - before.x, after.y - before.y, w.half_length[a, i], w.half_width[a, i]
+    )
+    first = (w.close[i] >> a & 1 != 0) & (share < w.contact_share[i])
+    w.contact_share[i] = lowest(w.contact_share[i], share, first)
+    w.contact_with[i] = max(w.contact_with[i], np.int32(a * first))
+
+
+@physics
 def collide(w: Block, i: int, time: Real, encounter: bool) -> None:
-    """Find the step's first contact, if there is one, and take both bodies back to that moment.
+    """Take both bodies back to the moment of contact.
 
     As on the rig, the ego shunts a vehicle that it runs into from behind, and drives on. Any other
     contact ends the run.
     """
-    a, share = FOCUS, FAR
-    for other in range(ACTORS):
-        if w.close[i] >> other & 1:
-            when = _share_of_step_to_contact(w, i, other)
-            if when < share:
-                a, share = other, when
-    if share > ONE:
-        return
-
+    a, share = w.contact_with[i], w.contact_share[i]
     s, d = _between(w.last_s[i], w.s[i], share), _between(w.last_d[i], w.d[i], share)
     actor_s = _between(w.actor_last_s[a, i], w.actor_s[a, i], share)
     actor_d = _between(w.actor_last_d[a, i], w.actor_d[a, i], share)
@@ -100,16 +124,6 @@ def collide(w: Block, i: int, time: Real, encounter: bool) -> None:
 @physics
 def _between(before: Real, after: Real, share: Real) -> Real:
     return before + share * (after - before)
-
-
-@physics
-def _share_of_step_to_contact(w: Block, i: int, a: int) -> Real:
-    before = seen_from(
-        place(w, i, w.actor_last_s[a, i], w.actor_last_d[a, i]), ego_pose(w, i, w.last_s[i], w.last_d[i])
-    )
-    after = seen_from(place(w, i, w.actor_s[a, i], w.actor_d[a, i]), ego_pose(w, i, w.s[i], w.d[i]))
-    swept = Pose(before.x, before.y, after.sin, after.cos)
-    return first_touch(swept, after.x - before.x, after.y - before.y, w.half_length[a, i], w.half_width[a, i])
 
 
 @physics

@@ -78,8 +78,11 @@ _EGO = (
     "wanted_acceleration",
     "wanted_curvature",
     "acceleration",
+    "driven_curvature",
+    "travel",  # metres in this step
     "last_s",
     "last_d",
+    "contact_share",  # of this step; above 1 without a contact
 )
 _SCRIPT = ("brake_at", "brake_rate", "cross_at", "cross_speed", "cross_to", "traffic_braking")
 _ACTOR = (
@@ -114,7 +117,17 @@ _RESULTS = (
     "time_to_collision",
     "impact_speed",
 )
-_COUNTS = ("running", "close", "contacts", "last_hit", "left_road", "ran_red", "seen_light", "driver_failed")
+_COUNTS = (
+    "running",
+    "close",
+    "contact_with",
+    "contacts",
+    "last_hit",
+    "left_road",
+    "ran_red",
+    "seen_light",
+    "driver_failed",
+)
 
 BLOCK = np.dtype(
     [(name, np.float32, (WIDTH,)) for name in (*_ROUTE, *_EGO, *_SCRIPT, *_RESULTS)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arithmetic import HALF, ONE, ZERO, F, Real, clamp, least, most, physics, pick
+from .arithmetic import HALF, ONE, ZERO, F, Real, clamp, highest, least, lowest, physics
 from .geometry import Pose, corner_distance2, first_touch, light_at, place, seen_from
 from .layout import (
     ARRIVAL_RADIUS,
@@ -22,21 +22,20 @@ def measure_route(w: Block, i: int, time: Real) -> None:
     ego = place(w, i, w.s[i], w.d[i])
     focus = place(w, i, w.actor_s[FOCUS, i], w.actor_d[FOCUS, i])
     running = w.running[i] != 0
-    ignored = pick(running, ZERO, F(np.inf))
 
     nearest = F(np.int32(clamp(ego.x, ZERO, w.last_bystander_x[i]) * (ONE / BYSTANDER_SPACING) + HALF))
     to_bystander = _distance2(ego, nearest * BYSTANDER_SPACING, w.bystanders_y[i])
     to_goal = _distance2(ego, w.goal_x[i], w.goal_y[i])
-    w.focus_distance2[i] = least(w.focus_distance2[i], _distance2(ego, focus.x, focus.y) + ignored)
-    w.bystander_distance2[i] = least(w.bystander_distance2[i], to_bystander + ignored)
-    w.sign_distance2[i] = least(w.sign_distance2[i], _distance2(ego, w.sign_x[i], w.sign_y[i]) + ignored)
-    w.goal_nearest2[i] = least(w.goal_nearest2[i], to_goal + ignored)
-    w.goal_farthest2[i] = most(w.goal_farthest2[i], to_goal - ignored)
+    w.focus_distance2[i] = lowest(w.focus_distance2[i], _distance2(ego, focus.x, focus.y), running)
+    w.bystander_distance2[i] = lowest(w.bystander_distance2[i], to_bystander, running)
+    w.sign_distance2[i] = lowest(w.sign_distance2[i], _distance2(ego, w.sign_x[i], w.sign_y[i]), running)
+    w.goal_nearest2[i] = lowest(w.goal_nearest2[i], to_goal, running)
+    w.goal_farthest2[i] = highest(w.goal_farthest2[i], to_goal, running)
 
     line = w.stop_line[i] - EGO_HALF_LENGTH
     crossed = (w.last_s[i] < line) & (w.s[i] >= line)
     w.ran_red[i] |= np.int32(running & crossed & (light_at(w, i, time) == RED))
-    w.time_limit[i] = pick(to_goal < ARRIVAL_RADIUS * ARRIVAL_RADIUS, time, w.time_limit[i])
+    w.time_limit[i] = lowest(w.time_limit[i], time, to_goal < ARRIVAL_RADIUS * ARRIVAL_RADIUS)
 
 
 @physics
@@ -49,10 +48,10 @@ def measure_encounter(w: Block, i: int) -> None:
 
     vx = w.speed[i] * ego.cos - w.actor_speed[FOCUS, i]
     vy = w.speed[i] * ego.sin - (w.actor_d[FOCUS, i] - w.actor_last_d[FOCUS, i]) * (ONE / DT)
-    ignored = pick(w.running[i] != 0, ZERO, F(np.inf))
-    w.clearance2[i] = least(w.clearance2[i], clearance2 + ignored)
-    w.time_to_collision[i] = least(
-        w.time_to_collision[i], first_touch(ego, vx, vy, size[0], size[1]) + ignored
+    running = w.running[i] != 0
+    w.clearance2[i] = lowest(w.clearance2[i], clearance2, running)
+    w.time_to_collision[i] = lowest(
+        w.time_to_collision[i], first_touch(ego, vx, vy, size[0], size[1]), running
     )
 
 
@@ -62,8 +61,8 @@ def keep_time(w: Block, i: int, time: Real) -> int:
     running = w.running[i] != 0
     off_road = (w.d[i] + EGO_HALF_WIDTH > w.left_edge[i]) | (w.d[i] - EGO_HALF_WIDTH < w.right_edge[i])
     w.left_road[i] |= np.int32(running & off_road)
-    w.max_offset[i] = most(w.max_offset[i], pick(running, abs(w.d[i]), ZERO))
-    w.end_time[i] = most(w.end_time[i], pick(running, time, ZERO))
+    w.max_offset[i] = highest(w.max_offset[i], abs(w.d[i]), running)
+    w.end_time[i] = highest(w.end_time[i], time, running)
     w.running[i] = np.int32(running & (time < w.time_limit[i]) & (not off_road))
     return w.running[i]
 

@@ -11,8 +11,9 @@ _PAST_THE_LINE = F(-0.5)
 
 
 @physics
-def move_ego(w: Block, i: int) -> None:
-    s, d, speed = w.s[i], w.d[i], w.speed[i]
+def apply_controls(w: Block, i: int) -> None:
+    """Grant as much of what the driver wants as the engine, brakes, steering and tyres allow."""
+    speed = w.speed[i]
     acceleration = clamp(w.wanted_acceleration[i], -w.brakes[i], w.engine[i])
     curvature = clamp(w.wanted_curvature[i], -_MAX_CURVATURE, _MAX_CURVATURE)
 
@@ -21,19 +22,24 @@ def move_ego(w: Block, i: int) -> None:
     demand = root(acceleration * acceleration + sideways * sideways)
     granted = w.grip[i] / most(demand, w.grip[i])
     new_speed = most(speed + acceleration * granted * DT, ZERO)
-    travel = (speed + new_speed) * (HALF * DT)
+    w.speed[i] = new_speed
+    w.acceleration[i] = (new_speed - speed) * (ONE / DT)
+    w.travel[i] = (speed + new_speed) * (HALF * DT)
+    w.driven_curvature[i] = curvature * granted
 
+
+@physics
+def move_ego(w: Block, i: int) -> None:
+    s, d, travel = w.s[i], w.d[i], w.travel[i]
     bend = curvature_at(w, i, s + HALF * travel)
     scale = stretch(bend, d)
-    turn = travel * (curvature * granted - bend * scale * w.yaw_cos[i])
+    turn = travel * (w.driven_curvature[i] - bend * scale * w.yaw_cos[i])
     sin, cos = turned(w.yaw_sin[i], w.yaw_cos[i], turn)
 
     w.last_s[i], w.last_d[i] = s, d
     w.s[i] = s + travel * HALF * (w.yaw_cos[i] + cos) * scale
     w.d[i] = d + travel * HALF * (w.yaw_sin[i] + sin)
     w.yaw_sin[i], w.yaw_cos[i] = sin, cos
-    w.speed[i] = new_speed
-    w.acceleration[i] = (new_speed - speed) * (ONE / DT)
 
 
 @physics

@@ -6,13 +6,13 @@ that each loop here becomes vector instructions; a GPU thread takes one world.
 
 import numpy as np
 
-from .arithmetic import ZERO, F, physics
-from .contact import collide, find_close
+from .arithmetic import ONE, ZERO, F, physics
+from .contact import collide, find_close, find_contact
 from .drivers import drive_carefully, drive_like_pylot
 from .geometry import place
-from .layout import CAREFUL_DRIVER, DT, PYLOT_DRIVER, Block, Frames, Rules
+from .layout import ACTORS, CAREFUL_DRIVER, DT, PYLOT_DRIVER, Block, Frames, Rules
 from .measures import keep_time, measure_encounter, measure_route
-from .motion import move_ego, move_traffic
+from .motion import apply_controls, move_ego, move_traffic
 from .perception import capture, delay_in_steps, perceive
 
 
@@ -62,6 +62,8 @@ def decide(w: Block, first: int, last: int, rules: Rules) -> None:
 @physics
 def move(w: Block, first: int, last: int, step: int, rules: Rules) -> None:
     for i in range(first, last):
+        apply_controls(w, i)
+    for i in range(first, last):
         move_ego(w, i)
     for i in range(first, last):
         move_traffic(w, i, F(step) * DT)
@@ -69,8 +71,12 @@ def move(w: Block, first: int, last: int, step: int, rules: Rules) -> None:
     for i in range(first, last):
         close = np.int32(close | find_close(w, i))
     if close:
+        for a in range(ACTORS):
+            if close >> a & 1:
+                for i in range(first, last):
+                    find_contact(w, i, a)
         for i in range(first, last):
-            if w.close[i]:
+            if w.contact_share[i] <= ONE:
                 collide(w, i, F(step + 1) * DT, rules.encounter)
 
 
