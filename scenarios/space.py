@@ -132,6 +132,10 @@ class Space:
         widths = self.high - self.low + self.discrete
         return (points - self.low + 0.5 * self.discrete) / np.where(widths > 0, widths, 1.0)
 
+    def clamp(self, rows: Floats) -> Floats:
+        """The points nearest to rows of arbitrary numbers."""
+        return self.repair(np.clip(np.where(self.discrete, rows.round(), rows), self.low, self.high))
+
     def repair(self, points: Floats) -> Floats:
         """A copy in which every variable whose condition fails has its first value."""
         points = points + 0.0  # also turns -0.0 into 0.0, so that equal points have equal bytes

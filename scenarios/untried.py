@@ -4,7 +4,7 @@ import numpy as np
 
 from .geometry import distances
 from .space import Space
-from .variables import Floats
+from .variables import Floats, Range
 
 # Draws come in growing batches, so that an almost exhausted space takes few rounds.
 _DRAW_BATCHES = (1, 4, 32, 256)
@@ -29,11 +29,15 @@ class Untried:
     def exhausted(self) -> bool:
         return not self._free.any() if self._rows else len(self._tried) >= self._space.size
 
-    def remove(self, point: Floats) -> None:
+    def remove(self, point: Floats) -> bool:
+        """Mark the point as tried, and say whether that is news."""
         key = point.tobytes()
+        if key in self._tried:
+            return False
         self._tried.add(key)
         if key in self._rows:
             self._free[self._rows[key]] = False
+        return True
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
         """Up to `count` different untried points, at random."""
@@ -45,12 +49,23 @@ class Untried:
         free = np.flatnonzero(self._free)
         return self._listed[rng.choice(free, min(count, len(free)), replace=False)]
 
-    def nearest(self, points: Floats, weights: Floats | None = None) -> Floats:
+    def nearest(self, points: Floats) -> Floats:
         """For each point, the nearest untested row of the pool. Without a pool, the points themselves."""
         if self._space.pool is None:
             return points
         free = self._listed[self._free]
-        return free[distances(self._space, points, free, weights).argmin(axis=1)]
+        return free[distances(self._space, points, free).argmin(axis=1)]
+
+    def nearest_keeping(self, point: Floats, column: int, weights: Floats) -> Floats | None:
+        """The nearest untested row of the pool with the point's value, or its bin, of one variable."""
+        variable = self._space.variables[column]
+        free = self._listed[self._free]
+        keeps = free[:, column] == point[column]
+        if not keeps.any() and isinstance(variable, Range):
+            keeps = variable.bins(free[:, column]) == variable.bins(point[[column]])
+        if not keeps.any():
+            return None
+        return free[keeps][distances(self._space, point[np.newaxis], free[keeps], weights).argmin()]
 
     def _draw(self, rng: np.random.Generator, count: int) -> Floats:
         found: dict[bytes, Floats] = {}

@@ -1,0 +1,82 @@
+"""The runs that a model may learn from, as arrays."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from .outcome import Outcome
+from .requirements import closeness
+from .space import Space
+from .variables import Floats
+
+
+class Rows:
+    """A matrix that grows by one row at a time, in constant time on average."""
+
+    def __init__(self, width: int) -> None:
+        self._buffer = np.empty((16, width))
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def array(self) -> Floats:
+        return self._buffer[: self._count]
+
+    def append(self, row: Floats | Sequence[float]) -> None:
+        if self._count == len(self._buffer):
+            self._buffer = np.concatenate([self._buffer, np.empty_like(self._buffer)])
+        self._buffer[self._count] = row
+        self._count += 1
+
+
+class History:
+    """Points with their margins to each targeted requirement. Errors never get in; what is unknown is NaN."""
+
+    def __init__(self, space: Space, outcomes: Iterable[Outcome] = ()) -> None:
+        self.space = space
+        self._points = Rows(len(space.names))
+        self._margins = Rows(len(space.targets))
+        self._durations = Rows(1)
+        for outcome in outcomes:
+            self.add(space.point(outcome.scenario), outcome)
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    @property
+    def points(self) -> Floats:
+        return self._points.array
+
+    @property
+    def margins(self) -> Floats:
+        return self._margins.array
+
+    @property
+    def durations(self) -> Floats:
+        return self._durations.array[:, 0]
+
+    def add(self, point: Floats, outcome: Outcome) -> None:
+        if outcome.error is not None:
+            return
+        self._points.append(point)
+        self._margins.append(
+            [r.margin(outcome.measures.get(r.measure, math.nan)) for r in self.space.targets]
+        )
+        self._durations.append([math.nan if outcome.duration_s is None else outcome.duration_s])
+
+    def measured(self, target: int) -> tuple[Floats, Floats]:
+        """The points that have this target's measure, and their margins."""
+        known = ~np.isnan(self.margins[:, target])
+        return self.points[known], self.margins[known, target]
+
+    def learnable(self, fewest_runs: int) -> list[int]:
+        """The targets with enough runs, some of which came closer to failing than others."""
+        columns = (margins[~np.isnan(margins)] for margins in self.margins.T)
+        return [
+            target
+            for target, margins in enumerate(columns)
+            if len(margins) >= fewest_runs and np.ptp(closeness(margins)) > 0
+        ]
