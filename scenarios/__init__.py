@@ -1,9 +1,9 @@
 """What can be tested and what a result means. These are the types that a plug-in works with."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-# Names load on first use, so that `hairpin --help` and a user's function start without numpy.
+from .lazy import lazy_attributes
+
 _HOMES = {
     "Backend": "backend",
     "BackendSetup": "backend",
@@ -41,9 +41,5 @@ if TYPE_CHECKING:
     from .variables import Categorical as Categorical
     from .variables import Range as Range
     from .variables import Scenario as Scenario
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+else:
+    __getattr__ = lazy_attributes(__name__, _HOMES)

@@ -87,7 +87,9 @@ def parse_value(variable: Variable, text: str, decimal: DecimalMark = ".") -> Va
     if number is not None and not math.isnan(code := variable.code(number)):
         return variable.value(code)
     if isinstance(variable, Categorical):
-        names = [(value, value) for value in variable.values if isinstance(value, str)]
+        names: list[tuple[str, Value]] = [
+            (value, value) for value in variable.values if isinstance(value, str)
+        ]
         names += zip(variable.labels, variable.values, strict=False)
         matches = {value for name, value in names if name == plain}
         matches = matches or {value for name, value in names if fold(name) == fold(plain)}

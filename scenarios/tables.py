@@ -55,7 +55,7 @@ class Table:
 
     @property
     def inside(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.points).any(axis=1)
+        return np.asarray(~np.isnan(self.points).any(axis=1))
 
     @property
     def spoilt(self) -> NDArray[np.bool_]:

@@ -1,0 +1,82 @@
+"""The `hairpin` command: its subcommands, and how a failure becomes a message and an exit code."""
+
+import functools
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from ...scenarios.errors import HairpinError
+from . import sessions, tests_and_tables
+from .output import StderrLog, complain
+
+_INTERRUPTED = 130
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def explained(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(*args: Any, **kwargs: Any) -> None:
+        logger, handler = logging.getLogger("hairpin"), StderrLog()
+        level = logger.level
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            command(*args, **kwargs)
+        except HairpinError as error:
+            complain("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
+            raise typer.Exit(error.exit_code) from None
+        except KeyboardInterrupt as stop:
+            complain(" ".join(["Stopped.", *getattr(stop, "__notes__", ())]))
+            raise typer.Exit(_INTERRUPTED) from None
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+    return guarded
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"hairpin {version('hairpin')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the scenarios in which a driving stack fails, in as little simulator time as possible."""
+
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": sessions.run,
+    "compare": sessions.compare,
+    "resume": sessions.resume,
+    "report": sessions.report,
+    "replay": tests_and_tables.replay,
+    "evaluate": tests_and_tables.evaluate,
+    "export": tests_and_tables.export,
+    "import": tests_and_tables.import_sessions,
+    "list": tests_and_tables.list_available,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(explained(_command))
+
+
+def main() -> None:
+    # A job scheduler's stop is as clean as Ctrl-C, which a shell tells its background jobs to ignore.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="hairpin")

@@ -1,0 +1,103 @@
+"""What commands print. Results go to stdout; progress, warnings and errors go to stderr."""
+
+from __future__ import annotations
+
+import logging
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from ..report.results import Results
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNLIMITED_WIDTH = 10_000
+
+
+def printable(text: object) -> str:
+    """Text from a file or a rig must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", str(text))
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def complain(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(content: Any) -> None:
+    from ..writing import json_text
+
+    print(json_text(content))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], numeric: bool = True) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, title in enumerate(header):
+        table.add_column(
+            Text(printable(title)), justify="right" if numeric and position else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH).print(table)
+    say()
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """While a command works, whatever a plug-in or library prints goes to stderr."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+class StderrLog(logging.Handler):
+    """Each message once, on whatever stderr is at that moment, so that live progress can make room."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            complain(f"Warning: {message}" if record.levelno >= logging.WARNING else message)
+
+
+def print_results(results: Results) -> None:
+    from ..report import wording
+    from ..report.results import METRICS
+
+    if len(results.sessions) > 1:
+        say("Means per session, with 95% intervals:")
+        print_table(*wording.summary_table(results))
+        print_table(*wording.over_time_table(results))
+        for metric in ("violations", "distinct"):
+            if (pairs := wording.pairs_table(results, metric)).rows:
+                print_table(*pairs)
+    say(wording.headline(results))
+    if results.is_run:
+        _print_first_violations(results)
+    for line in [line for metric in METRICS for line in wording.verdict(results, metric)] + wording.cautions(
+        results
+    ):
+        say(line)
+    say(f"Report: {results.report}")
+
+
+def _print_first_violations(results: Results) -> None:
+    import shlex
+
+    say(f"Choosing them took {results.sessions['generation_s'].sum():.2f} s.")
+    numbers = results.tests["test"][results.tests["status"] == "violation"].tolist()
+    if numbers:
+        say(f"Violating tests: {', '.join(map(str, numbers[:20]))}{', …' if len(numbers) > 20 else ''}")
+        say(f"Replay one with: hairpin replay {shlex.quote(str(results.out))} {numbers[0]}")

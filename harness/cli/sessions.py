@@ -1,0 +1,134 @@
+"""The commands that spend a budget or report on one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Context, Exit, Option
+
+from ... import harness
+from . import flags
+from .output import print_json, print_results, say, working
+
+if TYPE_CHECKING:
+    from ..report.results import Results
+
+
+def run(
+    context: Context,
+    generator: Annotated[
+        str | None, Option(metavar="G", help="What chooses the tests. Default: rbst.")
+    ] = None,
+    backend: flags.Backend = None,
+    space: flags.Space = None,
+    budget: flags.Budget = None,
+    tests: flags.Tests = None,
+    target: flags.Target = None,
+    prior: flags.Prior = None,
+    seed: flags.Seed = None,
+    workers: flags.Workers = None,
+    driver: flags.Driver = None,
+    timeout: flags.Timeout = None,
+    retries: flags.Retries = None,
+    max_errors: flags.MaxErrors = None,
+    config: flags.Config = None,
+    label: flags.Label = None,
+    dry_run: flags.DryRun = False,
+    out: flags.OutFolder = None,
+    fail_on_violation: flags.FailOnViolation = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Spend a budget on the tests most likely to fail."""
+    _search("run", **context.params)
+
+
+def compare(
+    context: Context,
+    generators: Annotated[str, Option(metavar="G,G,…", help="The generators to compare.")] = "",
+    repetitions: Annotated[
+        int | None, Option(metavar="N", help="Sessions per generator. Default: 20.")
+    ] = None,
+    backend: flags.Backend = None,
+    space: flags.Space = None,
+    budget: flags.Budget = None,
+    tests: flags.Tests = None,
+    target: flags.Target = None,
+    prior: flags.Prior = None,
+    seed: flags.Seed = None,
+    workers: flags.Workers = None,
+    driver: flags.Driver = None,
+    timeout: flags.Timeout = None,
+    retries: flags.Retries = None,
+    max_errors: flags.MaxErrors = None,
+    config: flags.Config = None,
+    label: flags.Label = None,
+    dry_run: flags.DryRun = False,
+    out: flags.OutFolder = None,
+    fail_on_violation: flags.FailOnViolation = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Compare generators. With the --out of an earlier comparison, add generators or repetitions to it."""
+    _search("compare", **context.params)
+
+
+def resume(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run or comparison.")],
+    workers: flags.Workers = None,
+    timeout: flags.Timeout = None,
+    retries: flags.Retries = None,
+    max_errors: flags.MaxErrors = None,
+    fail_on_violation: flags.FailOnViolation = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Go on with a run or comparison that was stopped."""
+    with working():
+        results = harness.resume(
+            folder, workers=workers, timeout=timeout, retries=retries, max_errors=max_errors, progress=True
+        )
+    _conclude(results, as_json, fail_on_violation)
+
+
+def report(
+    source: Annotated[Path, Argument(metavar="DIR|TABLE", help="An output folder, or a table of runs.")],
+    space: flags.Space = None,
+    target: flags.Target = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write it. Default: a folder's own.")
+    ] = None,
+    fail_on_violation: flags.FailOnViolation = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Counts, statistics and figures, in the terminal and as report.html."""
+    with working():
+        results = harness.make_report(source, space=space, target=target, out=out)
+    _conclude(results, as_json, fail_on_violation)
+
+
+def _search(
+    command: Literal["run", "compare"], dry_run: bool, as_json: bool, fail_on_violation: bool, **options: Any
+) -> None:
+    generators = options.pop("generator" if command == "run" else "generators")
+    if not dry_run:
+        with working():
+            results = getattr(harness, command)(generators, progress=True, **options)
+        _conclude(results, as_json, fail_on_violation)
+        return
+    with working():
+        outline = harness.dry_run(command, generators, **options)
+    if as_json:
+        print_json(outline)
+        return
+    for name, value in outline.items():
+        if value is not None:
+            say(f"{name}: {', '.join(value) if isinstance(value, list) else value}")
+    say("Nothing was run.")
+
+
+def _conclude(results: Results, as_json: bool, fail_on_violation: bool) -> None:
+    if as_json:
+        print_json(results.to_json())
+    else:
+        print_results(results)
+    if fail_on_violation and results.sessions["violations"].any():
+        raise Exit(1)

@@ -1,0 +1,122 @@
+"""Turning options into a plan: a new one, or a stored comparison with more in it."""
+
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from ...scenarios.errors import InputError, unknown_name
+from ...scenarios.space import Space
+from ...scenarios.space_file import space_to_dict
+from ..budget import Budget, whole_number
+from ..config import Choice, Config
+from ..sessions.job import MOST_GENERATORS
+from ..sessions.plan import Plan, Prior
+from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
+
+DEFAULT_REPETITIONS = 20
+_MOST_REPETITIONS = 100_000
+_MOST_WORKERS = 1024
+
+
+class SessionOptions(TypedDict, total=False):
+    """The options of `run` and `compare`, named like their flags. None means the default."""
+
+    backend: str | None
+    space: PathLike | Space | None
+    budget: str | None
+    tests: int | None
+    target: Names | None
+    prior: PathLike | int | None
+    seed: int | None
+    workers: int | None
+    driver: str | None
+    timeout: str | None
+    retries: int | None
+    max_errors: int | None
+    config: PathLike | None
+    label: str | None
+
+
+def checked_workers(workers: int | None) -> int | None:
+    return None if workers is None else whole_number(workers, "--workers", 1, _MOST_WORKERS)
+
+
+def make_plan(
+    command: Literal["run", "compare"],
+    generators: Names,
+    repetitions: int | None,
+    options: SessionOptions,
+    stored: Plan | None = None,
+) -> Plan:
+    """An option that is left out takes its value from the `stored` plan, if there is one."""
+    for key in options:
+        if key not in SessionOptions.__annotations__:
+            raise unknown_name("option", key, SessionOptions.__annotations__, command)
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    config = Config.load(given.get("config"))
+    fields: dict[str, Any] = (
+        dict(stored) if stored else {"prior": Prior(), "repetitions": DEFAULT_REPETITIONS}
+    )
+    fields["command"] = command
+
+    if not stored or given.keys() & {"budget", "tests"}:
+        fields["budget"] = Budget.parse(given.get("budget"), given.get("tests"))
+    if repetitions is not None:
+        asked = whole_number(repetitions, "--repetitions", 1, _MOST_REPETITIONS)
+        fields["repetitions"] = max(asked, stored.repetitions if stored else 0)
+    for key in ("seed", "max_errors"):
+        if key in given:
+            fields[key] = whole_number(given[key], f"--{key.replace('_', '-')}", 0)
+    if "label" in given:
+        fields["label"] = given["label"].encode(errors="replace").decode()
+    if "prior" in given:
+        fields["prior"] = describe_prior(given["prior"])
+    workers = checked_workers(given.get("workers"))
+    fields["rigs"] = workers or 1 if command == "run" else 1
+
+    rig_options = {key: given.get(key) for key in ("backend", "driver", "timeout", "retries")}
+    fields["rig"] = choose_rig(config, **rig_options, stored=fields.get("rig"))
+    space = given.get("space", stored and stored.load_space())
+    fields["space"] = space_to_dict(choose_space(fields["rig"], space, given.get("target")))
+    fields["generators"] = _choose_generators(names(generators), config, stored.generators if stored else ())
+    return Plan(**fields)
+
+
+def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    if not wanted and not stored:
+        raise InputError("--generators: names no generator. Write, for instance, --generators random,rbst.")
+    if repeated := [name for name in wanted if wanted.count(name) > 1]:
+        raise InputError(
+            f"--generators: names {repeated[0]} twice. For two settings of it, name variants in --config."
+        )
+    chosen = {choice.name: choice for choice in stored}
+    for name in wanted:
+        if name not in chosen:
+            chosen[name] = config.generator(name)
+        elif config.defines(name) and config.generator(name) != chosen[name]:
+            raise InputError(
+                f"--config: {name} has other settings than it ran with. Give the new ones a new name."
+            )
+    if len(chosen) > MOST_GENERATORS:
+        raise InputError(f"--generators: a comparison holds at most {MOST_GENERATORS}. Split it in two.")
+    return tuple(chosen.values())
+
+
+def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
+    """Sessions can be compared only if they ran under the same conditions."""
+    old_space, new_space = stored.load_space(), plan.load_space()
+    conditions = {
+        "--backend": (stored.rig.backend, plan.rig.backend, stored.rig.backend.name),
+        "--driver": (stored.rig.driver, plan.rig.driver, stored.rig.driver or "the default"),
+        "--target": (old_space.target, new_space.target, ",".join(old_space.target)),
+        "--space": (old_space, new_space, f"'{old_space.name}' as it was then"),
+        "--budget or --tests": (stored.budget, plan.budget, stored.budget),
+        "--prior": (stored.prior, plan.prior, stored.prior),
+        "--seed": (stored.seed, plan.seed, stored.seed),
+        "--label": (stored.label, plan.label, stored.label or "none"),
+    }
+    for flag, (old, new, shown) in conditions.items():
+        if old != new:
+            raise InputError(
+                f"--out {folder}: holds a comparison with another {flag} ({shown}). To add to it, leave "
+                "that flag out. For a new comparison, name another folder."
+            )

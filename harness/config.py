@@ -1,0 +1,69 @@
+"""Named variants of generators and backends, from the config file."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from ..scenarios.errors import InputError, unknown_name
+from ..scenarios.files import read_toml
+from ..scenarios.options import Options
+from .registry import BACKENDS, GENERATORS, Registry, backend_class, generator_class
+
+
+class Choice(BaseModel):
+    """A generator or backend with its settings. `name` is what the user calls it; `use` is what it is."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    use: str
+    options: dict[str, Any] = {}
+
+
+class _Sections(Options):
+    generators: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
+    backends: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
+
+
+class Config:
+    def __init__(self, sections: _Sections, place: str) -> None:
+        self._sections, self._place = sections, place
+
+    @classmethod
+    def load(cls, path: str | Path | None) -> Self:
+        content = {} if path is None else read_toml(Path(path).expanduser())
+        return cls(_Sections.parse(content, str(path)), str(path))
+
+    def defines(self, name: str) -> bool:
+        return name in self._sections.generators or name in self._sections.backends
+
+    def generator(self, name: str) -> Choice:
+        choice, place = self._choose(name, GENERATORS, self._sections.generators)
+        _check_options(generator_class(choice.use), choice, place)
+        return choice
+
+    def backend(self, name: str) -> Choice:
+        choice, place = self._choose(name, BACKENDS, self._sections.backends)
+        _check_options(backend_class(choice.use)[0], choice, place)
+        return choice
+
+    def _choose(
+        self, name: str, registry: Registry, variants: dict[str, dict[str, Any]]
+    ) -> tuple[Choice, str]:
+        options = dict(variants.get(name, {}))
+        place = f"{self._place}, [{registry.kind}s.{name}]" if name in variants else f"--{registry.kind}"
+        use = options.pop("use", name)
+        if not isinstance(use, str):
+            raise InputError(f'{place}: use = {use!r} is not a name. Write use = "{registry.names()[0]}".')
+        base = use.partition(":")[0]
+        if base != "python" and base not in registry.built_in and base not in registry.plug_ins():
+            if name in variants and use == name:
+                raise InputError(f'{place}: does not say what it is. Add a line use = "NAME".')
+            raise unknown_name(registry.kind, base, [*registry.names(), *variants.keys() - {name}], place)
+        return Choice(name=name, use=use, options=options), place
+
+
+def _check_options(found: Any, choice: Choice, place: str) -> None:
+    if isinstance(settings := getattr(found, "Options", None), type) and issubclass(settings, Options):
+        settings.parse(choice.options, place)

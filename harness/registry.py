@@ -1,0 +1,80 @@
+"""Generators and backends by name: built in, installed as plug-ins, or the user's own. Each loads when used."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any, NamedTuple
+
+from ..scenarios.errors import InputError, unknown_name
+from .user_code import describe_failure, load_object
+
+
+class BuiltIn(NamedTuple):
+    home: str
+    about: str
+    argument: str = ""
+
+
+@dataclass(frozen=True)
+class Registry:
+    kind: str
+    built_in: dict[str, BuiltIn]
+
+    def plug_ins(self) -> dict[str, Any]:
+        return {point.name: point for point in entry_points(group=f"hairpin.{self.kind}s")}
+
+    def names(self) -> list[str]:
+        return list(self.built_in | self.plug_ins())
+
+    def load(self, name: str) -> Any:
+        if name in self.built_in:
+            module, _, attribute = self.built_in[name].home.partition(":")
+            return getattr(import_module(module, __package__), attribute)
+        if name not in (plug_ins := self.plug_ins()):
+            raise unknown_name(self.kind, name, self.names())
+        try:
+            return plug_ins[name].load()
+        except Exception as error:
+            cause = describe_failure(error)
+            raise InputError(
+                f"The {self.kind} plug-in '{name}' failed to load: {cause}. Reinstall it."
+            ) from None
+
+
+GENERATORS = Registry(
+    "generator",
+    {
+        "random": BuiltIn("..selectors.random_choice:RandomChoice", "random scenarios, without repeats"),
+        "art": BuiltIn("..selectors.art:Art", "adaptive random testing: spreads the tests out"),
+        "rbst": BuiltIn("..selectors.rbst:Rbst", "intervenes on a causal model that it learns as it goes"),
+        "rbst-paper": BuiltIn("..selectors.rbst_paper:RbstPaper", "RBST as published: a slow baseline"),
+        "surrogate-ga": BuiltIn(
+            "..selectors.surrogate_ga:SurrogateGa", "a genetic algorithm on a neural surrogate"
+        ),
+    },
+)
+
+BACKENDS = Registry(
+    "backend",
+    {
+        "sim": BuiltIn(".backends.sim:SimBackend", "the built-in simulator"),
+        "recorded": BuiltIn(".backends.recorded:RecordedBackend", "earlier runs, as a pool", ":TABLE"),
+        "python": BuiltIn(".backends.function:FunctionBackend", "your own function", ":FILE:FUNCTION"),
+    },
+)
+
+
+def generator_class(use: str) -> Any:
+    if not use.startswith("python:"):
+        return GENERATORS.load(use)
+    found = load_object(use.removeprefix("python:"), "class")
+    for method in ("ask", "tell"):
+        if not callable(getattr(found, method, None)):
+            raise InputError(f"{use}: has no method '{method}'. Derive it from hairpin.scenarios.Generator.")
+    return found
+
+
+def backend_class(use: str) -> tuple[Any, str]:
+    """The class, and the argument that follows its name."""
+    name, _, argument = use.partition(":")
+    return BACKENDS.load(name), argument

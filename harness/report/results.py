@@ -1,0 +1,138 @@
+"""What `run`, `compare`, `resume` and `make_report` return."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from . import counts
+from .record import Record
+from .statistics import Comparison, compare_generators, mean_interval
+
+METRICS = ("violations", "distinct", "closeness", "diameter")
+_PER_SESSION = (
+    "tests",
+    "violations",
+    "distinct",
+    "errors",
+    "closeness",
+    "diameter",
+    "elapsed_s",
+    "generation_s",
+)
+
+
+class Results:
+    """Each table is worked out when it is first read."""
+
+    def __init__(self, record: Record, out: Path) -> None:
+        self.record = record
+        self.out = out
+        #: The HTML report, once it is written.
+        self.report: Path | None = None
+        self._comparisons: dict[str, Comparison] = {}
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """One row per counted test, with the columns of an export."""
+        return self.record.tests
+
+    @cached_property
+    def sessions(self) -> pd.DataFrame:
+        """One row per generator and repetition. An unfinished session is here, but in no statistic."""
+        return counts.count_sessions(self.record)
+
+    @cached_property
+    def diameters(self) -> pd.DataFrame:
+        return self.sessions[["generator", "repetition"]].assign(diameter=counts.diameters(self.record))
+
+    @cached_property
+    def over_time(self) -> pd.DataFrame:
+        """Violations so far, per session and step."""
+        steps = counts.violations_over_time(self.record)
+        return steps.merge(self.compared[["generator", "repetition"]])
+
+    @property
+    def generators(self) -> list[str]:
+        return list(dict.fromkeys(self.sessions["generator"]))
+
+    @property
+    def compared(self) -> pd.DataFrame:
+        """The finished sessions; while there is none, those that have begun."""
+        sessions = self.sessions
+        for chosen in (sessions["finished"], sessions["tests"] > 0):
+            if chosen.any():
+                return sessions[chosen]
+        return sessions
+
+    def scores(self, metric: str) -> pd.DataFrame:
+        """A column per generator, a row per repetition."""
+        sessions = self.compared
+        values = (self.diameters if metric == "diameter" else self.sessions).loc[sessions.index, metric]
+        table = pd.Series(
+            values.to_numpy(float), pd.MultiIndex.from_frame(sessions[["repetition", "generator"]])
+        )
+        order = list(dict.fromkeys(sessions["repetition"]))
+        return table.unstack(sort=False).reindex(index=order, columns=self.generators)
+
+    def comparison(self, metric: str = "violations") -> Comparison:
+        if metric not in self._comparisons:
+            self._comparisons[metric] = compare_generators(self.scores(metric), self.record.plan is not None)
+        return self._comparisons[metric]
+
+    @property
+    def friedman_p(self) -> float | None:
+        return self.comparison().friedman_p
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        return self.comparison().pairs
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row per generator: means over repetitions, with 95% intervals for the two counts."""
+        means = pd.DataFrame({name: self.scores(name).mean() for name in _PER_SESSION})
+        means.insert(0, "repetitions", self.scores("tests").count())
+        for name in ("violations", "distinct"):
+            intervals = [mean_interval(column.to_numpy()) for _, column in self.scores(name).items()]
+            means[f"{name}_low"] = pd.Series([low for _, low, _ in intervals], means.index).clip(lower=0)
+            means[f"{name}_high"] = [high for _, _, high in intervals]
+        means["generation_s_per_test"] = means["generation_s"] / means["tests"]
+        return means.rename_axis("generator")
+
+    @property
+    def is_run(self) -> bool:
+        return self.record.plan is not None and self.record.plan.command == "run"
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        plan, sessions = self.record.plan, self.compared.join(self.diameters["diameter"])
+        content: dict[str, Any] = {}
+        if self.is_run:
+            content |= self.sessions.drop(columns="repetition").to_dict("records")[0]
+        content |= {
+            "out": str(self.out),
+            "report": self.report and str(self.report),
+            "clock": self.record.clock,
+        }
+        content |= {"label": plan and plan.label, "finished": bool(self.sessions["finished"].all())}
+        unit = self.over_time.columns[2]
+        curves = self.over_time.groupby(["generator", unit])["violations"].mean()
+        content["over_time"] = {unit: sorted(set(self.over_time[unit].tolist()))}
+        content["generators"] = {
+            name: own[["repetition", *_PER_SESSION]].to_dict("list") | {"over_time": curves[name].tolist()}
+            for name in self.generators
+            if len(own := sessions[sessions["generator"] == name])
+        }
+        statistics = {metric: _comparison_json(self.comparison(metric)) for metric in METRICS}
+        return content | statistics["violations"] | {"statistics": statistics}
+
+
+def _comparison_json(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "friedman_p": comparison.friedman_p,
+        "kruskal_p": comparison.kruskal_p,
+        "pair_test": comparison.pair_test,
+        "pairs": comparison.pairs.to_dict("records"),
+    }

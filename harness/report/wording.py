@@ -1,0 +1,211 @@
+"""Results in plain words and tables of text, the same for the terminal and the page."""
+
+import math
+from typing import NamedTuple
+
+import pandas as pd
+
+from ..budget import counted, format_duration
+from .results import Results
+from .statistics import LEVEL
+
+TITLES = {
+    "violations": "Violations",
+    "distinct": "Distinct failures",
+    "closeness": "Closeness to violation",
+    "diameter": "Test set diameter",
+}
+_MORE = {
+    "violations": "finds significantly more violations than",
+    "distinct": "finds significantly more distinct failures than",
+    "closeness": "comes significantly closer to violations than",
+    "diameter": "has significantly more diverse tests than",
+}
+_ENDINGS = {
+    "exhausted": "ended early because every scenario had been tried",
+    "generator": "ended early because the generator had nothing new to propose",
+}
+_FEW_REPETITIONS = 10
+
+
+class TextTable(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def number(value: float, decimals: int = 2) -> str:
+    return "–" if math.isnan(value) else f"{round(value, decimals) + 0.0:,.{decimals}f}"
+
+
+def with_interval(value: float, low: float, high: float, decimals: int = 2) -> str:
+    interval = "" if math.isnan(low) else f" [{number(low, decimals)}, {number(high, decimals)}]"
+    return number(value, decimals) + interval
+
+
+def p_value(p: float) -> str:
+    return "–" if math.isnan(p) else "< 0.0001" if p < 1e-4 else f"{p:.3g}"
+
+
+def _p_equals(p: float) -> str:
+    return f"p {p_value(p)}" if p < 1e-4 else f"p = {p_value(p)}"
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def headline(results: Results) -> str:
+    if len(results.sessions) == 1:
+        session = results.sessions.iloc[0]
+        took = "" if math.isnan(session["elapsed_s"]) else f" in {format_duration(session['elapsed_s'])}"
+        clock = f" on the {results.record.clock} clock" if took and results.record.clock else ""
+        return (
+            f"{session['generator']} ran {counted(session['tests'], 'test')}{took}{clock}: "
+            f"{counted(session['violations'], 'violation')}, {counted(session['distinct'], 'distinct failure')}, "
+            f"{counted(session['errors'], 'error')}."
+        )
+    means = results.summary["violations"].dropna()
+    if not means.any():
+        return "No test broke a targeted requirement."
+    best = means.index[means == means.max()].tolist()
+    most = "" if len(best) == len(means) else "the most violations, "
+    return (
+        f"{listed(best)} found {most}{means.max():.2f}{'' if most else ' violations'} a session on average."
+    )
+
+
+def verdict(results: Results, metric: str) -> list[str]:
+    """Whether the generators differ in this metric. Nothing where there is only one."""
+    comparison = results.comparison(metric)
+    if comparison.pairs.empty:
+        return []
+    if comparison.pair_test is None:
+        return [f"{TITLES[metric]}: one repetition cannot tell a difference from chance. Run more."]
+    tests = []
+    if comparison.pair_test == "Wilcoxon":
+        tests.append(f"Wilcoxon {_p_equals(comparison.pairs['p'].iloc[0])}")
+    elif comparison.friedman_p is not None:
+        tests.append(f"Friedman {_p_equals(comparison.friedman_p)}")
+    if comparison.kruskal_p is not None:
+        tests.append(f"Kruskal–Wallis, which pairs no sessions, {_p_equals(comparison.kruskal_p)}")
+    evidence = "; ".join(tests)
+
+    significant = comparison.pairs[comparison.pairs["significant"]]
+    if not significant.empty:
+        wins = [
+            f"{a} {_MORE[metric]} {listed(own['b'].tolist())}"
+            for a, own in significant.groupby("a", sort=False)
+        ]
+        rest = " No other difference is significant." if len(significant) < len(comparison.pairs) else ""
+        return [f"{TITLES[metric]}: {'; '.join(wins)} ({evidence}).{rest}"]
+    if comparison.pair_test == "Dunn" and (comparison.friedman_p or 0) < LEVEL:
+        return [f"{TITLES[metric]}: the generators differ significantly, but no one pair does ({evidence})."]
+    if comparison.kruskal_p is not None and comparison.kruskal_p < LEVEL:
+        return [
+            f"{TITLES[metric]}: no pair differs significantly, but taken unpaired the generators do ({evidence})."
+        ]
+    few = (
+        " With so few repetitions, only a very large one could be."
+        if comparison.paired_repetitions < _FEW_REPETITIONS
+        else ""
+    )
+    return [f"{TITLES[metric]}: no difference is significant ({evidence}).{few}"]
+
+
+def cautions(results: Results) -> list[str]:
+    sessions, notes = results.sessions, []
+    single = len(sessions) == 1
+    if unfinished := int((~sessions["finished"]).sum()):
+        left_out = " and left out" if len(results.compared) < len(sessions) else ""
+        notes.append(
+            "The session is unfinished."
+            if single
+            else f"{unfinished} of {len(sessions)} sessions are unfinished{left_out}."
+        )
+    for ending, words in _ENDINGS.items():
+        if count := int((results.record.sessions["ending"] == ending).sum()):
+            notes.append(f"{'The session' if single else counted(count, 'session')} {words}.")
+    if len(errors := error_counts(results)):
+        message, _ = next(iter(errors.items()))
+        notes.append(f"{counted(errors.sum(), 'test')} ended in an error, most often: {message}")
+    return notes
+
+
+def error_counts(results: Results) -> pd.Series:
+    return results.record.details["error"].dropna().value_counts()
+
+
+def summary_table(results: Results) -> TextTable:
+    header = [
+        "Generator",
+        "Sessions",
+        "Tests",
+        "Violations",
+        "Distinct",
+        "Errors",
+        "Closeness",
+        "Diameter",
+        "s to choose",
+    ]
+    rows = [
+        [
+            str(row.Index),
+            str(row.repetitions),
+            number(row.tests, 1),
+            with_interval(row.violations, row.violations_low, row.violations_high),
+            with_interval(row.distinct, row.distinct_low, row.distinct_high),
+            number(row.errors, 1),
+            number(row.closeness),
+            number(row.diameter),
+            number(row.generation_s_per_test, 4),
+        ]
+        for row in results.summary.itertuples()
+    ]
+    return TextTable(header, rows)
+
+
+def pairs_table(results: Results, metric: str) -> TextTable:
+    comparison = results.comparison(metric)
+    rows = [
+        [
+            f"{pair.a} over {pair.b}",
+            with_interval(pair.difference, pair.low, pair.high),
+            with_interval(pair.a12, pair.a12_low, pair.a12_high),
+            p_value(pair.p),
+            "yes" if pair.significant else "no",
+        ]
+        for pair in comparison.pairs.itertuples()
+    ]
+    return TextTable(
+        [TITLES[metric], "Difference", "A12", f"{comparison.pair_test or ''} p".strip(), "Significant"], rows
+    )
+
+
+def over_time_table(results: Results) -> TextTable:
+    unit = results.over_time.columns[2]
+    means = results.over_time.pivot_table("violations", "generator", unit, sort=False).iloc[:, 1:]
+    means = means.iloc[:, ::-1].iloc[:, :: math.ceil(means.shape[1] / 10) or 1].iloc[:, ::-1]
+    rows = [[str(name), *map(number, row)] for name, row in zip(means.index, means.to_numpy(), strict=True)]
+    return TextTable(
+        [f"Violations by {unit}", *(f"{mark:.4g}" if unit == "minutes" else f"{mark:,}" for mark in means)],
+        rows,
+    )
+
+
+def origin(results: Results) -> dict[str, str]:
+    """Where the results came from."""
+    record, plan = results.record, results.record.plan
+    facts = {"Space": record.space.name}
+    facts["Violation"] = "breaks " + " or ".join(f"{r.name} ({r.describe()})" for r in record.space.targets)
+    if plan is None:
+        return {"Table": record.source.name} | facts
+    backend = plan.rig.backend
+    named = backend.use if backend.name == backend.use else f"{backend.name} ({backend.use})"
+    facts = {
+        "Backend": named + (", the built-in simulator" if backend.use.partition(":")[0] == "sim" else "")
+    } | facts
+    facts |= {"Driver": plan.rig.driver or "", "Label": plan.label or ""}
+    facts["Budget"] = f"{plan.budget} a session" + (f", on {plan.rigs} rigs" if plan.rigs > 1 else "")
+    facts |= {"Clock": record.clock or "", "Prior": str(plan.prior), "Seed": str(plan.seed)}
+    facts["Versions"] = ", ".join(f"{name} {version}" for name, version in record.versions.items())
+    return {name: fact for name, fact in facts.items() if fact}

@@ -1,0 +1,59 @@
+"""One session, with all that it needs to run in this process or in another."""
+
+from dataclasses import astuple, dataclass
+from typing import Any, Self
+
+from threadpoolctl import threadpool_limits
+
+from ...scenarios.outcome import Outcome
+from ...scenarios.seeds import derive_seed
+from ..budget import Budget
+from ..config import Choice
+from .log import Ask, Journal, SessionKey, SessionLog, Tell
+from .plan import Plan
+from .proposals import Proposals
+from .rigs import Rigs
+from .session import Limits, Session
+
+# A test's number is (repetition - 1, generator, position) in decimal fields, so it never changes when
+# generators or repetitions are added.
+NUMBERS_PER_SESSION = 10**6
+MOST_GENERATORS = 100
+
+
+def number_base(generator: int, repetition: int) -> int:
+    return ((repetition - 1) * MOST_GENERATORS + generator) * NUMBERS_PER_SESSION
+
+
+@dataclass(frozen=True)
+class Job:
+    key: SessionKey
+    prior: list[Outcome]
+    past: SessionLog
+
+    def budget(self, plan: Plan) -> Budget:
+        return Budget(tests=plan.prior.random_runs) if self.key.role == "prior" else plan.budget
+
+    def run(self, plan: Plan, rigs: Rigs, journal: Journal) -> None:
+        seed_path: tuple[int | str, ...] = (plan.seed, self.key.repetition)
+        if self.key.role == "prior":
+            choice, seed_path = Choice(name="random", use="random"), (*seed_path, "prior")
+        else:
+            choice = next(choice for choice in plan.generators if choice.name == self.key.generator)
+        with plan.rig.at_home():
+            proposals = Proposals(choice, rigs.space, derive_seed(*seed_path, "generator"), self.prior)
+        most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
+        limits = Limits(self.budget(plan), plan.max_errors, most_tests)
+        # The matrices are small, and a sum must not depend on how many threads took part in it.
+        with threadpool_limits(1, user_api="blas"):
+            Session(proposals, rigs, journal, limits, seed_path, self.past).run()
+
+    def to_json(self) -> Any:
+        past = self.past
+        return [self.key, [astuple(o) for o in self.prior], past.asks, past.tells, past.clock, past.elapsed_s]
+
+    @classmethod
+    def from_json(cls, message: Any) -> Self:
+        key, prior, asks, tells, clock, elapsed_s = message
+        past = SessionLog([*map(Ask._make, asks)], [*map(Tell._make, tells)], clock, elapsed_s)
+        return cls(SessionKey(*key), [Outcome(*fields) for fields in prior], past)

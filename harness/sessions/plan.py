@@ -1,0 +1,93 @@
+"""Everything that decides what a run or comparison does. It is stored with the results."""
+
+import logging
+from contextlib import AbstractContextManager, chdir, nullcontext
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ...scenarios.backend import Backend, BackendSetup
+from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
+from ...scenarios.space import Space
+from ...scenarios.space_file import space_from_dict
+from ..budget import Budget
+from ..config import Choice
+from ..registry import backend_class
+from ..user_code import describe_failure
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MAX_ERRORS = 5
+
+
+class Rig(BaseModel):
+    """A backend, and how tests are run on it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    backend: Choice
+    driver: str | None = None
+    timeout_s: float = 900.0
+    retries: int = 2
+    directory: str  # where the user started, which their relative paths refer to
+
+    def announce_users_code(self) -> None:
+        """Whoever opens a folder should know whose code that runs."""
+        for name in (self.backend.use, self.driver or ""):
+            if name.startswith(("python:", "command:")):
+                log.info("Running your code: %s", name)
+
+    def at_home(self) -> AbstractContextManager[None]:
+        """While paths are resolved. Results that moved to another machine fall back on the current folder."""
+        return chdir(self.directory) if Path(self.directory).is_dir() else nullcontext()
+
+    def open(self, space: Space, number: int = 0) -> Backend:
+        found, argument = backend_class(self.backend.use)
+        if self.driver is not None and not getattr(found, "takes_driver", False):
+            raise InputError(
+                f"--driver: the backend {self.backend.name} has no driver to replace. Leave it out."
+            )
+        setup = BackendSetup(space, argument, self.backend.options, self.driver, self.timeout_s, number)
+        try:
+            with self.at_home():
+                backend: Backend = found(setup)
+        except HairpinError:
+            raise
+        except Exception as error:
+            cause = describe_failure(error)
+            raise BackendUnusableError(
+                f"The backend {self.backend.name} could not start: {cause}."
+            ) from error
+        return backend
+
+
+class Prior(BaseModel):
+    """Where the prior came from: a table or folder, whose runs are copied into the store, or random runs."""
+
+    model_config = ConfigDict(frozen=True)
+
+    source: str | None = None
+    random_runs: int = 0
+
+    def __str__(self) -> str:
+        return self.source or (f"{self.random_runs} random runs" if self.random_runs else "none")
+
+
+class Plan(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    command: Literal["run", "compare"]
+    generators: tuple[Choice, ...]
+    repetitions: int
+    space: dict[str, Any]
+    rig: Rig
+    rigs: int = 1  # how many tests one session has in flight
+    budget: Budget
+    prior: Prior = Prior()
+    seed: int = 0
+    max_errors: int = DEFAULT_MAX_ERRORS
+    label: str | None = None
+
+    def load_space(self) -> Space:
+        return space_from_dict(self.space, "the stored space")

@@ -1,0 +1,86 @@
+"""The session's side of a generator: only new scenarios of the space get through, whoever wrote it."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...scenarios.errors import HairpinError, InputError
+from ...scenarios.outcome import Outcome
+from ...scenarios.space import Space
+from ...scenarios.untried import Untried
+from ...scenarios.variables import Scenario
+from ..config import Choice
+from ..registry import generator_class
+from ..user_code import describe_failure
+
+_MOST_REPEATS_IN_A_ROW = 1000
+
+
+class Proposals:
+    def __init__(self, choice: Choice, space: Space, seed: int, prior: Sequence[Outcome]) -> None:
+        self._name, self._space = choice.name, space
+        self._untried = Untried(space)
+        for outcome in prior:
+            self.mark_tried(outcome.scenario)
+        self._busy_s = 0.0
+        found = generator_class(choice.use)
+        copies = [Outcome(dict(o.scenario), dict(o.measures), o.duration_s, o.error) for o in prior]
+        self._generator = self._call(
+            lambda: found(space=space, seed=seed, prior=copies, options=dict(choice.options))
+        )
+
+    @property
+    def exhausted(self) -> bool:
+        return self._untried.exhausted
+
+    def take_busy_time(self) -> float:
+        """The seconds spent in the generator since this was last called."""
+        busy_s, self._busy_s = self._busy_s, 0.0
+        return busy_s
+
+    def mark_tried(self, scenario: Scenario) -> None:
+        self._untried.remove(self._space.point(scenario))
+
+    def ask(self, wanted: int) -> list[Scenario]:
+        """Fewer than `wanted` means that the space, or the generator, has no more."""
+        accepted: list[Scenario] = []
+        repeats = 0
+        while len(accepted) < wanted and repeats < _MOST_REPEATS_IN_A_ROW and not self.exhausted:
+            missing = wanted - len(accepted)
+            proposed = self._call(lambda: self._generator.ask(missing))  # noqa: B023
+            if not isinstance(proposed, list | tuple) or not all(isinstance(s, Mapping) for s in proposed):
+                raise InputError(
+                    f"generator {self._name}: ask returned {proposed!r:.80}. Return a list of dicts."
+                )
+            if not proposed:
+                break
+            for scenario in proposed[:missing]:
+                admitted = self._admit(scenario)
+                repeats = 0 if admitted else repeats + 1
+                accepted += [admitted] if admitted else []
+        return accepted
+
+    def tell(self, outcome: Outcome) -> None:
+        self._call(lambda: self._generator.tell(outcome))
+
+    def _admit(self, scenario: Mapping[str, object]) -> Scenario | None:
+        point = self._space.point(scenario, f"generator {self._name} proposed a scenario outside the space")
+        if point not in self._untried:
+            if self._space.pool is None or self.exhausted:
+                return None
+            point = self._untried.nearest(point[np.newaxis])[0]
+        self._untried.remove(point)
+        return self._space.scenario(point)
+
+    def _call(self, action: Callable[[], Any]) -> Any:
+        started = time.perf_counter()
+        try:
+            return action()
+        except HairpinError:
+            raise
+        except Exception as error:
+            raise InputError(f"generator {self._name} failed with {describe_failure(error)}.") from error
+        finally:
+            self._busy_s += time.perf_counter() - started

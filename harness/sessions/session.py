@@ -1,0 +1,189 @@
+"""The one loop: ask, run, record, tell, until the budget ends."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ...scenarios.errors import BackendUnusableError
+from ...scenarios.outcome import Outcome
+from ...scenarios.seeds import derive_seed
+from ..budget import Budget
+from .attempts import Attempt
+from .clock import Clock
+from .log import Ask, Journal, SessionLog, Tell
+from .proposals import Proposals
+from .rigs import Rigs
+
+log = logging.getLogger(__name__)
+
+_HEARTBEAT_S = 1.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    budget: Budget
+    max_errors: int = 0
+    most_tests: int | None = None  # whatever the budget
+
+
+class Session:
+    """Rig threads record their results at once, under `_changed`; only `run`'s thread talks to the generator."""
+
+    def __init__(
+        self,
+        proposals: Proposals,
+        rigs: Rigs,
+        journal: Journal,
+        limits: Limits,
+        seed_path: Sequence[int | str],
+        past: SessionLog,
+    ) -> None:
+        self._proposals, self._rigs, self._journal = proposals, rigs, journal
+        self._limits, self._seed_path, self._past = limits, seed_path, past
+        self._clock = Clock(rigs.clock, past, limits.budget.seconds)
+        self._changed = threading.Condition()
+        self._asked = len(past.asks)
+        self._heard = 0
+        self._in_flight: dict[int, Ask] = {}
+        self._ahead_of_time: list[Tell] = []  # done, but not yet on the simulated clock
+        self._unheard: list[Outcome] = []
+        self._errors_in_a_row = 0
+        self._failure: BaseException | None = None
+
+    def run(self) -> None:
+        unfinished = self._catch_up()
+        self._clock.start()
+        self._journal.timed(self._clock.kind, self._clock.now)
+        self._launch(unfinished)
+        while self._step():
+            pass
+        self._journal.timed(self._clock.kind, self._clock.now)
+        if self._tests_left() == 0:
+            self._journal.ended("budget")
+        else:
+            self._journal.ended("exhausted" if self._proposals.exhausted else "generator")
+
+    def _step(self) -> bool:
+        with self._changed:
+            outcomes, self._unheard = self._unheard, []
+            busy = {ask.rig for ask in self._in_flight.values()}
+        for outcome in outcomes:
+            self._tell(outcome)
+        if self._failure is None:
+            self._fill([rig for rig in range(self._rigs.count) if rig not in busy])
+        with self._changed:
+            # After a failure, the tests that are still running are paid for: wait for them.
+            if not self._in_flight and not self._unheard:
+                if self._failure is not None:
+                    raise self._failure
+                return False
+            self._await_arrival()
+        return True
+
+    def _catch_up(self) -> list[Ask]:
+        """Repeat the logged calls, which puts the generator back in its state. Returns what never ended."""
+        scenarios = {ask.position: ask.scenario for ask in self._past.asks}
+        outcomes = [tell.outcome(scenarios[tell.position]) for tell in self._past.tells]
+        in_step = True
+        for _, group in groupby(self._past.asks, key=lambda ask: ask.batch):
+            batch = list(group)
+            for outcome in outcomes[self._heard : batch[0].heard]:
+                self._tell(outcome)
+            if in_step and self._proposals.ask(batch[0].wanted) != [ask.scenario for ask in batch]:
+                in_step = False
+                log.warning("The generator no longer repeats its earlier choices. The stored tests stand.")
+            for ask in batch:
+                self._proposals.mark_tried(ask.scenario)
+        self._unheard = outcomes[self._heard :]
+        self._proposals.take_busy_time()
+        ended = {tell.position for tell in self._past.tells}
+        return [ask for ask in self._past.asks if ask.position not in ended]
+
+    def _tell(self, outcome: Outcome) -> None:
+        self._proposals.tell(outcome)
+        self._heard += 1
+
+    def _tests_left(self) -> int:
+        caps = [cap for cap in (self._limits.budget.tests, self._limits.most_tests) if cap is not None]
+        return 0 if self._clock.spent else min([cap - self._asked for cap in caps], default=self._rigs.count)
+
+    def _fill(self, idle: list[int]) -> None:
+        wanted = min(len(idle), self._tests_left())
+        scenarios = self._proposals.ask(wanted) if wanted > 0 else []
+        # On the wall clock, choosing may have used up the last of the budget.
+        if not scenarios or self._clock.spent:
+            return
+        first = self._asked + 1
+        generation_s = self._proposals.take_busy_time() / len(scenarios)
+        started_s = self._clock.start_time()
+        asks = []
+        for position, (scenario, rig) in enumerate(zip(scenarios, idle, strict=False), start=first):
+            seed = derive_seed(*self._seed_path, position)
+            asks.append(
+                Ask(position, scenario, seed, rig, started_s, generation_s, first, wanted, self._heard)
+            )
+        with self._changed:
+            self._journal.asked(asks)
+        self._asked += len(asks)
+        self._launch(asks)
+
+    def _launch(self, asks: list[Ask]) -> None:
+        with self._changed:
+            self._in_flight.update({ask.position: ask for ask in asks})
+        for ask in asks:
+            self._rigs.start(ask, self._finished)
+
+    def _await_arrival(self) -> None:
+        while self._in_flight and not self._unheard:
+            if len(self._ahead_of_time) == len(self._in_flight):
+                earliest = min(self._ahead_of_time, key=lambda tell: (tell.ended_s, tell.position))
+                self._ahead_of_time.remove(earliest)
+                self._record(earliest)
+            elif not self._changed.wait(_HEARTBEAT_S):
+                self._journal.timed(self._clock.kind, self._clock.now)
+
+    def _finished(self, ask: Ask, attempt: Attempt | BaseException) -> None:
+        with self._changed:
+            try:
+                if isinstance(attempt, BaseException):
+                    raise attempt
+                tell = self._judge(ask, attempt)
+                if self._clock.kind == "simulated":
+                    self._ahead_of_time.append(tell)
+                else:
+                    self._record(tell)
+            except BaseException as error:  # in a rig's thread it would be lost
+                self._in_flight.pop(ask.position, None)
+                self._failure = self._failure or error
+            self._changed.notify()
+
+    def _judge(self, ask: Ask, attempt: Attempt) -> Tell:
+        kind = self._clock.kind
+        run, ended_s = self._clock.charge(ask, attempt)
+        if self._clock.kind != kind:
+            self._journal.timed(self._clock.kind, self._clock.now)
+        status = self._rigs.space.status(Outcome(ask.scenario, run.measures, run.duration_s, run.error))
+        late = self._clock.is_late(ended_s)
+        return Tell(
+            ask.position,
+            status,
+            dict(run.measures),
+            run.duration_s,
+            run.error,
+            attempt.tries,
+            ended_s,
+            attempt.wall_s,
+            late,
+        )
+
+    def _record(self, tell: Tell) -> None:
+        self._journal.told(tell)
+        self._clock.advance(tell)
+        self._unheard.append(tell.outcome(self._in_flight.pop(tell.position).scenario))
+        self._errors_in_a_row = 0 if tell.error is None else self._errors_in_a_row + 1
+        if 0 < self._limits.max_errors <= self._errors_in_a_row and self._failure is None:
+            self._failure = BackendUnusableError(
+                f"Stopped after {self._errors_in_a_row} errors in a row (--max-errors). The last: {tell.error}"
+            )
