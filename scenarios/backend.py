@@ -25,6 +25,8 @@ class Run:
     duration_s: float | None = None
     error: str | None = None
     trace: Trace | None = None
+    #: What else shows a traced run, such as a picture, by file name. `replay` writes these out.
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ DecimalMark = Literal[".", ","]
 
 _BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_FORMULA_START = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_FORMULA_START = re.compile(r"'*[=+\-@\s]")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = {
@@ -22,7 +22,7 @@ _NUMBER = {
 
 
 def escape_formula(text: str) -> str:
-    """Text that a spreadsheet would run gets an apostrophe first. `unescape_formula` undoes it."""
+    """Text that a spreadsheet would run, or a reader trim, gets an apostrophe first. `unescape_formula` undoes it."""
     return f"'{text}" if _FORMULA_START.match(text) else text
 
 

@@ -14,3 +14,8 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the recorded data: set HAIRPIN_DATA to its folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

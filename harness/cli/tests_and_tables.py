@@ -34,6 +34,9 @@ def replay(
     timeout: flags.Timeout = None,
     retries: flags.Retries = None,
     config: flags.Config = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where pictures go. Default: replays/ in the folder.")
+    ] = None,
     fail_on_violation: flags.FailOnViolation = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -54,6 +57,7 @@ def replay(
             timeout=timeout,
             retries=retries,
             config=config,
+            out=out,
         )
     if as_json:
         print_json(result.to_json())
@@ -146,29 +150,19 @@ def _print_written(out: Path, as_json: bool, **counts: int) -> None:
 def _print_replay(result: Replay) -> None:
     space, stored = result.space, result.stored or {}
     print_table(["Variable", "Value"], [[v.name, v.label(result.scenario[v.name])] for v in space.variables])
-    if result.measures:
-        broken = {
-            r.name: r.measure
-            for r in space.requirements
-            if r.margin(result.measures.get(r.measure, float("nan"))) <= 0
-        }
-        rows = [
-            [
-                name,
-                f"{value:g}",
-                stored.get(name, "–") if not isinstance(stored.get(name), float) else f"{stored[name]:g}",
-                ", ".join(r for r, m in broken.items() if m == name),
-            ]
-            for name, value in result.measures.items()
-        ]
+    rows = []
+    for name, value in result.measures.items():
+        broken = [r.name for r in space.requirements if r.measure == name and r.margin(value) <= 0]
+        rows.append([name, f"{value:g}", f"{stored[name]:g}" if name in stored else "–", ", ".join(broken)])
+    if rows:
         print_table(["Measure", "Now", "Stored", "Breaks"], rows)
     say(f"Status: {result.status}" + (f" ({result.error})" if result.error else ""))
     if result.matches is not None:
         say(f"The measures {'equal' if result.matches else 'differ from'} the stored ones.")
     if len(result.runs) > 1:
-        counts = result.runs["status"].value_counts()
-        say(
-            f"Over {len(result.runs)} seeds: "
-            + ", ".join(f"{status} {count}" for status, count in counts.items())
-            + "."
+        counts = ", ".join(
+            f"{status} {count}" for status, count in result.runs["status"].value_counts().items()
         )
+        say(f"Over {len(result.runs)} seeds: {counts}.")
+    for path in result.files:
+        say(f"Wrote {path}")

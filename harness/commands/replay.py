@@ -12,7 +12,7 @@ import pandas as pd
 
 from ...scenarios.backend import Run
 from ...scenarios.errors import InputError
-from ...scenarios.files import read_text
+from ...scenarios.files import read_text, replacing
 from ...scenarios.outcome import Outcome, Status
 from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
@@ -28,7 +28,7 @@ from ..sessions.job import NUMBERS_PER_SESSION
 from ..sessions.plan import Rig
 from ..sessions.store import Store
 from ..writing import plain_json
-from .setup import PathLike, choose_rig, choose_space
+from .setup import PathLike, choose_rig, choose_space, output_folder
 
 _MOST_REPEATS = 1_000_000
 
@@ -46,9 +46,10 @@ class Replay:
     runs: pd.DataFrame
     trace: Trace | None
     space: Space
+    files: list[Path]  # what was written to show the run
 
     def to_json(self) -> dict[str, Any]:
-        keys = ("scenario", "measures", "status", "error", "matches", "stored")
+        keys = ("scenario", "measures", "status", "error", "matches", "stored", "files")
         return {key: getattr(self, key) for key in keys} | {"runs": self.runs.to_dict("records")}
 
 
@@ -62,6 +63,7 @@ class Original:
     measures: Mapping[str, float] | None = None
     space: Space | None = None
     rig: Rig | None = None
+    files_stem: Path | None = None  # where its files go, and how their names begin
 
 
 def replay(
@@ -77,8 +79,12 @@ def replay(
     timeout: str | None = None,
     retries: int | None = None,
     config: PathLike | None = None,
+    out: PathLike | None = None,
 ) -> Replay:
-    """Run test number `test` of an output folder, or a scenario from a JSON file or a dict."""
+    """Run test number `test` of an output folder, or a scenario from a JSON file or a dict.
+
+    What shows the run, such as a picture, is written to `out`, or to `replays/` in the output folder.
+    """
     whole_number(repeat, "--repeat", 1, _MOST_REPEATS)
     original = find_original(source, test)
     rig = choose_rig(Config.load(config), backend, driver, timeout, retries, original.rig)
@@ -113,7 +119,20 @@ def replay(
         pd.DataFrame(rows),
         first.trace,
         chosen,
+        _write_files(first.files, original, bool(changes), out),
     )
+
+
+def _write_files(
+    files: Mapping[str, bytes], original: Original, altered: bool, out: PathLike | None
+) -> list[Path]:
+    stem = original.files_stem or output_folder(None, "replay") / "scenario"
+    folder = stem.parent if out is None else output_folder(out, "replay")
+    paths = [folder / f"{stem.name}{'-changed' * altered}-{Path(name).name}" for name in files]
+    for path, content in zip(paths, files.values(), strict=True):
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+    return paths
 
 
 def find_original(source: PathLike | Mapping[str, Value], test: int | None) -> Original:
@@ -165,7 +184,15 @@ def _from_store(store: Store, test: int) -> Original:
         if session.number_base == test - position and 0 < position < 2**62:
             for ask, tell in list(store.finished_tests(session, position)):
                 place = f"{store.folder}, test {test}"
-                return Original(ask.scenario, place, ask.seed, tell.measures, plan.load_space(), plan.rig)
+                return Original(
+                    ask.scenario,
+                    place,
+                    ask.seed,
+                    tell.measures,
+                    plan.load_space(),
+                    plan.rig,
+                    store.folder / "replays" / f"test-{test}",
+                )
     raise InputError(
         f"{store.folder}: has no finished test {test}. The report and `hairpin export` show the numbers."
     )
@@ -192,6 +219,8 @@ def _from_file(path: Path) -> Original:
         content["scenario"],
         str(path),
         None if seed is None else whole_number(seed, f"{path}: seed", 0, 2**31 - 1),
-        measures if isinstance(measures, dict) else None,
+        measures
+        if isinstance(measures, dict) and all(isinstance(v, int | float) for v in measures.values())
+        else None,
         space_from_dict(space, f"{path}, space") if isinstance(space, dict) else None,
     )

@@ -77,8 +77,8 @@ def checked(run: Run, space: Space) -> Run:
     error = run.error if run.error is not None else _fault_in(measures, space)
     if error is not None:
         text = str(error)[:_LONGEST_MESSAGE].encode(errors="replace").decode()
-        return Run({}, duration_s, text or "failed without a message", run.trace)
-    return Run(measures, duration_s, None, run.trace)
+        return replace(run, measures={}, duration_s=duration_s, error=text or "failed without a message")
+    return replace(run, measures=measures, duration_s=duration_s)
 
 
 def _fault_in(measures: dict[str, float], space: Space) -> str | None:

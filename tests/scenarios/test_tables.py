@@ -1,0 +1,171 @@
+import tomllib
+from contextlib import suppress
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import CUT_IN, make_space, write
+
+from hairpin.harness.writing import write_csv
+from hairpin.scenarios import InputError, Outcome, load_space
+from hairpin.scenarios.space_file import space_from_dict
+from hairpin.scenarios.tables import read_table
+
+SPACE = space_from_dict(tomllib.loads(CUT_IN), "cut-in")
+CLEAN = "side,gap_m,cars,road,exit,min_distance_m,duration_s\nleft,12.5,3,1,2,-0.25,1200.5\nright,40,0,0,0,1000,61\n"
+EXPECTED = [
+    Outcome(
+        {"side": "left", "gap_m": 12.5, "cars": 3, "road": 1, "exit": 2}, {"min_distance_m": -0.25}, 1200.5
+    ),
+    Outcome(
+        {"side": "right", "gap_m": 40.0, "cars": 0, "road": 0, "exit": 0}, {"min_distance_m": 1000.0}, 61.0
+    ),
+]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": GERMAN,
+    "thousands with points": GERMAN.replace("1000", "1.000").replace("1200", "1.200"),
+    "thousands with commas": CLEAN.replace("1000", '"1,000"').replace("1200.5", '"1,200.5"'),
+    "thousands with spaces": GERMAN.replace("1000", "1\u202f000"),
+    "quoted decimal commas": CLEAN.replace("12.5", '"12,5"')
+    .replace("-0.25", '"-0,25"')
+    .replace("1200.5", '"1200,5"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "separator line": "sep=;\n" + GERMAN,
+    "title and empty rows": 'Runs of Monday, "second" rig\n\n'
+    + CLEAN.replace("\nright", "\n,,,\n\nright")
+    + "\n\n",
+    "header repeated": CLEAN.replace("\nright", "\n" + CLEAN.splitlines()[0] + "\nright"),
+    "letter case and spaces": CLEAN.upper().replace(",", " , ").replace("GAP_M", "Gap m"),
+    "labels": CLEAN.replace("3,1,2", "3,Junction,2").replace("0,0,1000", "straight,0,1000"),
+    "whole numbers as floats": CLEAN.replace("3,1,2", "3.0,1.0,2.00"),
+    "true and false": CLEAN.replace("3,1,2", "3,TRUE,2").replace("0,0,1000", "FALSE,0,1000"),
+    "inactive cell empty": CLEAN.replace("0,1000", ",1000"),
+    "inactive cell filled": CLEAN.replace("0,1000", "2,1000"),
+    "extra columns": "".join(f"note,{line},\n" for line in CLEAN.splitlines()),
+    "typographic minus": CLEAN.replace("-0", "−0"),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_read_like_the_clean_file(tmp_path, name):
+    outcomes = read_table(write(tmp_path / "runs.csv", VARIANTS[name]), SPACE).outcomes()
+    assert repr(outcomes) == repr(EXPECTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_encodings_and_line_endings(tmp_path, encoding, ending):
+    (tmp_path / "runs.csv").write_bytes(f"Prüfstand\n{CLEAN}".replace("\n", ending).encode(encoding))
+    assert read_table(tmp_path / "runs.csv", SPACE).outcomes() == EXPECTED
+
+
+def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["About these runs"])
+    sheet = workbook.create_sheet()
+    for row in (
+        CLEAN.splitlines()[0].split(","),
+        ["left", 12.5, 3, True, 2, -0.25, 1200.5],
+        ["right", 40, 0, False, None, 1000, 61],
+    ):
+        sheet.append(row)
+    workbook.save(tmp_path / "runs.xlsx")
+    assert read_table(tmp_path / "runs.xlsx", SPACE).outcomes() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", "holds no table"),
+        (CLEAN.splitlines()[0], "no rows"),
+        (CLEAN.replace("gap_m", "gap_mm"), "no column 'gap_m'.*Did you mean 'gap_mm'"),
+        ("a,b\n1,2\n", "--space"),
+        (CLEAN.replace("duration_s", "CARS"), "both mean cars"),
+        (CLEAN.replace("1000", "far"), "line 3: min_distance_m is 'far'"),
+        (CLEAN.replace("12.5", ""), "line 2: gap_m is empty"),
+        (CLEAN.replace("3,1,2", "3,roundabout,2"), "line 2: road is 'roundabout'"),
+        (CLEAN.replace("12.5", "12,5"), "line 2: has 8 cells"),
+        (CLEAN.replace("61", "-61"), "line 3: duration_s"),
+        (CLEAN.replace("1200.5", '"1200.5'), "line 2: a quote is never closed"),
+        (CLEAN.replace("12.5", '"12,5"'), "line 2: gap_m is '12,5'"),
+        (
+            "side;gap_m;cars;road;exit;min_distance_m\nleft;12;3;1;2;1,250\n",
+            "'1,250' may hold a decimal mark",
+        ),
+        ("\0\1\2\0binary\0", "not a text file"),
+    ],
+)
+def test_a_wrong_table_names_place_and_cause(tmp_path, text, expected):
+    with pytest.raises(InputError, match=rf"runs\.csv.*{expected}"):
+        read_table(write(tmp_path / "runs.csv", text), SPACE)
+
+
+def test_rows_outside_the_space_are_set_aside_with_one_warning(tmp_path, caplog):
+    table = read_table(write(tmp_path / "runs.csv", CLEAN + "left,99,3,1,2,1,5\nup,9,3,1,2,1,5\n"), SPACE)
+    assert table.usable().outcomes() == EXPECTED
+    assert len(caplog.records) == 1
+    assert "2 outside the space (first, line 4: gap_m is 99" in caplog.text
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_table_is_read_or_refused_but_never_crashes(tmp_path_factory, data):
+    start = data.draw(st.integers(0, len(CLEAN)))
+    junk = data.draw(
+        st.text("\",;\t\n.-e1 a'#é", max_size=4) | st.sampled_from(["inf", "nan", "1e999", "9" * 400])
+    )
+    path = write(
+        tmp_path_factory.getbasetemp() / "damaged.csv",
+        CLEAN[:start] + junk + CLEAN[start + data.draw(st.integers(0, 6)) :],
+    )
+    with suppress(InputError):
+        for outcome in read_table(path, SPACE).usable().outcomes():
+            assert SPACE.scenario(SPACE.point(outcome.scenario)) == outcome.scenario
+
+
+TEXTS = st.sampled_from(
+    [
+        "=1+1",
+        "-x",
+        "+",
+        "@a",
+        "'=1",
+        'a"b,c',
+        "</script><b>",
+        "none",
+        "1",
+        "01",
+        "true",
+        "a\nb",
+        " a",
+        "#",
+        "A",
+        "a",
+        "-",
+        "",
+    ]
+)
+
+
+@given(st.lists(TEXTS, min_size=1, unique=True), st.floats(allow_nan=False))
+def test_text_and_numbers_come_back_from_csv_unchanged(tmp_path_factory, values, number):
+    space = make_space({"=name": {"values": values}})
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    write_csv(pd.DataFrame({"=name": values, "gap": number}), path)
+    assert read_table(path, space).outcomes() == [
+        Outcome({"=name": value}, {"gap": number}) for value in values
+    ]
+    cells = pd.read_csv(path, header=None, dtype=str, keep_default_na=False)
+    assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells[0])
+    assert float(cells[1][1]) == number
+
+
+def test_the_recorded_runs(data_dir):
+    space = load_space("driving")
+    runs, prior = (read_table(data_dir / "pylot" / name, space) for name in ("runs.csv", "prior.csv"))
+    assert (len(runs), (~runs.inside).sum(), space.with_pool(runs.usable().points).size) == (570, 17, 520)
+    assert sum(space.status(outcome) == "violation" for outcome in prior.outcomes()) == 16
