@@ -16,7 +16,6 @@ from .arithmetic import (
     Real,
     clamp,
     least,
-    lowest,
     most,
     noise,
     physics,
@@ -40,9 +39,9 @@ from .motion import turned
 # more of the route than its length. The other's inner side lies at most _INNERMOST inside the ego's middle.
 _NEAR_BEND, _OVERHANG, _INNERMOST = F(10), F(6), F(3)
 _ROUNDING = F(0.01)
-#: A blow is never quite central: the typical turn that it gives the ego, in radians per m/s lost.
-_YAW_PER_SPEED_LOST = F(0.03)
-_SAME_LANE = F(1.75)
+_BUMPER_DEPTH = F(0.3)  # a contact farther back than this is at the side
+_MOST_TURN = F(0.8)
+_NUDGE, _MOST_NUDGES = F(0.02), 200  # until the shunted vehicle is clear of the ego's corners
 
 
 @physics
@@ -58,7 +57,6 @@ def find_close(w: Block, i: int) -> int:
     close |= np.int32(_is_close(w, i, ADJACENT, along, across, spread)) << ADJACENT
     close |= np.int32(_is_close(w, i, ONCOMING, along, across, spread)) << ONCOMING
     w.close[i] = close & -w.running[i]
-    w.contact_share[i], w.contact_with[i] = FAR, 0
     return w.close[i]
 
 
@@ -79,65 +77,73 @@ def _passes_within(before: Real, after: Real, reach: Real) -> Flag:
 
 @physics
 def find_contact(w: Block, i: int, a: int) -> None:
-    """Note at what share of the step the ego's box first met actor `a`'s, if before any other."""
-    before = seen_from(
-        place(w, i, w.actor_last_s[a, i], w.actor_last_d[a, i]), ego_pose(w, i, w.last_s[i], w.last_d[i])
-    )
-    after = seen_from(place(w, i, w.actor_s[a, i], w.actor_d[a, i]), ego_pose(w, i, w.s[i], w.d[i]))
-    swept = Pose(before.x, before.y, after.sin, after.cos)
+    """Note at what share of the step the ego's box first met actor `a`'s."""
+    actor_before = place(w, i, w.actor_last_s[a, i], w.actor_last_d[a, i])
+    before, after = seen_from(actor_before, ego_pose(w, i, w.last_s[i], w.last_d[i])), _ego_from(w, i, a)
+    start = Pose(before.x, before.y, after.sin, after.cos)
     share = first_touch(
-        swept, after.x - before.x, after.y - before.y, w.half_length[a, i], w.half_width[a, i]
+        start, after.x - before.x, after.y - before.y, w.half_length[a, i], w.half_width[a, i]
     )
-    first = (w.close[i] >> a & 1 != 0) & (share < w.contact_share[i])
-    w.contact_share[i] = lowest(w.contact_share[i], share, first)
-    w.contact_with[i] = max(w.contact_with[i], np.int32(a * first))
+    w.contact_share[i] = pick(w.close[i] >> a & 1 != 0, share, FAR)
 
 
 @physics
-def collide(w: Block, i: int, time: Real, encounter: bool) -> None:
+def collide(w: Block, i: int, a: int, time: Real, encounter: bool) -> None:
     """Take both bodies back to the moment of contact.
 
     As on the rig, the ego shunts a vehicle that it runs into from behind, and drives on. Any other
     contact ends the run.
     """
-    a, share = w.contact_with[i], w.contact_share[i]
-    s, d = _between(w.last_s[i], w.s[i], share), _between(w.last_d[i], w.d[i], share)
-    actor_s = _between(w.actor_last_s[a, i], w.actor_s[a, i], share)
-    actor_d = _between(w.actor_last_d[a, i], w.actor_d[a, i], share)
-    from_behind = actor_s - s > EGO_HALF_LENGTH and abs(actor_d - d) < _SAME_LANE and a != ONCOMING
-    shunt = from_behind and not encounter
-    if shunt and share == ZERO and w.actor_s[a, i] - actor_s > w.s[i] - s:
-        return  # they touched already, and are drawing apart
-
+    share = w.contact_share[i]
     if w.contacts[i] == 0:
         w.impact_speed[i] = _closing_speed(w, i, a)
+    elif share == ZERO and not _overlapping(w, i, a):
+        return  # they touched already, and have drawn apart
     w.contacts[i] += 1
     w.last_hit[i] = a
-    if shunt:
-        onward = _shunt(w, i, a) * (ONE - share) * DT
-        w.s[i], w.actor_s[a, i] = s + onward, actor_s + onward
+
+    s = w.last_s[i] + share * (w.s[i] - w.last_s[i])
+    actor_s = w.actor_last_s[a, i] + share * (w.actor_s[a, i] - w.actor_last_s[a, i])
+    w.s[i], w.actor_s[a, i] = s, actor_s
+    from_behind = _ego_from(w, i, a).x < _BUMPER_DEPTH - EGO_HALF_LENGTH - w.half_length[a, i]
+    if from_behind and a != ONCOMING and not encounter:
+        _shunt(w, i, a, (ONE - share) * DT)
     else:
-        w.s[i], w.d[i], w.actor_s[a, i], w.actor_d[a, i] = s, d, actor_s, actor_d
+        w.d[i] = w.last_d[i] + share * (w.d[i] - w.last_d[i])
+        w.actor_d[a, i] = w.actor_last_d[a, i] + share * (w.actor_d[a, i] - w.actor_last_d[a, i])
         w.time_limit[i] = time
 
 
 @physics
-def _between(before: Real, after: Real, share: Real) -> Real:
-    return before + share * (after - before)
+def _ego_from(w: Block, i: int, a: int) -> Pose:
+    return seen_from(place(w, i, w.actor_s[a, i], w.actor_d[a, i]), ego_pose(w, i, w.s[i], w.d[i]))
+
+
+@physics
+def _overlapping(w: Block, i: int, a: int) -> Flag:
+    return first_touch(_ego_from(w, i, a), ZERO, ZERO, w.half_length[a, i], w.half_width[a, i]) == ZERO
 
 
 @physics
 def _closing_speed(w: Block, i: int, a: int) -> Real:
     along = w.speed[i] * w.yaw_cos[i] - (-ONE if a == ONCOMING else ONE) * w.actor_speed[a, i]
-    across = w.speed[i] * w.yaw_sin[i] - (w.actor_d[a, i] - w.actor_last_d[a, i]) * (ONE / DT)
+    across = w.speed[i] * w.yaw_sin[i] - (w.drift[i] if a == FOCUS else ZERO)
     return root(along * along + across * across)
 
 
 @physics
-def _shunt(w: Block, i: int, a: int) -> Real:
-    """A plastic collision: momentum is kept, and both go on at one speed, which it returns."""
+def _shunt(w: Block, i: int, a: int, seconds_left: Real) -> None:
+    """A plastic collision: momentum is kept, and both go on at one speed."""
+    # Most blows are nearly central, and a few are not. Those turn the ego.
+    off_centre = noise(w.bits[i], 3)
+    blow = w.crash_swerve[i] * most(w.speed[i] - w.actor_speed[a, i], ZERO) * off_centre * abs(off_centre)
+    w.yaw_sin[i], w.yaw_cos[i] = turned(w.yaw_sin[i], w.yaw_cos[i], clamp(blow, -_MOST_TURN, _MOST_TURN))
+
     shared = (EGO_MASS * w.speed[i] + w.mass[a, i] * w.actor_speed[a, i]) / (EGO_MASS + w.mass[a, i])
-    blow = _YAW_PER_SPEED_LOST * (w.speed[i] - shared) * noise(w.bits[i], 3)
-    w.yaw_sin[i], w.yaw_cos[i] = turned(w.yaw_sin[i], w.yaw_cos[i], clamp(blow, -HALF, HALF))
     w.speed[i], w.actor_speed[a, i] = shared, shared
-    return shared
+    w.s[i] += shared * seconds_left
+    w.actor_s[a, i] += shared * seconds_left
+    for _ in range(_MOST_NUDGES):
+        if not _overlapping(w, i, a):
+            break
+        w.actor_s[a, i] += _NUDGE

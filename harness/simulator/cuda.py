@@ -1,5 +1,6 @@
 """The physics compiled for an NVIDIA GPU: one thread for each world, one warp for each block."""
 
+import warnings
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -7,16 +8,11 @@ from typing import Any
 from numba import cuda
 
 from ...scenarios.errors import BackendUnusableError
+from .cpu import physics_digest
 from .layout import FRAME, FRAMES, TO_THE_END, WIDTH, Blocks, Frames, Rules
 from .stepping import advance
 
 _THREADS_PER_GROUP = 128
-
-
-def run_world(blocks: Blocks, rings: Frames, delay_s: Any, driver: int, encounter: bool) -> None:
-    b, i = divmod(cuda.grid(1), WIDTH)
-    if b < len(blocks):
-        advance(blocks[b], i, i + 1, rings[b], Rules(delay_s, driver, encounter), TO_THE_END)
 
 
 def require_gpu() -> None:
@@ -31,8 +27,19 @@ def require_gpu() -> None:
 
 
 @cache
-def _kernel() -> Any:
-    return cuda.jit(run_world)
+def kernel() -> Any:
+    digest = physics_digest()
+
+    def run_world(blocks: Blocks, rings: Frames, delay_s: Any, driver: int, encounter: bool) -> None:
+        _ = digest
+        b, i = divmod(cuda.grid(1), WIDTH)
+        if b < len(blocks):
+            advance(blocks[b], i, i + 1, rings[b], Rules(delay_s, driver, encounter), TO_THE_END)
+
+    try:
+        return cuda.jit(run_world, cache=True)
+    except RuntimeError:  # no folder can be written
+        return cuda.jit(run_world)
 
 
 def run(blocks: Blocks, rules: Rules) -> None:
@@ -40,5 +47,7 @@ def run(blocks: Blocks, rules: Rules) -> None:
     on_device = cuda.to_device(blocks)
     rings = cuda.device_array((len(blocks), FRAMES), FRAME)
     groups = -(-len(blocks) * WIDTH // _THREADS_PER_GROUP)
-    _kernel()[groups, _THREADS_PER_GROUP](on_device, rings, *rules)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*under-utilization")  # a small batch cannot fill a GPU
+        kernel()[groups, _THREADS_PER_GROUP](on_device, rings, *rules)
     on_device.copy_to_host(blocks)

@@ -63,6 +63,7 @@ _EGO = (
     "target_speed",
     "engine",  # the most acceleration
     "brakes",  # the most deceleration
+    "crash_swerve",  # radians for each m/s of an impact
     "visibility",  # how far the driver can count on seeing
     "range_noise",  # of a perceived distance, as a share of it
     "standoff",
@@ -84,7 +85,7 @@ _EGO = (
     "last_d",
     "contact_share",  # of this step; above 1 without a contact
 )
-_SCRIPT = ("brake_at", "brake_rate", "cross_at", "cross_speed", "cross_to", "traffic_braking")
+_SCRIPT = ("brake_at", "brake_rate", "cross_at", "cross_speed", "cross_to", "drift", "traffic_braking")
 _ACTOR = (
     "kind",
     "half_length",
@@ -120,7 +121,6 @@ _RESULTS = (
 _COUNTS = (
     "running",
     "close",
-    "contact_with",
     "contacts",
     "last_hit",
     "left_road",

@@ -7,7 +7,6 @@ from .geometry import Pose, corner_distance2, first_touch, light_at, place, seen
 from .layout import (
     ARRIVAL_RADIUS,
     BYSTANDER_SPACING,
-    DT,
     EGO_HALF_LENGTH,
     EGO_HALF_WIDTH,
     FOCUS,
@@ -47,7 +46,7 @@ def measure_encounter(w: Block, i: int) -> None:
     clearance2 = least(corner_distance2(ego, ego_size, size), corner_distance2(focus, size, ego_size))
 
     vx = w.speed[i] * ego.cos - w.actor_speed[FOCUS, i]
-    vy = w.speed[i] * ego.sin - (w.actor_d[FOCUS, i] - w.actor_last_d[FOCUS, i]) * (ONE / DT)
+    vy = w.speed[i] * ego.sin - w.drift[i]
     running = w.running[i] != 0
     w.clearance2[i] = lowest(w.clearance2[i], clearance2, running)
     w.time_to_collision[i] = lowest(

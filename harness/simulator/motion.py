@@ -65,7 +65,8 @@ def move_traffic(w: Block, i: int, time: Real) -> None:
     d = w.actor_d[FOCUS, i]
     stride = w.cross_speed[i] * clamp(time + DT - w.cross_at[i], ZERO, DT)
     w.actor_last_d[FOCUS, i] = d
-    w.actor_d[FOCUS, i] = d + clamp(w.cross_to[i] - d, -stride, stride)
+    sidestep = clamp(w.cross_to[i] - d, -stride, stride)
+    w.actor_d[FOCUS, i], w.drift[i] = d + sidestep, sidestep * (ONE / DT)
 
 
 @physics

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -74,7 +74,7 @@ class OwnDriver:
     def _check_signature(self) -> bool:
         is_class = inspect.isclass(self._driver)
         problem = InputError(
-            f"python:{self._reference}: a driver is def drive(observation) or def drive(observation, memory), "
+            f"python:{self._reference}: a driver is def drive(observation[, memory]), "
             "or a class that is built without arguments and has such a __call__. Change its parameters."
         )
         if is_class and not ("__call__" in dir(self._driver) and _accepts(self._driver, 0)):
@@ -183,6 +183,7 @@ def _noting_returns(driver: Callable[..., Any], arguments: tuple[Any, ...], retu
         sys.setprofile(earlier)
 
 
+@cache
 def _compile(function: Any, takes_memory: bool) -> Callable[..., None]:
     for helper in list(function.__globals__.values()):
         if inspect.isfunction(helper) and helper.__module__ == function.__module__:

@@ -25,6 +25,7 @@ SECTIONS: dict[str, tuple[Parameter, ...]] = {
         P("brakes_mps2", 7, 1.5, 0.5, 20, "its strongest braking, where the tyres allow it"),
         P("dry_friction", 1.1, 0, 0.05, 2.5, "between the tyres and a dry road"),
         P("wet_friction", 0.9, 0.15, 0.05, 2.5, "between the tyres and a wet road"),
+        P("crash_swerve_deg", 1.25, 0, 0, 20, "how far an off-centre impact turns the ego, per m/s of it"),
     ),
     "perception": (
         P("delay_s", 0.4, 0.15, 0, MAX_DELAY_S, "age of the picture that the driver acts on"),

@@ -146,6 +146,7 @@ def build_blocks(seeds: Seeds, p: Fields, world: Fields, actors: tuple[Fields, F
     ego = {
         "engine": p["engine_mps2"],
         "brakes": p["brakes_mps2"],
+        "crash_swerve": p["crash_swerve_deg"] * (math.pi / 180),
         "range_noise": p["range_noise"],
         "standoff": p["standoff_m"],
         "slowing_distance": p["slowing_distance_m"],

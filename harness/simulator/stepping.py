@@ -70,14 +70,13 @@ def move(w: Block, first: int, last: int, step: int, rules: Rules) -> None:
     close = np.int32(0)
     for i in range(first, last):
         close = np.int32(close | find_close(w, i))
-    if close:
-        for a in range(ACTORS):
-            if close >> a & 1:
-                for i in range(first, last):
-                    find_contact(w, i, a)
-        for i in range(first, last):
-            if w.contact_share[i] <= ONE:
-                collide(w, i, F(step + 1) * DT, rules.encounter)
+    for a in range(ACTORS):
+        if close >> a & 1:
+            for i in range(first, last):
+                find_contact(w, i, a)
+            for i in range(first, last):
+                if w.contact_share[i] <= ONE:
+                    collide(w, i, a, F(step + 1) * DT, rules.encounter)
 
 
 @physics

@@ -48,7 +48,7 @@ def build_trace(snapshots: Blocks, scene: Scene, conditions: Mapping[str, float 
     names = (scene.focus_name, "adjacent", "oncoming")
     slots = [a for a in range(ACTORS) if past.fixed("actor_s", a) < ABSENT]
     road = _road(past, slots, scene.encounter)
-    x, y, heading = road.pose(past("s"), past("d"))
+    x, y, heading = _pose(road, past("s"), past("d"))
     heading = heading + np.arctan2(past("yaw_sin"), past("yaw_cos"))
     ego = Track("ego", "car", _whole(EGO_HALF_LENGTH), _whole(EGO_HALF_WIDTH), x, y, heading, past("speed"))
     return Trace(
@@ -64,21 +64,25 @@ def build_trace(snapshots: Blocks, scene: Scene, conditions: Mapping[str, float 
     )
 
 
+def _pose(road: Road, s: Floats, d: Floats | float = 0.0) -> tuple[Floats, Floats, Floats]:
+    return road.pose(s - road.segments[0].x, d)
+
+
 def _whole(half: Any) -> float:
     return round(2 * float(half), 4)
 
 
 def _road(past: _History, slots: list[int], encounter: bool) -> Road:
+    """Long enough for everything on it, so it starts behind the ego."""
+    visited = np.concatenate([past("s"), *(past("actor_s", a) for a in slots)])
+    marked = [] if encounter else [past.fixed("goal_s"), past.fixed("stop_line")]
+    first, last = float(visited.min()) - _ROAD_BEYOND_M, max([float(visited.max()), *marked]) + _ROAD_BEYOND_M
     start, bend = past.fixed("bend_start"), past.fixed("bend_length")
-    reached = [past("s").max(), *(past("actor_s", a).max() for a in slots)]
-    if not encounter:
-        reached += [past.fixed("goal_s"), past.fixed("stop_line")]
-    end = float(max(reached)) + _ROAD_BEYOND_M
-    segments = [Segment(0.0, 0.0, 0.0, start if bend else end)]
+    segments = [Segment(first, 0.0, 0.0, (start if bend else last) - first)]
     if bend:
         segments.append(Segment(start, 0.0, 0.0, bend, past.fixed("curvature")))
-        x, y, heading = Road(tuple(segments), ()).pose(np.array([start + bend]))
-        segments.append(Segment(x.item(), y.item(), heading.item(), max(end - start - bend, _ROAD_BEYOND_M)))
+        x, y, heading = _pose(Road(tuple(segments), ()), np.array([start + bend]))
+        segments.append(Segment(x.item(), y.item(), heading.item(), max(last - start - bend, _ROAD_BEYOND_M)))
     if encounter:
         return Road(tuple(segments), tuple(Lane(side * _WIDTH, _WIDTH) for side in (-1, 0, 1)))
     own = round(past.fixed("actor_d", ONCOMING) / _WIDTH)
@@ -87,14 +91,14 @@ def _road(past: _History, slots: list[int], encounter: bool) -> Road:
 
 def _track(past: _History, road: Road, a: int, name: str) -> Track:
     kind: Any = KINDS[int(past.fixed("kind", a))]
-    x, y, heading = road.pose(past("actor_s", a), past("actor_d", a))
+    x, y, heading = _pose(road, past("actor_s", a), past("actor_d", a))
     speed = past("actor_speed", a)
     if a == ONCOMING:
         heading = heading + np.pi
     if kind == "pedestrian":
         heading = heading + np.copysign(np.pi / 2, past.fixed("cross_to") - past.fixed("actor_d", a))
-        speed = np.abs(past("actor_d", a) - past("actor_last_d", a)) / STEP_S
-    seen_x, seen_y, _ = road.pose(past("s") + _seen_ahead(past, a), past("seen_d", a))
+        speed = np.abs(past("drift"))
+    seen_x, seen_y, _ = _pose(road, past("s") + _seen_ahead(past, a), past("seen_d", a))
     length, width = _whole(past.fixed("half_length", a)), _whole(past.fixed("half_width", a))
     return Track(name, kind, length, width, x, y, heading, speed, seen_x, seen_y)
 
@@ -113,7 +117,7 @@ def _landmarks(past: _History) -> Iterator[Landmark]:
 
 def _lights(past: _History, road: Road) -> Iterator[Light]:
     if past.fixed("stop_line") < FAR:
-        x, y, heading = road.pose(past("stop_line")[:1])
+        x, y, heading = _pose(road, past("stop_line")[:1])
         block = past.snapshots.view(np.recarray)[0]
         colours: Any = tuple(COLOURS[light_at(block, 0, np.float32(n) * DT)] for n in range(len(past.time)))
         yield Light(x.item(), y.item(), heading.item(), colours)
@@ -145,4 +149,5 @@ def _signals(past: _History, has_focus: bool) -> dict[str, Floats]:
         lengths = float(EGO_HALF_LENGTH) + past.fixed("half_length", FOCUS)
         signals["gap_m"] = past("actor_s", FOCUS) - past("s") - lengths
         signals["perceived_gap_m"] = _seen_ahead(past, FOCUS) - lengths
+        signals["other_sideways_mps"] = past("drift")
     return signals

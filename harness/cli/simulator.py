@@ -1,0 +1,145 @@
+"""The commands of the built-in simulator."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from . import flags
+from .output import print_json, print_table, say, working
+
+if TYPE_CHECKING:
+    from ..commands.calibrate import Calibration
+    from ..simulator.census import Census
+
+_FAILURES_SHOWN = 10
+
+
+def calibrate(
+    tables: Annotated[list[Path], Argument(metavar="TABLE...", help="Recorded runs of the driving space.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE.toml|DIR", help="For the profile. Default: a new folder in hairpin-results/."),
+    ] = None,
+    folds: Annotated[int, Option(metavar="N", help="Folds of the cross-validation; 0 skips it.")] = 4,
+    effort: Annotated[float, Option(metavar="X", help="Scales how long each fit searches.")] = 1.0,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same profile.")] = 0,
+    as_json: flags.Json = False,
+) -> None:
+    """Fit the simulator to recorded runs, and check it on runs held out."""
+    from ..commands.calibrate import calibrate as fit
+
+    with working():
+        result = fit(tables, out, folds=folds, seed=seed, effort=effort)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        _print_calibration(result)
+
+
+def census(
+    space: flags.Space = None,
+    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Where to simulate. Default: cpu.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write every distinct failure there.")] = None,
+    sample: Annotated[
+        int | None, Option(metavar="N", help="Run N random scenarios. Default: all, or else a million.")
+    ] = None,
+    target: flags.Target = None,
+    backend: Annotated[
+        str | None, Option(metavar="sim|sim:PROFILE", help="Or a variant from --config.")
+    ] = None,
+    driver: flags.Driver = None,
+    seed: flags.Seed = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")] = None,
+    config: flags.Config = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Simulate a whole space: its true failure rate, and every distinct failure."""
+    from ..commands.census import census as count
+
+    with working():
+        result = count(
+            space,
+            device=device,
+            out=out,
+            sample=sample,
+            target=target,
+            backend=backend,
+            driver=driver,
+            seed=seed or 0,
+            workers=workers,
+            config=config,
+        )
+    if as_json:
+        print_json(result.to_json())
+    else:
+        _print_census(result)
+
+
+def _figure(value: float, form: str) -> str:
+    return "–" if math.isnan(value) else format(value, form)
+
+
+def _print_calibration(result: Calibration) -> None:
+    if result.held_out:
+        say(f"Agreement with runs held out by {result.held_out}, in {result.folds} folds:")
+    else:
+        say("Agreement with the very runs that were fitted to, which flatters it:")
+    print_table(
+        ["Requirement", "Runs", "Violations", "Simulated", "AUC", "Balanced accuracy", "Median error"],
+        [
+            [name, runs, real, f"{simulated:.1f}", *(_figure(score, ".3f") for score in scores)]
+            for name, runs, real, simulated, *scores in result.requirements.itertuples(index=False)
+        ],
+    )
+    if len(result.collision_rates):
+        print_table(
+            ["Behind a", "km/h", "Runs", "Collisions", "Simulated"],
+            [
+                [lead, f"{speed:g}", runs, f"{real:.0%}", f"{simulated:.0%}"]
+                for speed, lead, runs, real, simulated in result.collision_rates.itertuples(index=False)
+            ],
+        )
+    say(f"Median error of the duration: {_figure(result.duration_error, '.1%')}")
+    say(f"Figure: {result.figure}")
+    say(f"Profile: {result.profile}")
+    say(f"Use it with: --backend {shlex.quote(f'sim:{result.profile}')}")
+
+
+def _print_census(result: Census) -> None:
+    judged = result.scenarios - result.errors
+    print_table(
+        ["Requirement", "Broken in", "Share"],
+        [
+            [
+                f"{name} (target)" if name in result.space.target else name,
+                f"{count:,}",
+                f"{count / judged:.2%}",
+            ]
+            for name, count in result.broken.items()
+        ],
+    )
+    if result.distinct:
+        say(f"The commonest distinct failures, by {' / '.join(result.space.distinct_by)}:")
+        shown = result.failures.head(_FAILURES_SHOWN)[["cell", "violations", "failure_rate"]]
+        print_table(
+            ["Cell", "Violations", "Share of the cell"],
+            [[cell, f"{count:,}", f"{rate:.1%}"] for cell, count, rate in shown.itertuples(index=False)],
+        )
+    low, high = result.failure_rate_interval
+    extent = "all" if result.exhaustive else "a sample of"
+    say(f"Ran {extent} {result.scenarios:,} scenarios of {result.space.name}.")
+    say(f"Violations: {result.violations:,}. Distinct: {result.distinct:,}. Errors: {result.errors:,}.")
+    say(f"Failure rate: {result.failure_rate:.2%} (95% interval {low:.2%} to {high:.2%}).")
+    if result.unseen_chance > 0:
+        say(f"The chance that a further violation is a new distinct one: {result.unseen_chance:.3%}.")
+    say(f"Simulated {result.steps:,} steps in {result.simulation_s:.2f} s.")
+    say(
+        f"Every distinct failure is in {result.out}."
+        if result.out
+        else "Add --out DIR to keep every distinct failure."
+    )

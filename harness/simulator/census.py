@@ -1,0 +1,178 @@
+"""All there is to find in a space: every scenario of it, or a large sample, run once each."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from ...scenarios.errors import BackendUnusableError
+from ...scenarios.seeds import derive_seed
+from ...scenarios.space import Space
+from ...scenarios.variables import RANGE_BINS, Floats, Range, Variable
+from .engine import Engine, Results
+from .matching import columns_of_points
+from .profile import Profile
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SAMPLE = 1_000_000
+_MOST_LISTED = 3_000_000  # a larger space is sampled, to stay within 2 GB
+_SCENARIOS_AT_ONCE = 2**18
+
+Cell = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Census:
+    """`failures` has a row for each distinct failure, the commonest first, and `cells` has their cells."""
+
+    space: Space
+    exhaustive: bool
+    scenarios: int
+    violations: int
+    errors: int
+    steps: int
+    simulation_s: float
+    #: How many scenarios broke each requirement, targeted or not.
+    broken: dict[str, int]
+    failures: pd.DataFrame
+    cells: tuple[Cell, ...]
+    out: Path | None = None
+
+    @property
+    def distinct(self) -> int:
+        return len(self.cells)
+
+    @property
+    def failure_rate(self) -> float:
+        return self.violations / (self.scenarios - self.errors)
+
+    @property
+    def failure_rate_interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval. Seeds make even an exhaustive census a sample."""
+        low, high = binomtest(self.violations, self.scenarios - self.errors).proportion_ci(method="wilson")
+        return float(low), float(high)
+
+    @property
+    def unseen_chance(self) -> float:
+        """Good and Turing's estimate of the chance that one more violation falls in a cell not listed."""
+        return (
+            int((self.failures["violations"] == 1).sum()) / self.violations if self.violations else math.nan
+        )
+
+    def findable(self, violating_points: Floats) -> int:
+        """The distinct failures known to exist: these, and any that other seeds met at the given points."""
+        return len({*self.cells, *map(tuple, self.space.cells(violating_points).tolist())})
+
+    def written_to(self, out: Path) -> Self:
+        return replace(self, out=out)
+
+    def to_json(self) -> dict[str, Any]:
+        figures = ("exhaustive", "scenarios", "violations", "distinct", "errors", "failure_rate")
+        figures += ("failure_rate_interval", "unseen_chance", "broken", "steps", "simulation_s", "out")
+        return {name: getattr(self, name) for name in figures}
+
+
+def take_census(
+    engine: Engine, profile: Profile, space: Space, sample: int | None = None, seed: int = 0
+) -> Census:
+    """Of every scenario where the space is finite and no smaller `sample` is asked for."""
+    rng = np.random.default_rng(derive_seed(seed, "census"))
+    exhaustive = space.size <= min(sample or math.inf, _MOST_LISTED)
+    # Compiling is no part of the simulation's time.
+    engine.run(
+        profile,
+        columns_of_points(engine.scene, space, space.sample(np.random.default_rng(0), 1)),
+        np.zeros(1),
+    )
+
+    tallies, broken, errors = [], Counter[str](), Counter[str]()
+    scenarios, steps, simulation_s = 0, 0, 0.0
+    for points in _batches(space, rng, None if exhaustive else sample or DEFAULT_SAMPLE):
+        seeds = rng.integers(2**31, size=len(points))
+        results = engine.run(profile, columns_of_points(engine.scene, space, points), seeds)
+        errors.update(results.errors.values())
+        if errors.total() == scenarios + len(points):
+            raise BackendUnusableError(
+                f"Every run ended in an error, most often: {errors.most_common(1)[0][0]}"
+            )
+        broken.update(
+            {r.name: int((r.margin(results.columns[r.measure]) <= 0).sum()) for r in space.requirements}
+        )
+        tallies = [_by_cell(pd.concat([*tallies, _tally(space, points, seeds, results)]))]
+        scenarios, steps = scenarios + len(points), steps + results.steps
+        simulation_s += results.stepping_s
+    if errors:
+        log.warning("%d runs ended in an error, most often: %s", errors.total(), errors.most_common(1)[0][0])
+
+    failing = tallies[0][tallies[0]["violations"] > 0].sort_values(
+        "violations", ascending=False, kind="stable"
+    )
+    cells = tuple(map(tuple, failing.index.to_frame().to_numpy().tolist()))
+    violations, failures = int(failing["violations"].sum()), _failures(space, failing, cells, engine)
+    return Census(
+        space,
+        exhaustive,
+        scenarios,
+        violations,
+        errors.total(),
+        steps,
+        simulation_s,
+        dict(broken),
+        failures,
+        cells,
+    )
+
+
+def _batches(space: Space, rng: np.random.Generator, sample: int | None) -> Iterator[Floats]:
+    listed = space.enumerate() if sample is None else None
+    count = sample or int(space.size)
+    for start in range(0, count, _SCENARIOS_AT_ONCE):
+        size = min(_SCENARIOS_AT_ONCE, count - start)
+        yield space.sample(rng, size) if listed is None else listed[start : start + size]
+
+
+def _tally(space: Space, points: Floats, seeds: np.ndarray, results: Results) -> pd.DataFrame:
+    """A row for each run that has a verdict, indexed by its cell. The numbered columns are its point."""
+    margin = np.min([r.margin(results.columns[r.measure]) for r in space.targets], axis=0)
+    columns = {**dict(enumerate(points.T)), **results.columns, "seed": seeds, "margin": margin}
+    counts = {"scenarios": np.ones(len(points), dtype=int), "violations": (margin <= 0).astype(int)}
+    runs = pd.DataFrame(columns | counts, index=pd.MultiIndex.from_arrays(list(space.cells(points).T)))
+    return runs[~np.isnan(margin)]
+
+
+def _by_cell(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row a cell: its counts, and the run with the least margin."""
+    cells = rows.sort_values("margin", kind="stable").groupby(level=list(range(rows.index.nlevels)))
+    return cells.first().assign(scenarios=cells["scenarios"].sum(), violations=cells["violations"].sum())
+
+
+def _failures(space: Space, failing: pd.DataFrame, cells: tuple[Cell, ...], engine: Engine) -> pd.DataFrame:
+    variables = [space.variables[space.column(name)] for name in space.distinct_by]
+    table = {
+        "cell": [" / ".join(map(_describe, variables, cell)) for cell in cells],
+        "scenarios": failing["scenarios"].to_numpy(),
+        "violations": failing["violations"].to_numpy(),
+        "failure_rate": (failing["violations"] / failing["scenarios"]).to_numpy(),
+        **{
+            v.name: [v.value(code) for code in failing[column].tolist()]
+            for column, v in enumerate(space.variables)
+        },
+        **{name: failing[name].to_numpy() for name in (*engine.scene.measures, "duration_s", "seed")},
+    }
+    return pd.DataFrame(table)
+
+
+def _describe(variable: Variable, code: float) -> str:
+    if not isinstance(variable, Range):
+        return variable.label(variable.value(code))
+    width = (variable.high - variable.low) / RANGE_BINS
+    low, high = variable.low + code * width, variable.low + (code + 1) * width
+    return f"{low:.4g} to {high:.4g}" if width else f"{low:.4g}"
