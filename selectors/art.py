@@ -22,7 +22,7 @@ class Art(PointGenerator):
         self._earlier.append(point)
 
     def propose(self) -> Floats | None:
-        candidates = self.untried.sample(self.rng, self.options.candidates)
-        if not len(self._earlier) or not len(candidates):
+        candidates = self.untried.sample(self.rng, self.options.candidates) if len(self._earlier) else ()
+        if not len(candidates):
             return None
         return candidates[distances(self.space, candidates, self._earlier.array).min(axis=1).argmax()]

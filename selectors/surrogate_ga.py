@@ -24,8 +24,12 @@ from .learning import LearningGenerator
 Config.warnings["not_compiled"] = False
 
 _ELITE_SHARE = 0.25
-# Strong, since there are often more weights than runs.
-_WEIGHT_DECAY = 3.0
+_WEIGHT_DECAY = 0.3
+# Networks stopped early disagree where the runs say little. Without a bonus for that, the search
+# settles on the first near miss and never tries the value that would turn it into a failure.
+_OPTIMISM = 2.0
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 15, 100
+_RUNS_PER_ITERATION = 10
 
 
 class Surrogate:
@@ -35,21 +39,26 @@ class Surrogate:
         self._space = space
         self.elite = points[np.argsort(-nearness, kind="stable")]
         inputs, standardised = self._inputs(points), (nearness - nearness.mean()) / nearness.std()
+        iterations = min(_FEWEST_ITERATIONS + len(points) // _RUNS_PER_ITERATION, _MOST_ITERATIONS)
+        settings = {
+            "hidden_layer_sizes": (hidden,),
+            "solver": "lbfgs",
+            "alpha": _WEIGHT_DECAY,
+            "max_iter": iterations,
+        }
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._networks = [
-                MLPRegressor(
-                    hidden_layer_sizes=(hidden,),
-                    solver="lbfgs",
-                    alpha=_WEIGHT_DECAY,
-                    max_iter=80,
-                    random_state=seed,
-                ).fit(inputs, standardised)
-                for seed in seeds
+                MLPRegressor(**settings, random_state=seed).fit(inputs, standardised) for seed in seeds
             ]
 
-    def predict(self, points: Floats) -> Floats:
+    def opinions(self, points: Floats) -> Floats:
+        """One row per network: closeness, in standard deviations of the runs so far."""
         inputs = self._inputs(points)
-        return np.mean([network.predict(inputs) for network in self._networks], axis=0)
+        return np.array([network.predict(inputs) for network in self._networks])
+
+    def predict(self, points: Floats) -> Floats:
+        opinions = self.opinions(points)
+        return opinions.mean(axis=0) + _OPTIMISM * opinions.std(axis=0)
 
     def _inputs(self, points: Floats) -> Floats:
         return 2 * features(self._space, points) - 1
@@ -76,9 +85,9 @@ class _SurrogateProblem(Problem):
 class SurrogateGa(LearningGenerator[Surrogate]):
     class Options(BaseOptions):
         population: int = Field(default=40, ge=4, le=10_000)
-        generations: int = Field(default=12, ge=1, le=10_000)
+        generations: int = Field(default=8, ge=1, le=10_000)
         networks: int = Field(default=3, ge=1, le=100)
-        hidden: int = Field(default=24, ge=1, le=10_000)
+        hidden: int = Field(default=16, ge=1, le=10_000)
 
     # After every result up to 200; from there one more result barely moves the networks.
     refit_growth = 0.005

@@ -55,7 +55,7 @@ def test_rbst_recovers_the_planted_cause():
 
 def test_rbst_paper_follows_a_linear_cause():
     space = make_space({"x": KINDS[0], "idle": KINDS[2], "fixed": {"values": [1]}})
-    prior = drive(RandomChoice(space, 0), lambda s: {"gap": 0.9 - s["x"]}, 40)
+    prior = drive(RandomChoice(space, 0), lambda s: {"gap": 0.9 - s["x"] + 0.01 * np.sin(1e4 * s["x"])}, 40)
     assert all(scenario["x"] > 0.8 for scenario in RbstPaper(space, 0, prior).ask(3))
 
 
@@ -75,12 +75,13 @@ def test_discovery_keeps_idle_variables_out_at_its_level():
 
 
 def test_discovery_drops_an_idle_variable_that_follows_the_cause():
-    rng = np.random.default_rng(1)
-    points = PLANTED.sample(rng, 200)
-    points[:, 0] = np.clip(points[:, -2] + rng.normal(0, 0.1, 200), 0, 1)
-    found = causes(points, points[:, -2] + rng.normal(0, 0.05, 200))
-    assert "x" in found
-    assert "idle0" not in found
+    rng, found = np.random.default_rng(1), []
+    for _ in range(20):
+        points = PLANTED.sample(rng, 200)
+        points[:, 0] = np.clip(points[:, -2] + rng.normal(0, 0.1, 200), 0, 1)
+        found.append(causes(points, points[:, -2] + rng.normal(0, 0.05, 200)))
+    assert all("x" in each for each in found)
+    assert sum("idle0" in each for each in found) <= 3
 
 
 def test_the_independence_test_equals_scipys_where_they_overlap():
