@@ -5,8 +5,14 @@ from typing import TYPE_CHECKING
 from ..scenarios.lazy import lazy_attributes
 
 _HOMES = {
+    "Actor": "simulator.observation",
+    "Calibration": "commands.calibrate",
+    "Census": "simulator.census",
+    "Observation": "simulator.observation",
     "Replay": "commands.replay",
     "Results": "report.results",
+    "calibrate": "commands.calibrate",
+    "census": "commands.census",
     "compare": "commands.search",
     "dry_run": "commands.search",
     "evaluate": "commands.evaluate",
@@ -14,6 +20,7 @@ _HOMES = {
     "import_sessions": "commands.import_sessions",
     "list_available": "commands.listing",
     "make_report": "commands.report",
+    "read_census": "commands.census",
     "replay": "commands.replay",
     "resume": "commands.search",
     "run": "commands.search",
@@ -21,6 +28,10 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .commands.calibrate import Calibration as Calibration
+    from .commands.calibrate import calibrate as calibrate
+    from .commands.census import census as census
+    from .commands.census import read_census as read_census
     from .commands.evaluate import evaluate as evaluate
     from .commands.export import export as export
     from .commands.import_sessions import import_sessions as import_sessions
@@ -33,5 +44,8 @@ if TYPE_CHECKING:
     from .commands.search import resume as resume
     from .commands.search import run as run
     from .report.results import Results as Results
+    from .simulator.census import Census as Census
+    from .simulator.observation import Actor as Actor
+    from .simulator.observation import Observation as Observation
 else:
     __getattr__ = lazy_attributes(__name__, _HOMES)

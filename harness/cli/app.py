@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError
-from . import sessions, tests_and_tables
+from . import sessions, simulator, tests_and_tables
 from .output import StderrLog, complain
 
 _INTERRUPTED = 130
@@ -66,6 +66,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "evaluate": tests_and_tables.evaluate,
     "export": tests_and_tables.export,
     "import": tests_and_tables.import_sessions,
+    "calibrate": simulator.calibrate,
+    "census": simulator.census,
     "list": tests_and_tables.list_available,
 }
 for _name, _command in _COMMANDS.items():
