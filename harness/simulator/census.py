@@ -75,9 +75,9 @@ class Census:
         return replace(self, out=out)
 
     def to_json(self) -> dict[str, Any]:
-        figures = ("exhaustive", "scenarios", "violations", "distinct", "errors", "failure_rate")
-        figures += ("failure_rate_interval", "unseen_chance", "broken", "steps", "simulation_s", "out")
-        return {name: getattr(self, name) for name in figures}
+        counts = ("exhaustive", "scenarios", "violations", "distinct", "errors", "broken", "steps")
+        rates = ("failure_rate", "failure_rate_interval", "unseen_chance")
+        return {name: getattr(self, name) for name in (*counts, *rates, "simulation_s", "out")}
 
 
 def take_census(
@@ -93,7 +93,8 @@ def take_census(
         np.zeros(1),
     )
 
-    tallies, broken, errors = [], Counter[str](), Counter[str]()
+    tallies: list[pd.DataFrame] = []
+    broken, errors = Counter[str](), Counter[str]()
     scenarios, steps, simulation_s = 0, 0, 0.0
     for points in _batches(space, rng, None if exhaustive else sample or DEFAULT_SAMPLE):
         seeds = rng.integers(2**31, size=len(points))
@@ -142,9 +143,14 @@ def _batches(space: Space, rng: np.random.Generator, sample: int | None) -> Iter
 def _tally(space: Space, points: Floats, seeds: np.ndarray, results: Results) -> pd.DataFrame:
     """A row for each run that has a verdict, indexed by its cell. The numbered columns are its point."""
     margin = np.min([r.margin(results.columns[r.measure]) for r in space.targets], axis=0)
-    columns = {**dict(enumerate(points.T)), **results.columns, "seed": seeds, "margin": margin}
+    columns: dict[Any, Any] = {
+        **dict(enumerate(points.T)),
+        **results.columns,
+        "seed": seeds,
+        "margin": margin,
+    }
     counts = {"scenarios": np.ones(len(points), dtype=int), "violations": (margin <= 0).astype(int)}
-    runs = pd.DataFrame(columns | counts, index=pd.MultiIndex.from_arrays(list(space.cells(points).T)))
+    runs = pd.DataFrame(columns | counts).set_index(list(space.cells(points).T))
     return runs[~np.isnan(margin)]
 
 

@@ -32,7 +32,7 @@ def kernel() -> Any:
 
     def run_world(blocks: Blocks, rings: Frames, delay_s: Any, driver: int, encounter: bool) -> None:
         _ = digest
-        b, i = divmod(cuda.grid(1), WIDTH)
+        b, i = divmod(cuda.grid(1), WIDTH)  # type: ignore[call-arg]
         if b < len(blocks):
             advance(blocks[b], i, i + 1, rings[b], Rules(delay_s, driver, encounter), TO_THE_END)
 

@@ -25,7 +25,7 @@ def drive_like_pylot(w: Block, i: int) -> None:
     gap = least(least(_gap_in_path(w, i, FOCUS), _gap_in_path(w, i, ADJACENT)), _gap_in_path(w, i, ONCOMING))
     wanted = w.target_speed[i] * clamp((gap - w.standoff[i]) / w.slowing_distance[i], ZERO, ONE)
     wanted = least(wanted, _speed_for_bend(w, i, w.cornering[i]))
-    acceleration = (wanted - w.speed[i]) * w.responsiveness[i]
+    acceleration = most((wanted - w.speed[i]) * w.responsiveness[i], -w.pedal_share[i] * w.brakes[i])
     w.wanted_acceleration[i] = least(acceleration, _acceleration_for_light(w, i))
     w.wanted_curvature[i] = _follow_lane(w, i, w.preview[i])
 

@@ -16,15 +16,17 @@ from numpy.typing import NDArray
 from ...scenarios.variables import Floats
 from .engine import Engine
 from .misfit import course_misfit, lead_misfit
-from .parameters import ROUTE, ROUTE_NAMES, SHARED, Parameter
+from .parameters import ROUTE, ROUTE_NAMES, SHARED, Parameter, usual_route
 from .profile import Profile, rounded, uncalibrated_profile
 from .recordings import Recordings
 from .rig import NO_ACTOR, PEDESTRIAN_ALLOWANCE_M, Rig
 
+Settings = Sequence[Mapping[str, float]]
+
 _ROUTE_FITTED = [parameter for parameter in ROUTE.values() if parameter.spread]
 _SHARED_FITTED = [parameter for parameter in SHARED.values() if parameter.spread]
 
-_PRIOR_WEIGHT = 0.25
+_PRIOR_WEIGHT = 0.5
 #: The three exits of a junction share their approach, so each also learns from the others' lead vehicles.
 _OTHER_EXIT_WEIGHT = 0.5
 _SEEDS = 4
@@ -68,7 +70,8 @@ class _Search:
     def minimise(
         self,
         parameters: Sequence[Parameter],
-        starts: Sequence[Mapping[str, float]],
+        usuals: Settings,
+        starts: Settings,
         misfit: Callable[[Floats], Floats],
     ) -> list[dict[str, float]]:
         """Several searches side by side. `misfit` takes values by candidate, search and parameter."""
@@ -76,10 +79,12 @@ class _Search:
             warnings.simplefilter("ignore")
             from cma import CMAEvolutionStrategy
 
-        usual, spread, low, high = np.array([(p.usual, p.spread, p.low, p.high) for p in parameters]).T
+        spread, low, high = np.array([(p.spread, p.low, p.high) for p in parameters]).T
+        usual, begin = (
+            np.array([[one[p.name] for p in parameters] for one in given]) for given in (usuals, starts)
+        )
         options = {"popsize": _POPULATION, "verbose": -9, "seed": np.nan, "randn": self._normal}
-        begin = (np.array([[start[p.name] for p in parameters] for start in starts]) - usual) / spread
-        searches = [CMAEvolutionStrategy(start, self.step, options) for start in begin]
+        searches = [CMAEvolutionStrategy(start, self.step, options) for start in (begin - usual) / spread]
         for _ in range(self.generations):
             asked = [search.ask() for search in searches]
             moves = np.array(asked).swapaxes(0, 1)
@@ -118,7 +123,9 @@ def _fit_routes(profile: Profile, runs: Recordings, search: _Search) -> Profile:
         return (lead + course_misfit(runs, simulated) * own) @ membership
 
     names = [ROUTE_NAMES[number] for number in numbers]
-    fitted = search.minimise(_ROUTE_FITTED, [profile.routes[name] for name in names], misfit)
+    fitted = search.minimise(
+        _ROUTE_FITTED, [*map(usual_route, names)], [profile.routes[name] for name in names], misfit
+    )
     routes = {name: {**profile.routes[name], **found} for name, found in zip(names, fitted, strict=True)}
     return replace(profile, routes={**profile.routes, **routes})
 
@@ -136,7 +143,9 @@ def _fit_shared(profile: Profile, runs: Recordings, search: _Search) -> Profile:
             totals.append((lead_misfit(runs, simulated) + course_misfit(runs, simulated)).sum())
         return np.array(totals)[:, np.newaxis]
 
-    return profile.changed(**search.minimise(_SHARED_FITTED, [profile.shared], misfit)[0])
+    return profile.changed(
+        **search.minimise(_SHARED_FITTED, [uncalibrated_profile().shared], [profile.shared], misfit)[0]
+    )
 
 
 def _simulate(

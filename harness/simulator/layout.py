@@ -69,6 +69,7 @@ _EGO = (
     "standoff",
     "slowing_distance",
     "responsiveness",
+    "pedal_share",
     "preview",
     "cornering",
     "s",

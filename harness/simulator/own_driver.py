@@ -39,7 +39,8 @@ class OwnDriver:
     def __init__(self, reference: str, compile_it: bool = True) -> None:
         self._reference = reference
         found = load_object(reference, "function")
-        self._driver = found.py_func if is_jitted(found) else found
+        self._driver: Any = found.py_func if is_jitted(found) else found
+        self._is_class = inspect.isclass(found)
         self._compile_it = compile_it and inspect.isfunction(self._driver)
         self._takes_memory = self._check_signature()
 
@@ -72,14 +73,13 @@ class OwnDriver:
         return errors
 
     def _check_signature(self) -> bool:
-        is_class = inspect.isclass(self._driver)
         problem = InputError(
             f"python:{self._reference}: a driver is def drive(observation[, memory]), "
             "or a class that is built without arguments and has such a __call__. Change its parameters."
         )
-        if is_class and not ("__call__" in dir(self._driver) and _accepts(self._driver, 0)):
+        if self._is_class and not ("__call__" in dir(self._driver) and _accepts(self._driver, 0)):
             raise problem
-        function, bound = (self._driver.__call__, 1) if is_class else (self._driver, 0)
+        function, bound = (self._driver.__call__, 1) if self._is_class else (self._driver, 0)
         if _accepts(function, bound + 1):
             return "memory" in inspect.signature(function).parameters and _accepts(function, bound + 2)
         if _accepts(function, bound + 2):
@@ -118,7 +118,7 @@ class OwnDriver:
         self, alone: Blocks, rules: Rules, watch: Watcher | None, returns: list[str] | None = None
     ) -> None:
         observe_first, command_first = for_plain_python()
-        driver = self._driver() if inspect.isclass(self._driver) else self._driver
+        driver = self._driver() if self._is_class else self._driver
         memory = (np.zeros(MEMORY_SIZE),) if self._takes_memory else ()
         running = alone["running"][0]
 

@@ -21,26 +21,27 @@ P = Parameter
 
 SECTIONS: dict[str, tuple[Parameter, ...]] = {
     "vehicle": (
-        P("engine_mps2", 3.5, 0.7, 0.5, 12, "the ego's strongest acceleration"),
-        P("brakes_mps2", 7, 1.5, 0.5, 20, "its strongest braking, where the tyres allow it"),
+        P("engine_mps2", 3.5, 0.4, 0.5, 12, "the ego's strongest acceleration"),
+        P("brakes_mps2", 7.5, 0, 0.5, 20, "its strongest braking, where the tyres allow it"),
         P("dry_friction", 1.1, 0, 0.05, 2.5, "between the tyres and a dry road"),
-        P("wet_friction", 0.9, 0.15, 0.05, 2.5, "between the tyres and a wet road"),
+        P("wet_friction", 0.9, 0, 0.05, 2.5, "between the tyres and a wet road"),
         P("crash_swerve_deg", 1.25, 0, 0, 20, "how far an off-centre impact turns the ego, per m/s of it"),
     ),
     "perception": (
-        P("delay_s", 0.4, 0.15, 0, MAX_DELAY_S, "age of the picture that the driver acts on"),
+        P("delay_s", 0.3, 0.1, 0, MAX_DELAY_S, "age of the picture that the driver acts on"),
         P("range_m", 20, 5, 1, 500, "how far away it makes out a car, middle to middle"),
         P("two_wheeler_visibility", 0.7, 0.15, 0.05, 1.5, "share of that range for a two-wheeler"),
-        P("night_visibility", 0.95, 0.05, 0.05, 1.5, "share of the range at night"),
-        P("rain_visibility", 0.95, 0.05, 0.05, 1.5, "share of the range in hard rain"),
+        P("night_visibility", 0.95, 0.05, 0.05, 1, "share of the range at night"),
+        P("rain_visibility", 0.95, 0.05, 0.05, 1, "share of the range in hard rain"),
         P("range_spread", 0.08, 0.03, 0, 0.3, "the range's deviation from run to run, as a share"),
         P("range_noise", 0.02, 0, 0, 0.3, "a perceived distance's deviation from frame to frame, as a share"),
     ),
     "planner": (
         P("standoff_m", 2, 0.7, 0, 20, "gap at which the Pylot-like driver wants to stand"),
         P("slowing_distance_m", 10, 3, 0.5, 100, "stretch before that over which it gives up its speed"),
-        P("response_s", 0.4, 0.1, 0.1, 5, "time in which it tries to reach the speed it wants"),
-        P("preview_m", 2, 0, 0, 10, "how early it steers into a bend"),
+        P("response_s", 0.3, 0, 0.1, 5, "time in which it tries to reach the speed it wants"),
+        P("pedal_share", 0.7, 0.1, 0.1, 1, "share of the brakes that it uses for a vehicle ahead"),
+        P("preview_m", 2.7, 0.3, 0, 10, "how early it steers into a bend"),
         P("cornering_mps2", 7, 0, 0.5, 15, "sideways acceleration that it accepts"),
     ),
     "traffic": (
@@ -76,8 +77,15 @@ ROUTE = {
         P("car_speed_kmh", 25, 10, 3, 120, "the speed that it then keeps"),
         P("two_wheeler_wait_s", 3, 2, 0, 60, "how long a lead two-wheeler stands"),
         P("two_wheeler_speed_kmh", 20, 10, 3, 120, "the speed that it then keeps"),
-        P("view", 1, 0.15, 0.1, 3, "share of the perception range that this road's background leaves"),
-        P("pace", 16, 8, 4, 100, "seconds of wall time for each simulated second"),
+        P(
+            "contrast",
+            1,
+            0.1,
+            0.6,
+            1.3,
+            "how well a two-wheeler stands out here, as a factor on its visibility",
+        ),
+        P("pace", 20, 3, 4, 100, "seconds of wall time for each simulated second"),
         P("pavement_m", 5, 0, 2, 50, "how far to the right the pedestrians stand"),
         P("sign_m", 10, 0, 0, 100, "how far to the right the nearest sign or light is mounted"),
     )
@@ -93,11 +101,10 @@ ROUTE_NAMES = (
 
 
 def usual_route(name: str) -> dict[str, float]:
-    """A route of which only the map is known: its turn, and that Town01's roads have one lane each way."""
+    """A route of which only the map is known: its turn, and its town."""
     kind, road, *task = name.split("-")
     turn = {"left": 90, "right": -90, "first": -90, "second": 90}.get(task[0] if task else kind, 0)
-    lanes = 1 if kind != "junction" and road in ("0", "1") else 2
-    return {key: float(parameter.usual) for key, parameter in ROUTE.items()} | {
-        "bend_deg": turn,
-        "lanes": lanes,
-    }
+    # Town01 has one lane each way. The larger a town, the slower CARLA runs it.
+    town = 5 if kind == "junction" or name == "right-2" else 1 if road in ("0", "1") else 3
+    known = {"bend_deg": turn, "lanes": 1 if town == 1 else 2, "pace": {1: 13, 3: 20, 5: 26}[town]}
+    return {key: float(parameter.usual) for key, parameter in ROUTE.items()} | known

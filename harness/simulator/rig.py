@@ -89,30 +89,32 @@ class Rig(Scene):
         sight_luck, wait_luck, speed_luck, light_luck, pace_luck = luck(seeds, 5)
 
         weather = p["weather"].astype(np.intp)
-        sight = p["range_m"] * p["view"]
+        friction: Any = np.where(weather >= _FIRST_WET_WEATHER, p["wet_friction"], p["dry_friction"])
+        sight = p["range_m"]
         sight = sight * (1 - (1 - p["night_visibility"]) * _DARKNESS[p["time_of_day"].astype(np.intp)])
         sight = sight * (1 - (1 - p["rain_visibility"]) * _RAIN[weather])
+        two_wheeler_share = p["two_wheeler_visibility"] * p["contrast"]
         pace = p["pace"] * (1 + p["lead_load"] * p["vehicle_in_front"]) * (1 + p["pace_spread"] * pace_luck)
         world = {
             **_road(p),
-            "grip": GRAVITY * np.where(weather >= _FIRST_WET_WEATHER, p["wet_friction"], p["dry_friction"]),
+            "grip": GRAVITY * friction,
             "red_from": p["red_from_s"] + p["light_spread_s"] * light_luck,
             "red_until": p["red_until_s"] + p["light_spread_s"] * light_luck,
             "time_limit": (p["time_limit_s"] - p["startup_s"]) / pace,
             "target_speed": p["vehicle_target_speed"] * KMH,
-            "visibility": sight * np.minimum(p["two_wheeler_visibility"], 1),
+            "visibility": sight * np.minimum(two_wheeler_share, 1),
         }
         sight = sight * (1 + p["range_spread"] * sight_luck)
 
-        def vehicle(present: Floats, two_wheeled: Floats, s: Floats, d: Any, line: Floats) -> Fields:
-            def by_kind(ending: str) -> Floats:
+        def vehicle(present: Floats, two_wheeled: Any, s: Floats, d: Any, line: Floats) -> Fields:
+            def by_kind(ending: str) -> Any:
                 return np.where(two_wheeled, p[f"two_wheeler_{ending}"], p[f"car_{ending}"])
 
             return actor(
                 two_wheeled,
                 np.where(present, s, ABSENT),
                 d,
-                sight=sight * np.where(two_wheeled, p["two_wheeler_visibility"], 1),
+                sight=sight * np.where(two_wheeled, two_wheeler_share, 1),
                 start_at=by_kind("wait_s") + p["wait_spread_s"] * wait_luck,
                 pull=by_kind("pull_mps2"),
                 cruise=by_kind("speed_kmh") * KMH * (1 + p["speed_spread"] * speed_luck),

@@ -151,6 +151,7 @@ def build_blocks(seeds: Seeds, p: Fields, world: Fields, actors: tuple[Fields, F
         "standoff": p["standoff_m"],
         "slowing_distance": p["slowing_distance_m"],
         "responsiveness": 1 / p["response_s"],
+        "pedal_share": p["pedal_share"],
         "preview": p["preview_m"],
         "cornering": p["cornering_mps2"],
         "traffic_braking": p["traffic_braking_mps2"],

@@ -34,13 +34,14 @@ class _History:
 
     def __init__(self, snapshots: Blocks) -> None:
         self.snapshots = snapshots
-        self.time = (np.arange(len(snapshots)) * STEP_S).round(6)
+        self.time = np.array([round(step * STEP_S, 6) for step in range(len(snapshots))])
 
-    def __call__(self, name: str, *slot: int) -> Floats:
-        return self.snapshots[name][(slice(None), *slot, 0)].astype(float)
+    def __call__(self, name: str, slot: int | None = None) -> Floats:
+        series = self.snapshots[name][..., 0].astype(float)
+        return series if slot is None else series[:, slot]
 
-    def fixed(self, name: str, *slot: int) -> float:
-        return float(self(name, *slot)[0])
+    def fixed(self, name: str, slot: int | None = None) -> float:
+        return float(self(name, slot)[0])
 
 
 def build_trace(snapshots: Blocks, scene: Scene, conditions: Mapping[str, float | str]) -> Trace:

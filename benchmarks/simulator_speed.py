@@ -1,0 +1,98 @@
+"""World steps per second beside highway-env's, on one core and on two; then the census and a user's driver.
+
+Both simulators step four vehicles by 0.1 s. highway-env is timed on its road alone (`act` and `step`),
+without the observations and rewards of `env.step`, which would make it about ten times slower.
+"""
+
+import os
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import gymnasium
+import highway_env
+import numpy as np
+import psutil
+
+from hairpin.harness.simulator.census import take_census
+from hairpin.harness.simulator.engine import Engine
+from hairpin.harness.simulator.layout import STEP_S
+from hairpin.harness.simulator.matching import columns_of_points
+from hairpin.harness.simulator.profile import load_profile
+from hairpin.harness.simulator.rig import Rig
+from hairpin.scenarios.space_file import load_space
+
+ROUNDS = 9
+SPACE = load_space("driving")
+EXAMPLE = f"python:{Path(__file__).parents[1] / 'examples' / 'driver.py'}:drive"
+
+
+def highway_timer() -> Callable[[], float]:
+    gymnasium.register_envs(highway_env)
+    settings = {"vehicles_count": 3, "simulation_frequency": round(1 / STEP_S)}
+    env = gymnasium.make("highway-v0", config=settings).unwrapped
+
+    def steps_per_second() -> float:
+        env.reset(seed=0)
+        assert len(env.road.vehicles) == 4
+        began = time.perf_counter()
+        for _ in range(400):
+            env.road.act()
+            env.road.step(STEP_S)
+        return 400 / (time.perf_counter() - began)
+
+    return steps_per_second
+
+
+def sim_timer(count: int, **settings: object) -> Callable[[], tuple[float, float]]:
+    """Steps per second while stepping, and with staging and reading the worlds too. Idle lanes don't count."""
+    engine, profile = Engine(Rig(), **settings), load_profile()
+    values = columns_of_points(engine.scene, SPACE, SPACE.sample(np.random.default_rng(0), count))
+    for place in ("front", "adjacent_lane", "opposite_lane"):
+        values[f"vehicle_in_{place}"][:] = 1
+    values["road_ID"] = 2 + values["road_ID"] % 2  # the roads that have room for an adjacent vehicle
+
+    def steps_per_second() -> tuple[float, float]:
+        began = time.perf_counter()
+        results = engine.run(profile, values, np.arange(count))
+        return results.steps / results.stepping_s, results.steps / (time.perf_counter() - began)
+
+    steps_per_second()  # compiles
+    return steps_per_second
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def main() -> None:
+    print(
+        f"{os.cpu_count()} cores, load {psutil.getloadavg()[0]:.2f}. Medians and ranges of {ROUNDS} rounds, in turns."
+    )
+    highway, one, two = highway_timer(), sim_timer(2**17, threads=1), sim_timer(2**17, threads=2)
+    rounds = [(highway(), *one(), *two()) for _ in range(ROUNDS)]
+    peer, stepping, overall, stepping_two, overall_two = np.array(rounds).T
+    print(f"highway-env {highway_env.__version__}, steps/s: {spread(peer, ',.0f')}")
+    for name, single, double in (
+        ("stepping", stepping, stepping_two),
+        ("with staging", overall, overall_two),
+    ):
+        print(f"sim, {name}:")
+        print(f"  million steps/s on one core: {spread(single / 1e6, '.1f')}")
+        print(f"  times highway-env: {spread(single / peer, ',.0f')}")
+        print(f"  two cores over one: {spread(double / single, '.2f')}")
+
+    began = time.perf_counter()
+    census = take_census(Engine(Rig(), threads=2), load_profile(), SPACE)
+    print(
+        f"Census of {census.scenarios:,} scenarios on two cores: {census.steps:,} steps, "
+        f"{census.simulation_s:.2f} s of simulation, {time.perf_counter() - began:.1f} s in all"
+    )
+    for name, count, compiles in (("compiled", 8192, True), ("as plain Python", 128, False)):
+        rate, _ = sim_timer(count, driver=EXAMPLE, threads=1, compile_driver=compiles)()
+        print(f"The example driver, {name}: {rate:,.0f} steps/s on one core")
+
+
+if __name__ == "__main__":
+    main()
