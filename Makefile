@@ -37,5 +37,7 @@ $(VENV)/base.done: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/dev.done: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev]' --no-compile
+	@# Tests download nothing. Those that need these weights skip without them.
+	-$(BIN)/python -c "import timm; timm.create_model('resnet18.a1_in1k', pretrained=True)"
 	touch $@ $(VENV)/base.done

@@ -9,6 +9,7 @@ _HOMES = {
     "Calibration": "commands.calibrate",
     "Census": "simulator.census",
     "Observation": "simulator.observation",
+    "Regression": "regression.result",
     "Replay": "commands.replay",
     "Results": "report.results",
     "calibrate": "commands.calibrate",
@@ -21,9 +22,11 @@ _HOMES = {
     "list_available": "commands.listing",
     "make_report": "commands.report",
     "read_census": "commands.census",
+    "regress": "commands.regress",
     "replay": "commands.replay",
     "resume": "commands.search",
     "run": "commands.search",
+    "train_oracle": "commands.regress",
 }
 __all__ = list(_HOMES)
 
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
     from .commands.export import export as export
     from .commands.import_sessions import import_sessions as import_sessions
     from .commands.listing import list_available as list_available
+    from .commands.regress import regress as regress
+    from .commands.regress import train_oracle as train_oracle
     from .commands.replay import Replay as Replay
     from .commands.replay import replay as replay
     from .commands.report import make_report as make_report
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
     from .commands.search import dry_run as dry_run
     from .commands.search import resume as resume
     from .commands.search import run as run
+    from .regression.result import Regression as Regression
     from .report.results import Results as Results
     from .simulator.census import Census as Census
     from .simulator.observation import Actor as Actor

@@ -20,6 +20,11 @@ class Choice(BaseModel):
     use: str
     options: dict[str, Any] = {}
 
+    @property
+    def kind(self) -> str:
+        """`use` without its argument."""
+        return self.use.partition(":")[0]
+
 
 class _Sections(Options):
     generators: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012

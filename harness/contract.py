@@ -79,7 +79,7 @@ class GeneratorContract:
     ) -> list[Scenario]:
         proposals = self._start(space, seed, prior)
         asked: list[Scenario] = []
-        while len(asked) < self.tests and (scenarios := proposals.ask(1)):
+        while len(asked) < self.tests and (scenarios := [proposal.scenario for proposal in proposals.ask(1)]):
             asked += scenarios
             proposals.tell(run(space, scenarios[0]))
         return asked
@@ -119,7 +119,7 @@ class GeneratorContract:
             assert len(batch) == 4
             pending += batch
             for _ in range(4):
-                proposals.tell(_outcome(space, pending.pop()))
+                proposals.tell(_outcome(space, pending.pop().scenario))
 
     @pytest.mark.parametrize(
         "run",

@@ -46,10 +46,19 @@ GENERATORS = Registry(
     {
         "random": BuiltIn("..selectors.random_choice:RandomChoice", "random scenarios, without repeats"),
         "art": BuiltIn("..selectors.art:Art", "adaptive random testing: spreads the tests out"),
+        "art-mirror": BuiltIn("..selectors.art:ArtMirror", "random tests, each with its mirror images"),
+        "art-filter": BuiltIn("..selectors.art:ArtFilter", "keeps the few farthest of many random tests"),
+        "dmart": BuiltIn("..selectors.art:Dmart", "mirrored tests, run farthest first"),
+        "mdart": BuiltIn(
+            "..selectors.art:Mdart", "tests ordered farthest first, each with its mirror images"
+        ),
         "rbst": BuiltIn("..selectors.rbst:Rbst", "intervenes on a causal model that it learns as it goes"),
         "rbst-paper": BuiltIn("..selectors.rbst_paper:RbstPaper", "RBST as published: a slow baseline"),
         "surrogate-ga": BuiltIn(
             "..selectors.surrogate_ga:SurrogateGa", "a genetic algorithm on a neural surrogate"
+        ),
+        "failure-pursuit": BuiltIn(
+            "..selectors.failure_pursuit:FailurePursuit", "breeds many failures of every kind"
         ),
     },
 )
@@ -60,6 +69,12 @@ BACKENDS = Registry(
         "sim": BuiltIn(".backends.sim:SimBackend", "the built-in simulator"),
         "recorded": BuiltIn(".backends.recorded:RecordedBackend", "earlier runs, as a pool", ":TABLE"),
         "python": BuiltIn(".backends.function:FunctionBackend", "your own function", ":FILE:FUNCTION"),
+        "command": BuiltIn(
+            ".backends.command:CommandBackend", "any program: JSON in, JSON out", ":'PROGRAM ARGS'"
+        ),
+        "highway": BuiltIn(".backends.highway:HighwayBackend", "highway-env"),
+        "carla": BuiltIn(".backends.carla.backend:CarlaBackend", "a CARLA 0.9.16 server", "://HOST:PORT"),
+        "pylot": BuiltIn(".backends.pylot.backend:PylotBackend", "Pylot and CARLA, in Pylot's container"),
     },
 )
 

@@ -9,11 +9,13 @@ _HOMES = {
     "BackendSetup": "backend",
     "BackendUnusableError": "errors",
     "Categorical": "variables",
+    "Check": "backend",
     "Generator": "generator",
     "HairpinError": "errors",
     "InputError": "errors",
     "Options": "options",
     "Outcome": "outcome",
+    "Preview": "backend",
     "Range": "variables",
     "Requirement": "requirements",
     "Run": "backend",
@@ -27,6 +29,8 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from .backend import Backend as Backend
     from .backend import BackendSetup as BackendSetup
+    from .backend import Check as Check
+    from .backend import Preview as Preview
     from .backend import Run as Run
     from .errors import BackendUnusableError as BackendUnusableError
     from .errors import HairpinError as HairpinError

@@ -6,6 +6,8 @@ from scipy.spatial.distance import cdist
 from .space import Space
 from .variables import Floats
 
+_MOST_AXES_PER_VARIABLE = 32
+
 
 def scaled(space: Space, points: Floats) -> Floats:
     """Every code on a scale from 0 to 1."""
@@ -42,3 +44,17 @@ def variable_features(space: Space, column: int, codes: Floats) -> Floats:
 
 def features(space: Space, points: Floats) -> Floats:
     return np.hstack([variable_features(space, column, codes) for column, codes in enumerate(points.T)])
+
+
+def embedding(space: Space, points: Floats) -> Floats:
+    """Coordinates whose plain Euclidean distances equal `distances`; nearly so with very many unordered values."""
+    parts = [scaled(space, points)[:, space.ordered]]
+    for column in np.flatnonzero(~space.ordered):
+        size = int(space.variables[column].size)
+        if size <= _MOST_AXES_PER_VARIABLE:
+            corners = np.eye(size)
+        else:
+            signs = np.random.default_rng(column).choice([-1.0, 1.0], (size, _MOST_AXES_PER_VARIABLE))
+            corners = signs / np.sqrt(_MOST_AXES_PER_VARIABLE)
+        parts.append(corners[points[:, column].astype(int)] / np.sqrt(2))
+    return np.hstack(parts)

@@ -8,12 +8,11 @@ from graphlib import TopologicalSorter
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .errors import InputError, unknown_name
 from .outcome import Outcome, Status
 from .requirements import Requirement
-from .variables import Floats, Scenario, Variable
+from .variables import Flags, Floats, Range, Scenario, Variable, range_bins
 
 # Counting a space means listing the values of the variables that others depend on.
 _MOST_BRANCHES_COUNTED = 1_000_000
@@ -52,12 +51,12 @@ class Space:
         return np.array([variable.high for variable in self.variables], dtype=float)
 
     @cached_property
-    def discrete(self) -> NDArray[np.bool_]:
+    def discrete(self) -> Flags:
         """Which variables step in whole codes."""
         return np.array([1 < variable.size < math.inf for variable in self.variables])
 
     @cached_property
-    def ordered(self) -> NDArray[np.bool_]:
+    def ordered(self) -> Flags:
         return np.array([variable.ordered for variable in self.variables])
 
     def column(self, name: str, place: str = "") -> int:
@@ -121,11 +120,12 @@ class Space:
         """Points with each variable drawn evenly and independently. The pool plays no part."""
         return self.from_unit(rng.random((count, len(self.names))))
 
-    def from_unit(self, unit: Floats) -> Floats:
+    def from_unit(self, unit: Floats, repaired: bool = True) -> Floats:
         """Map the unit cube onto the space; every value of a variable gets an equal share."""
         offsets = unit * (self.high - self.low + self.discrete)
         offsets = np.where(self.discrete, np.floor(offsets), offsets)
-        return self.repair(np.clip(self.low + offsets, self.low, self.high))
+        points = np.clip(self.low + offsets, self.low, self.high)
+        return self.repair(points) if repaired else points
 
     def to_unit(self, points: Floats) -> Floats:
         """The inverse of `from_unit`; a discrete value goes to the middle of its share."""
@@ -143,7 +143,7 @@ class Space:
             points[~self.active(points, column), column] = self.low[column]
         return points
 
-    def active(self, points: Floats, column: int) -> NDArray[np.bool_]:
+    def active(self, points: Floats, column: int) -> Flags:
         active = np.ones(len(points), dtype=bool)
         for condition in self.variables[column].when:
             active &= condition.holds(points[:, self.names.index(condition.variable)])
@@ -151,8 +151,16 @@ class Space:
 
     def cells(self, points: Floats) -> Floats:
         """Each point's cell of the `distinct_by` variables: failures in one cell count as one."""
+        columns, low, widths, binned = self._cell_axes
+        codes = points[:, columns]
+        return np.where(binned, range_bins(codes, low, widths), codes)
+
+    @cached_property
+    def _cell_axes(self) -> tuple[list[int], Floats, Floats, Flags]:
         columns = [self.names.index(name) for name in self.distinct_by]
-        return np.column_stack([self.variables[column].bins(points[:, column]) for column in columns])
+        binned = np.array([isinstance(self.variables[column], Range) for column in columns])
+        widths = (self.high - self.low)[columns]
+        return columns, self.low[columns], np.where(widths > 0, widths, 1.0), binned
 
     # Finite spaces
 

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .errors import InputError, suggestion
 from .outcome import STATUSES, Outcome
@@ -28,7 +27,7 @@ from .spelling import (
     takes_numbers,
     unescape_formula,
 )
-from .variables import Floats, Range, Scenario, Variable
+from .variables import Flags, Floats, Range, Scenario, Variable
 
 log = logging.getLogger(__name__)
 
@@ -54,17 +53,17 @@ class Table:
         return len(self.frame)
 
     @property
-    def inside(self) -> NDArray[np.bool_]:
+    def inside(self) -> Flags:
         return np.asarray(~np.isnan(self.points).any(axis=1))
 
     @property
-    def spoilt(self) -> NDArray[np.bool_]:
+    def spoilt(self) -> Flags:
         """The rows that record an error of the rig."""
         if "status" not in self.frame:
             return np.zeros(len(self), dtype=bool)
         return (self.frame["status"] == "error").to_numpy()
 
-    def where(self, keep: NDArray[np.bool_]) -> Self:
+    def where(self, keep: Flags) -> Self:
         return type(self)(self.path, self.space, self.frame[keep], self.points[keep])
 
     def scenarios(self) -> list[Scenario]:

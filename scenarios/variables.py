@@ -16,8 +16,15 @@ from numpy.typing import NDArray
 Value = bool | int | float | str
 Scenario = dict[str, Value]
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 RANGE_BINS = 5
+
+
+def range_bins(codes: Floats, low: float | Floats, width: float | Floats) -> Floats:
+    """Which of five equal parts of a range each code lies in."""
+    # Multiplying first keeps a value that lies exactly on an edge out of the bin below it.
+    return np.minimum(np.floor((codes - low) * RANGE_BINS / width), RANGE_BINS - 1)
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Condition:
     variable: str
     intervals: tuple[tuple[float, float], ...]
 
-    def holds(self, codes: Floats) -> NDArray[np.bool_]:
+    def holds(self, codes: Floats) -> Flags:
         return np.any([(low <= codes) & (codes <= high) for low, high in self.intervals], axis=0)
 
 
@@ -112,10 +119,7 @@ class Range:
         return f"{value:g}" if isinstance(value, float) else str(value)
 
     def bins(self, codes: Floats) -> Floats:
-        """Which of five equal parts of the range each code lies in."""
-        # Multiplying first keeps a value that lies exactly on an edge out of the bin below it.
-        parts = (codes - self.low) * RANGE_BINS / ((self.high - self.low) or 1.0)
-        return np.minimum(np.floor(parts), RANGE_BINS - 1)
+        return range_bins(codes, self.low, (self.high - self.low) or 1.0)
 
     def describe(self) -> str:
         kind = "a whole number" if self.integer else "a number"

@@ -68,6 +68,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": tests_and_tables.import_sessions,
     "calibrate": simulator.calibrate,
     "census": simulator.census,
+    "regress": sessions.regress,
     "list": tests_and_tables.list_available,
 }
 for _name, _command in _COMMANDS.items():

@@ -31,7 +31,10 @@ Workers = Annotated[
 ]
 Driver = Annotated[
     str | None,
-    Option(metavar="NAME|python:FILE:FUNCTION", help="The driver under test, where the backend has one."),
+    Option(
+        metavar="NAME|python:FILE:FUNCTION|command:…",
+        help="The driver under test, where the backend has one.",
+    ),
 ]
 Timeout = Annotated[str | None, Option(metavar="TIME", help="The time limit for one run. Default: 15m.")]
 Retries = Annotated[
@@ -42,6 +45,9 @@ MaxErrors = Annotated[
 ]
 Config = Annotated[
     Path | None, Option(metavar="FILE.toml", help="Named variants of generators and backends.")
+]
+Census = Annotated[
+    Path | None, Option(metavar="DIR", help="A census to state shares of. Default: a quick one, on sim.")
 ]
 Label = Annotated[str | None, Option(metavar="TEXT", help="Names the version under test.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Check the input and say what would happen.")]

@@ -74,21 +74,19 @@ class StderrLog(logging.Handler):
 
 def print_results(results: Results) -> None:
     from ..report import wording
-    from ..report.results import METRICS
 
+    opening = wording.opening(results)
     if len(results.sessions) > 1:
         say("Means per session, with 95% intervals:")
-        print_table(*wording.summary_table(results))
-        print_table(*wording.over_time_table(results))
-        for metric in ("violations", "distinct"):
-            if (pairs := wording.pairs_table(results, metric)).rows:
-                print_table(*pairs)
-    say(wording.headline(results))
-    if results.is_run:
+        pairs = [wording.pairs_table(results, metric) for metric in ("violations", "distinct")]
+        for table in [*wording.overview(results), *(table for table in pairs if table.rows)]:
+            print_table(*table)
+    for table in opening.tables:
+        print_table(*table)
+    say(opening.headline)
+    if results.is_run and results.record.findings is None:
         _print_first_violations(results)
-    for line in [line for metric in METRICS for line in wording.verdict(results, metric)] + wording.cautions(
-        results
-    ):
+    for line in opening.lines + wording.cautions(results):
         say(line)
     say(f"Report: {results.report}")
 

@@ -64,12 +64,46 @@ def compare(
     config: flags.Config = None,
     label: flags.Label = None,
     dry_run: flags.DryRun = False,
+    census: flags.Census = None,
     out: flags.OutFolder = None,
     fail_on_violation: flags.FailOnViolation = False,
     as_json: flags.Json = False,
 ) -> None:
     """Compare generators. With the --out of an earlier comparison, add generators or repetitions to it."""
     _search("compare", **context.params)
+
+
+def regress(
+    context: Context,
+    old: Annotated[list[Path], Argument(metavar="OLD_DIR…", help="Output folders of the old version.")],
+    backend: Annotated[str, Option(metavar="B", help="What runs the new version.")],
+    space: Annotated[str | None, Option(metavar="NAME|FILE", help="Default: the first old folder's.")] = None,
+    budget: Annotated[str | None, Option(metavar="TIME", help="Time for both stages. Default: 120m.")] = None,
+    tests: Annotated[
+        int | None, Option(metavar="N", help="New tests, after the whole old suite. 0: none.")
+    ] = None,
+    target: flags.Target = None,
+    seed: flags.Seed = None,
+    workers: flags.Workers = None,
+    driver: flags.Driver = None,
+    timeout: flags.Timeout = None,
+    retries: flags.Retries = None,
+    max_errors: flags.MaxErrors = None,
+    config: flags.Config = None,
+    label: flags.Label = None,
+    out: flags.OutFolder = None,
+    fail_on_violation: Annotated[
+        bool, Option("--fail-on-violation", help="Exit with code 1 on a new failure.")
+    ] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Find what fails now that passed before."""
+    options = {
+        name: value for name, value in context.params.items() if name not in ("as_json", "fail_on_violation")
+    }
+    with working():
+        results = harness.regress(progress=True, **options)
+    _conclude(results, as_json, fail_on_violation)
 
 
 def resume(
@@ -93,6 +127,7 @@ def report(
     source: Annotated[Path, Argument(metavar="DIR|TABLE", help="An output folder, or a table of runs.")],
     space: flags.Space = None,
     target: flags.Target = None,
+    census: flags.Census = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write it. Default: a folder's own.")
     ] = None,
@@ -101,7 +136,7 @@ def report(
 ) -> None:
     """Counts, statistics and figures, in the terminal and as report.html."""
     with working():
-        results = harness.make_report(source, space=space, target=target, out=out)
+        results = harness.make_report(source, space=space, target=target, census=census, out=out)
     _conclude(results, as_json, fail_on_violation)
 
 
@@ -114,14 +149,21 @@ def _search(
             results = getattr(harness, command)(generators, progress=True, **options)
         _conclude(results, as_json, fail_on_violation)
         return
+    options.pop("census", None)
     with working():
         outline = harness.dry_run(command, generators, **options)
     if as_json:
         print_json(outline)
         return
+    fixed, commands, files = (outline.pop(key) for key in ("fixed", "commands", "files"))
+    outline["fixed by the backend"] = [f"{name} = {value}" for name, value in fixed.items()] or None
     for name, value in outline.items():
         if value is not None:
             say(f"{name}: {', '.join(value) if isinstance(value, list) else value}")
+    if commands:
+        say("\n  ".join(["\nOne test would run:", *commands]))
+    for name, text in files.items():
+        say("\n  ".join([f"\nIt would write {name}:", *text.splitlines()]))
     say("Nothing was run.")
 
 
@@ -130,5 +172,5 @@ def _conclude(results: Results, as_json: bool, fail_on_violation: bool) -> None:
         print_json(results.to_json())
     else:
         print_results(results)
-    if fail_on_violation and results.sessions["violations"].any():
+    if fail_on_violation and results.fails_gate:
         raise Exit(1)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...scenarios.backend import Run
+from ...scenarios.backend import Backend, Run
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.files import unwritable
 from ...scenarios.outcome import Outcome
@@ -58,8 +58,10 @@ def evaluate(
     scenarios = rows.scenarios()
     seeds = [derive_seed(seed, "evaluate", position) for position in range(1, len(rows) + 1)]
 
-    with closing(rig.open(rows.space)) as opened:
-        results = _ResultsFile(rows.space, None if out is None else output_path(out, rows.path), len(rows))
+    path = None if out is None else output_path(out, rows.path)
+    with closing(rig.open(rows.space, folder=path and path.with_name(f"{path.stem}-runs"))) as opened:
+        _refuse_fixed(rows, opened)
+        results = _ResultsFile(rows.space, path, len(rows))
         # A pool answers "not recorded" for any number of rows without being broken.
         most_errors = max_errors if max_errors and opened.space.pool is None else math.inf
         errors_in_a_row = 0
@@ -103,6 +105,14 @@ def _check_values(table: Table) -> None:
             rows,
             table.first_outside(),
         )
+
+
+def _refuse_fixed(table: Table, backend: Backend) -> None:
+    for name, value in backend.fixed.items():
+        if (differs := table.frame[name] != value).any():
+            raise InputError(
+                f"{table.path}, line {differs.idxmax()}: the backend runs only {name} = {value}. Remove such rows."
+            )
 
 
 class _ResultsFile:

@@ -1,7 +1,7 @@
 """Turning options into a plan: a new one, or a stored comparison with more in it."""
 
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 from ...scenarios.errors import InputError, unknown_name
 from ...scenarios.space import Space
@@ -9,7 +9,7 @@ from ...scenarios.space_file import space_to_dict
 from ..budget import Budget, whole_number
 from ..config import Choice, Config
 from ..sessions.job import MOST_GENERATORS
-from ..sessions.plan import Plan, Prior
+from ..sessions.plan import Command, Plan, Prior
 from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
 
 DEFAULT_REPETITIONS = 20
@@ -41,7 +41,7 @@ def checked_workers(workers: int | None) -> int | None:
 
 
 def make_plan(
-    command: Literal["run", "compare"],
+    command: Command,
     generators: Names,
     repetitions: int | None,
     options: SessionOptions,
@@ -71,7 +71,7 @@ def make_plan(
     if "prior" in given:
         fields["prior"] = describe_prior(given["prior"])
     workers = checked_workers(given.get("workers"))
-    fields["rigs"] = workers or 1 if command == "run" else 1
+    fields["rigs"] = 1 if command == "compare" else workers or 1
 
     rig_options = {key: given.get(key) for key in ("backend", "driver", "timeout", "retries")}
     fields["rig"] = choose_rig(config, **rig_options, stored=fields.get("rig"))

@@ -27,6 +27,7 @@ from ..sessions.attempts import attempt, run_batch
 from ..sessions.job import NUMBERS_PER_SESSION
 from ..sessions.plan import Rig
 from ..sessions.store import Store
+from ..supervision.folders import RUNS, kept_folder
 from ..writing import plain_json
 from .setup import PathLike, choose_rig, choose_space, output_folder
 
@@ -95,7 +96,12 @@ def replay(
     seeds = [first_seed, *(derive_seed(first_seed, "repeat", number) for number in range(1, repeat))]
 
     rig.announce_users_code()
-    with closing(rig.open(chosen)) as opened:
+    stem = original.files_stem or output_folder(None, "replay") / "scenario"
+    stem = (
+        stem.parent if out is None else output_folder(out, "replay")
+    ) / f"{stem.name}{'-changed' * bool(changes)}"
+    with closing(rig.open(chosen, folder=stem.parent / RUNS)) as opened:
+        opened.space.point(scenario, f"{original.place}, on this backend")
         first = attempt(opened, scenario, first_seed, rig.retries, traced=True).run
         runs = [first, *run_batch(opened, [scenario] * (repeat - 1), seeds[1:], rig.retries)]
 
@@ -119,16 +125,13 @@ def replay(
         pd.DataFrame(rows),
         first.trace,
         chosen,
-        _write_files(first.files, original, bool(changes), out),
+        _write_files(first.files, stem)
+        + ([logs] if (logs := kept_folder(stem.parent / RUNS, scenario, first_seed)) else []),
     )
 
 
-def _write_files(
-    files: Mapping[str, bytes], original: Original, altered: bool, out: PathLike | None
-) -> list[Path]:
-    stem = original.files_stem or output_folder(None, "replay") / "scenario"
-    folder = stem.parent if out is None else output_folder(out, "replay")
-    paths = [folder / f"{stem.name}{'-changed' * altered}-{Path(name).name}" for name in files]
+def _write_files(files: Mapping[str, bytes], stem: Path) -> list[Path]:
+    paths = [Path(f"{stem}-{Path(name).name}") for name in files]
     for path, content in zip(paths, files.values(), strict=True):
         with replacing(path) as draft:
             draft.write_bytes(content)
@@ -179,7 +182,7 @@ def _as_values(given: Mapping[str, Any], space: Space, place: str) -> dict[str, 
 def _from_store(store: Store, test: int) -> Original:
     plan = store.plan()
     sessions = [row for row in store.sessions() if row.number_base is not None]
-    position = test if plan.command == "run" else test % NUMBERS_PER_SESSION
+    position = test % NUMBERS_PER_SESSION if plan.command == "compare" else test
     for session in sessions:
         if session.number_base == test - position and 0 < position < 2**62:
             for ask, tell in list(store.finished_tests(session, position)):

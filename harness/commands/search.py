@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from ...scenarios.errors import HairpinError, InputError
 from ...scenarios.outcome import Outcome
+from ...scenarios.space import Space
 from ..budget import whole_number
 from ..config import Config
 from ..report.record import from_store
@@ -16,9 +18,12 @@ from ..sessions.plan import Plan
 from ..sessions.proposals import Proposals
 from ..sessions.rigs import Rigs
 from ..sessions.store import Store, holds_results
+from ..supervision.folders import RUNS
+from ..supervision.previews import outline_of
 from .planning import SessionOptions, checked_workers, make_plan, refuse_changes
-from .report import REPORT_NAME, with_report
+from .report import REPORT_NAME, results_of
 from .setup import Names, PathLike, choose_rig, output_folder, read_prior
+from .share import named_census, quick_census
 
 DEFAULT_GENERATOR = "rbst"
 
@@ -41,6 +46,7 @@ def compare(
     generators: Names = (),
     repetitions: int | None = None,
     *,
+    census: PathLike | None = None,
     out: PathLike | None = None,
     progress: bool = False,
     report: bool = True,
@@ -49,7 +55,7 @@ def compare(
     """Give each generator the same budget, seeds and priors. Where `out` holds a comparison, add to it."""
     folder = output_folder(out, "compare")
     plan = _plan("compare", generators, repetitions, options, folder)
-    return _start(plan, folder, options.get("workers"), progress, report)
+    return _start(plan, folder, options.get("workers"), progress, report, census)
 
 
 def resume(
@@ -70,15 +76,17 @@ def resume(
         }
         if max_errors is not None:
             changes["max_errors"] = whole_number(max_errors, "--max-errors", 0)
-        if checked_workers(workers) and plan.command == "run":
+        if checked_workers(workers) and plan.command != "compare":
             changes["rigs"] = workers
         plan = plan.model_copy(update=changes)
-        if any(session.ending is None for session in store.sessions()):
+        unfinished = any(session.ending is None for session in store.sessions())
+        if unfinished or (plan.command == "regress" and store.setting("findings") is None):
             plan.rig.announce_users_code()
-            with Rigs(plan.rig, plan.load_space(), plan.rigs) as rigs:
-                _carry_out(store, plan, (), rigs, workers, progress)
-        results = Results(from_store(store), store.folder)
-    return with_report(results) if report else results
+            with open_rigs(plan, store.folder) as rigs:
+                enter(store, plan)
+                _carry_out(store, plan, rigs, workers, progress, report)
+        record = from_store(store)
+    return results_of(record, store.folder, report)
 
 
 def dry_run(
@@ -94,22 +102,24 @@ def dry_run(
     if command == "run":
         generators, repetitions = [str(generators or DEFAULT_GENERATOR)], 1
     plan = _plan(command, generators, repetitions, options, folder)
-    with Rigs(plan.rig, plan.load_space()) as rigs:
-        _check_inputs(plan, rigs, folder)
+    with closing(plan.rig.open(plan.load_space(), 0, folder / RUNS, offline=True)) as backend:
+        _check_inputs(plan, backend.space, folder)
+        one_test = outline_of(backend)
     sessions = len(plan.generators) * plan.repetitions
-    workers = worker_count(options.get("workers"), rigs.clock, sessions)
+    workers = worker_count(options.get("workers"), backend.clock, sessions)
     return {
         "generators": [choice.name for choice in plan.generators],
         "repetitions": plan.repetitions,
         "backend": plan.rig.backend.use,
-        "space": rigs.space.name,
-        "target": list(rigs.space.target),
+        "space": backend.space.name,
+        "target": list(backend.space.target),
         "budget": str(plan.budget),
         "prior": str(plan.prior),
         "seed": plan.seed,
-        "clock": rigs.clock,
-        "time": time_in_all(plan, rigs.clock, [0.0] * sessions, workers),
+        "clock": backend.clock,
+        "time": time_in_all(plan, backend.clock, [0.0] * sessions, workers),
         "out": str(folder),
+        **one_test,
     }
 
 
@@ -120,58 +130,105 @@ def _plan(
     options: SessionOptions,
     folder: Path,
 ) -> Plan:
-    if not holds_results(folder):
-        if (folder / REPORT_NAME).exists():
-            raise _occupied(folder, resumable=False)
+    if command == "run" or not holds_results(folder):
+        refuse_occupied(folder)
         return make_plan(command, generators, repetitions, options)
     with Store(folder, writing=False) as store:
         stored = store.plan()
-    if (command, stored.command) != ("compare", "compare"):
-        raise _occupied(folder, resumable=True)
     plan = make_plan(command, generators, repetitions, options, stored)
-    refuse_changes(stored, plan, folder)
+    _refuse_unless_extending(stored, plan, folder)
     return plan
 
 
-def _occupied(folder: Path, resumable: bool) -> InputError:
-    otherwise = f", or go on with `{_resume_command(folder)}`" if resumable else ""
-    return InputError(
-        f"--out {folder}: already holds results, which are never overwritten. Name another folder{otherwise}."
-    )
+def _refuse_unless_extending(stored: Plan, plan: Plan, folder: Path) -> None:
+    if (stored.command, plan.command) != ("compare", "compare") or plan.generators[
+        : len(stored.generators)
+    ] != stored.generators:
+        refuse_occupied(folder)
+    refuse_changes(stored, plan, folder)
+
+
+def refuse_occupied(folder: Path) -> None:
+    if (resumable := holds_results(folder)) or (folder / REPORT_NAME).exists():
+        otherwise = f", or go on with `{_resume_command(folder)}`" if resumable else ""
+        raise InputError(
+            f"--out {folder}: already holds results, which are never overwritten. Name another folder{otherwise}."
+        )
 
 
 def _resume_command(folder: Path) -> str:
     return f"hairpin resume {shlex.quote(str(folder))}"
 
 
-def _check_inputs(plan: Plan, rigs: Rigs, folder: Path) -> list[Outcome]:
+def _check_inputs(plan: Plan, space: Space, folder: Path) -> list[Outcome]:
     """Read the prior and build each generator once, so that no mistake waits until its turn has come."""
     is_new = not holds_results(folder)
-    prior = read_prior(plan.prior.source, rigs.space) if plan.prior.source and is_new else []
+    prior = read_prior(plan.prior.source, space) if plan.prior.source and is_new else []
     with plan.rig.at_home():
         for choice in plan.generators:
-            Proposals(choice, rigs.space, plan.seed, prior)
+            Proposals(choice, space, plan.seed, prior)
     return prior
 
 
-def _start(plan: Plan, folder: Path, workers: int | None, progress: bool, report: bool) -> Results:
-    was_new = not holds_results(folder)
-    with Rigs(plan.rig, plan.load_space(), plan.rigs) as rigs:
-        prior = _check_inputs(plan, rigs, folder)
-        with Store(folder, writing=True, blank_allowed=True) as store:
-            if was_new and not store.blank:  # another process got there meanwhile
-                raise _occupied(folder, resumable=True)
-            _carry_out(store, plan, prior, rigs, workers, progress)
-            results = Results(from_store(store), folder)
-    return with_report(results) if report else results
+def open_rigs(plan: Plan, folder: Path) -> Rigs:
+    return Rigs(plan.rig, plan.load_space(), plan.rigs, folder=(folder / RUNS).absolute())
+
+
+def _start(
+    plan: Plan,
+    folder: Path,
+    workers: int | None,
+    progress: bool,
+    report: bool,
+    census: PathLike | None = None,
+) -> Results:
+    known = None if census is None else named_census(census, plan.load_space())
+    with open_rigs(plan, folder) as rigs:
+        prior = _check_inputs(plan, rigs.space, folder)
+        return carry_out_anew(plan, folder, rigs, prior, (), workers, progress, report, known)
+
+
+def carry_out_anew(
+    plan: Plan,
+    folder: Path,
+    rigs: Rigs,
+    prior: Sequence[Outcome],
+    prior_seeds: Sequence[int],
+    workers: int | None = None,
+    progress: bool = False,
+    report: bool = True,
+    census: dict[str, Any] | None = None,
+) -> Results:
+    with Store(folder, writing=True, blank_allowed=True) as store:
+        if not store.blank:  # checked again under the lock, since another process may have come between
+            _refuse_unless_extending(store.plan(), plan, folder)
+        enter(store, plan, prior, prior_seeds)
+        if rigs.space.variables != (asked := plan.load_space()).variables:
+            fixed = {
+                v.name: v.value(v.low)
+                for v, wide in zip(rigs.space.variables, asked.variables, strict=True)
+                if v.size == 1 < wide.size
+            }
+            store.set("fixed", fixed)
+        if census is not None:
+            store.set("census", census)
+        _carry_out(store, plan, rigs, workers, progress, report)
+        record = from_store(store)
+    return results_of(record, folder, report)
 
 
 def _carry_out(
-    store: Store, plan: Plan, prior: Sequence[Outcome], rigs: Rigs, workers: int | None, progress: bool
+    store: Store, plan: Plan, rigs: Rigs, workers: int | None, progress: bool, report: bool
 ) -> None:
-    enter(store, plan, prior)
     try:
-        Campaign(store, plan, rigs).run(workers, progress)
+        if plan.command == "regress":
+            from ..regression.check import carry_out_check  # scikit-learn takes a second to import
+
+            carry_out_check(store, plan, rigs, progress)
+        else:
+            Campaign(store, plan, rigs).run(workers, progress)
+        if report and plan.command == "compare" and store.setting("census") is None:
+            store.set("census", quick_census(plan))
     except (HairpinError, KeyboardInterrupt) as stop:
         stop.add_note(f"Every finished test is stored. Go on with: {_resume_command(store.folder)}")
         raise

@@ -53,6 +53,9 @@ def count_sessions(record: Record) -> pd.DataFrame:
                 "violations": len(violations),
                 "distinct": len(np.unique(cells[violations])),
                 "errors": len(tests) - len(judged),
+                "first_violation": np.searchsorted(tests, violations[0]) + 1.0
+                if len(violations)
+                else math.nan,
                 "closeness": near[judged].mean() if len(judged) else math.nan,
                 "elapsed_s": ended_s[tests].max(initial=0.0),
                 "generation_s": generation_s[tests].sum(),

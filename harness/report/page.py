@@ -31,12 +31,10 @@ def write_report(results: Results, page_path: Path) -> None:
     )
     errors = wording.error_counts(results).head(_MOST_ERRORS_LISTED)
     page = environment.get_template("template.html").render(
-        headline=wording.headline(results),
-        verdicts=[line for metric in METRICS for line in wording.verdict(results, metric)],
+        opening=wording.opening(results),
         cautions=wording.cautions(results),
         origin=wording.origin(results),
-        summary=wording.summary_table(results),
-        over_time=wording.over_time_table(results),
+        overview=wording.overview(results),
         pairs=[table for metric in METRICS if (table := wording.pairs_table(results, metric)).rows],
         figures=figures,
         violations=_violations_table(results),

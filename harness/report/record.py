@@ -39,6 +39,9 @@ class Record:
     plan: Plan | None = None  # None for a table
     clock: ClockKind | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    fixed: dict[str, Any] = field(default_factory=dict)  # variables that the backend could not honour
+    census: dict[str, Any] | None = None  # the failing cells that a census found
+    findings: dict[str, Any] | None = None  # of a finished regression check
 
     def margins(self) -> Floats:
         """One column per targeted requirement."""
@@ -46,20 +49,22 @@ class Record:
 
 
 def load_record(
-    source: str | Path, space: str | Path | None = None, target: Sequence[str] | None = None
+    source: str | Path, space: str | Path | Space | None = None, target: Sequence[str] | None = None
 ) -> Record:
     path = Path(source).expanduser()
     if not path.exists():
         raise missing_file(path)
     folder = results_folder(path)
     if folder is None:
-        chosen = load_space(space or "driving")
+        chosen = space if isinstance(space, Space) else load_space(space or "driving")
         return _from_table(read_table(path, chosen.targeting(target) if target else chosen))
     if space is not None:
         raise InputError(f"--space: {folder} holds its own space. Leave the flag out.")
     with Store(folder, writing=False) as store:
         record = from_store(store)
-    return _judged(replace(record, space=record.space.targeting(target))) if target else record
+    if not target:
+        return record
+    return _judged(replace(record, space=record.space.targeting(target), census=None, findings=None))
 
 
 def results_folder(path: Path) -> Path | None:
@@ -92,6 +97,9 @@ def from_store(store: Store) -> Record:
         plan,
         store.clock(),
         store.setting("versions") or {},
+        store.setting("fixed") or {},
+        store.setting("census"),
+        store.setting("findings"),
     )
 
 
@@ -112,7 +120,7 @@ def in_export_order(frame: pd.DataFrame, space: Space, extra: Sequence[str] = ()
 
 def _counted_tests(store: Store, session: SessionRow) -> Iterator[tuple[dict[str, Any], tuple[Any, ...]]]:
     for ask, tell in store.finished_tests(session):
-        if not tell.late:
+        if ask.role == "test" and not tell.late:
             test: dict[str, Any] = {
                 "test": (session.number_base or 0) + ask.position,
                 **ask.scenario,

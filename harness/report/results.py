@@ -8,6 +8,7 @@ import pandas as pd
 
 from . import counts
 from .record import Record
+from .reliability import reliability
 from .statistics import Comparison, compare_generators, mean_interval
 
 METRICS = ("violations", "distinct", "closeness", "diameter")
@@ -16,6 +17,7 @@ _PER_SESSION = (
     "violations",
     "distinct",
     "errors",
+    "first_violation",
     "closeness",
     "diameter",
     "elapsed_s",
@@ -99,11 +101,38 @@ class Results:
             means[f"{name}_low"] = pd.Series([low for _, low, _ in intervals], means.index).clip(lower=0)
             means[f"{name}_high"] = [high for _, _, high in intervals]
         means["generation_s_per_test"] = means["generation_s"] / means["tests"]
-        return means.rename_axis("generator")
+        if self.findable:
+            means["share"] = means["distinct"] / self.findable
+        return means.drop(columns="first_violation").rename_axis("generator")
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame:
+        """One row per generator: the P-, E-, F- and S-measures."""
+        rows = {
+            name: reliability(
+                *(own[column].to_numpy(float) for column in ("first_violation", "tests", "violations"))
+            )
+            for name, own in self.compared.groupby("generator", sort=False)
+        }
+        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="generator"))
+
+    @cached_property
+    def findable(self) -> int | None:
+        """The distinct failures known to exist: a census's, and any more that these tests' own seeds met."""
+        record = self.record
+        if record.census is None:
+            return None
+        met = record.space.cells(record.points[(self.tests["status"] == "violation").to_numpy()])
+        return len({*map(tuple, record.census["cells"]), *map(tuple, met.tolist())})
+
+    @property
+    def fails_gate(self) -> bool:
+        """Whether `--fail-on-violation` ends with exit code 1."""
+        return bool(self.sessions["violations"].any())
 
     @property
     def is_run(self) -> bool:
-        return self.record.plan is not None and self.record.plan.command == "run"
+        return self.record.plan is not None and self.record.plan.command != "compare"
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -125,6 +154,11 @@ class Results:
             for name in self.generators
             if len(own := sessions[sessions["generator"] == name])
         }
+        for name, own in content["generators"].items():
+            own["reliability"] = self.reliability.loc[name].to_dict()
+            if self.findable:
+                own["share"] = [distinct / self.findable for distinct in own["distinct"]]
+        content |= {"findable": self.findable, "fixed": self.record.fixed}
         statistics = {metric: _comparison_json(self.comparison(metric)) for metric in METRICS}
         return content | statistics["violations"] | {"statistics": statistics}
 

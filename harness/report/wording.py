@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ..budget import counted, format_duration
-from .results import Results
+from .results import METRICS, Results
 from .statistics import LEVEL
 
 TITLES = {
@@ -31,6 +31,12 @@ _FEW_REPETITIONS = 10
 class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
+
+
+class Opening(NamedTuple):
+    headline: str
+    lines: list[str]
+    tables: list[TextTable]
 
 
 def number(value: float, decimals: int = 2) -> str:
@@ -123,8 +129,12 @@ def cautions(results: Results) -> list[str]:
             else f"{unfinished} of {len(sessions)} sessions are unfinished{left_out}."
         )
     for ending, words in _ENDINGS.items():
-        if count := int((results.record.sessions["ending"] == ending).sum()):
+        if (
+            count := int((results.record.sessions["ending"] == ending).sum())
+        ) and not results.record.findings:
             notes.append(f"{'The session' if single else counted(count, 'session')} {words}.")
+    if fixed := [f"{name} = {value}" for name, value in results.record.fixed.items()]:
+        notes.append(f"The backend cannot vary everything, so every test had {listed(fixed)}.")
     if len(errors := error_counts(results)):
         message, _ = next(iter(errors.items()))
         notes.append(f"{counted(errors.sum(), 'test')} ended in an error, most often: {message}")
@@ -164,6 +174,60 @@ def summary_table(results: Results) -> TextTable:
     return TextTable(header, rows)
 
 
+def reliability_table(results: Results) -> TextTable:
+    rows = [
+        [
+            str(row.Index),
+            with_interval(row.p, row.p_low, row.p_high),
+            number(row.e),
+            f"over {number(row.f_low, 1)}"
+            if math.isnan(row.f)
+            else with_interval(row.f, row.f_low, row.f_high, 1),
+            number(row.s, 1),
+            str(row.censored),
+        ]
+        for row in results.reliability.itertuples()
+    ]
+    header = [
+        "Reliability",
+        "P: finds any",
+        "E: violations",
+        "F: tests to the first",
+        "S: spread of F",
+        "Found none",
+    ]
+    return TextTable(header, rows)
+
+
+def shares(results: Results) -> list[str]:
+    census = results.record.census
+    if census is None or not results.findable:
+        return []
+    extent = "all" if census["exhaustive"] else "a sample of"
+    each = ", ".join(f"{name} {share:.0%}" for name, share in results.summary["share"].dropna().items())
+    return [
+        f"Of {counted(results.findable, 'distinct failure')} known to exist, a session finds: {each}. "
+        f"In a census of {extent} {census['scenarios']:,} scenarios, {census['failure_rate']:.1%} fail."
+    ]
+
+
+def opening(results: Results) -> Opening:
+    """What a reader should learn first."""
+    if results.record.findings is not None:
+        from ..regression.wording import regression_opening
+
+        return regression_opening(results.record.findings)
+    return Opening(
+        headline(results),
+        [line for metric in METRICS for line in verdict(results, metric)] + shares(results),
+        [],
+    )
+
+
+def overview(results: Results) -> list[TextTable]:
+    return [summary_table(results), reliability_table(results), over_time_table(results)]
+
+
 def pairs_table(results: Results, metric: str) -> TextTable:
     comparison = results.comparison(metric)
     rows = [
@@ -201,9 +265,7 @@ def origin(results: Results) -> dict[str, str]:
         return {"Table": record.source.name} | facts
     backend = plan.rig.backend
     named = backend.use if backend.name == backend.use else f"{backend.name} ({backend.use})"
-    facts = {
-        "Backend": named + (", the built-in simulator" if backend.use.partition(":")[0] == "sim" else "")
-    } | facts
+    facts = {"Backend": named + (", the built-in simulator" if backend.kind == "sim" else "")} | facts
     facts |= {"Driver": plan.rig.driver or "", "Label": plan.label or ""}
     facts["Budget"] = f"{plan.budget} a session" + (f", on {plan.rigs} rigs" if plan.rigs > 1 else "")
     facts |= {"Clock": record.clock or "", "Prior": str(plan.prior), "Seed": str(plan.seed)}

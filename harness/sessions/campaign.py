@@ -22,12 +22,13 @@ from .workers import Assignment, Workers
 
 log = logging.getLogger(__name__)
 
-_GIVEN_PRIOR = SessionKey("prior", "given", 1)
+GIVEN_PRIOR = SessionKey("prior", "given", 1)
+NO_SEED = -1
 _MOST_WORKERS_UNASKED = 8
 _LIBRARIES = ("hairpin", "numpy", "scipy", "scikit-learn", "numba", "causal-learn", "dowhy", "pymoo")
 
 
-def enter(store: Store, plan: Plan, given_prior: Sequence[Outcome] = ()) -> None:
+def enter(store: Store, plan: Plan, given_prior: Sequence[Outcome] = (), seeds: Sequence[int] = ()) -> None:
     """Store the plan and its sessions, and a prior that came from a file, all or nothing."""
     with store.transaction(forced_to_disk=True):
         store.set("plan", plan.model_dump(mode="json"))
@@ -37,13 +38,14 @@ def enter(store: Store, plan: Plan, given_prior: Sequence[Outcome] = ()) -> None
             for place, generator in enumerate(plan.generators):
                 store.journal(SessionKey("test", generator.name, repetition), number_base(place, repetition))
         if given_prior:
-            _enter_prior(store, plan.load_space(), given_prior)
+            _enter_prior(store, plan.load_space(), given_prior, seeds)
 
 
-def _enter_prior(store: Store, space: Space, outcomes: Sequence[Outcome]) -> None:
-    journal = store.journal(_GIVEN_PRIOR)
-    journal.asked([Ask(position, outcome.scenario, 0) for position, outcome in enumerate(outcomes, start=1)])
+def _enter_prior(store: Store, space: Space, outcomes: Sequence[Outcome], seeds: Sequence[int]) -> None:
+    journal = store.journal(GIVEN_PRIOR)
     for position, outcome in enumerate(outcomes, start=1):
+        seed = seeds[position - 1] if seeds else NO_SEED
+        journal.asked([Ask(position, outcome.scenario, seed, role="prior")])
         journal.told(Tell(position, space.status(outcome), dict(outcome.measures), outcome.duration_s))
     journal.ended("exhausted")
 
@@ -96,7 +98,7 @@ class Campaign:
         with ExitStack() as stack:
             if count > 1:
                 self._rigs.close()  # the workers open their own
-                self._workers = stack.enter_context(closing(Workers(self._plan, count)))
+                self._workers = stack.enter_context(closing(Workers(self._plan, count, self._rigs.folder)))
             if show_progress:
                 stack.enter_context(self._progress.shown())
             if self._plan.prior.random_runs and self._unfinished:
@@ -107,7 +109,7 @@ class Campaign:
 
     def _prior_key(self, session: SessionKey) -> SessionKey:
         if not self._plan.prior.random_runs:
-            return _GIVEN_PRIOR
+            return GIVEN_PRIOR
         return SessionKey("prior", "random", session.repetition if self._store.clock() == "simulated" else 1)
 
     def _run_priors(self, repetitions: Sequence[int]) -> None:

@@ -41,7 +41,9 @@ class Job:
         else:
             choice = next(choice for choice in plan.generators if choice.name == self.key.generator)
         with plan.rig.at_home():
-            proposals = Proposals(choice, rigs.space, derive_seed(*seed_path, "generator"), self.prior)
+            proposals = Proposals(
+                choice, rigs.space, derive_seed(*seed_path, "generator"), self.prior, self.key.role
+            )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         limits = Limits(self.budget(plan), plan.max_errors, most_tests)
         # The matrices are small, and a sum must not depend on how many threads took part in it.

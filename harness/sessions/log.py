@@ -18,6 +18,25 @@ class SessionKey(NamedTuple):
     repetition: int  # from 1
 
 
+class Proposal(NamedTuple):
+    scenario: Scenario
+    role: Role = "test"
+    seed: int | None = None  # None: the one that follows from its position
+
+
+class Source(Protocol):
+    """Where a session's tests come from. A call of `ask` that gives nothing must change nothing."""
+
+    @property
+    def exhausted(self) -> bool: ...
+
+    def ask(self, wanted: int) -> list[Proposal]: ...
+
+    def tell(self, outcome: Outcome) -> None: ...
+
+    def mark_tried(self, scenario: Scenario) -> None: ...
+
+
 class Ask(NamedTuple):
     """A test that is about to run."""
 
@@ -30,6 +49,7 @@ class Ask(NamedTuple):
     batch: int = 0  # the position of the first test from the same call of the generator
     wanted: int = 1  # how many tests that call asked for
     heard: int = 0  # how many outcomes the generator had been told by then
+    role: Role = "test"
 
 
 class Tell(NamedTuple):

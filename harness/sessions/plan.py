@@ -18,6 +18,7 @@ from ..user_code import describe_failure
 
 log = logging.getLogger(__name__)
 
+Command = Literal["run", "compare", "regress"]
 DEFAULT_MAX_ERRORS = 5
 
 
@@ -42,13 +43,24 @@ class Rig(BaseModel):
         """While paths are resolved. Results that moved to another machine fall back on the current folder."""
         return chdir(self.directory) if Path(self.directory).is_dir() else nullcontext()
 
-    def open(self, space: Space, number: int = 0) -> Backend:
+    def open(
+        self, space: Space, number: int = 0, folder: Path | None = None, offline: bool = False
+    ) -> Backend:
         found, argument = backend_class(self.backend.use)
         if self.driver is not None and not getattr(found, "takes_driver", False):
             raise InputError(
                 f"--driver: the backend {self.backend.name} has no driver to replace. Leave it out."
             )
-        setup = BackendSetup(space, argument, self.backend.options, self.driver, self.timeout_s, number)
+        setup = BackendSetup(
+            space,
+            argument,
+            self.backend.options,
+            self.driver,
+            self.timeout_s,
+            number,
+            folder and folder.absolute(),
+            offline,
+        )
         try:
             with self.at_home():
                 backend: Backend = found(setup)
@@ -77,7 +89,7 @@ class Prior(BaseModel):
 class Plan(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    command: Literal["run", "compare"]
+    command: Command
     generators: tuple[Choice, ...]
     repetitions: int
     space: dict[str, Any]

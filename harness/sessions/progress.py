@@ -24,11 +24,14 @@ class WatchedJournal:
         self._tests = self._violations = self._errors = 0
         self._elapsed_s = past.elapsed_s
         self.over = False
+        self._repeats: set[int] = set()
+        self._note_repeats(past.asks)
         for tell in past.tells:
             self._count(tell)
 
     def asked(self, asks: Sequence[Ask]) -> None:
         self._journal.asked(asks)
+        self._note_repeats(asks)
 
     def told(self, tell: Tell) -> None:
         self._journal.told(tell)
@@ -46,16 +49,19 @@ class WatchedJournal:
         if self._budget.seconds is not None:
             left = format_duration(round(max(self._budget.seconds - self._elapsed_s, 0)))
         else:
-            left = counted((self._budget.tests or 0) - self._tests, "test")
+            left = counted(max((self._budget.tests or 0) - self._tests, 0), "test")
         name = "prior" if self._key.role == "prior" else self._key.generator
         counts = (self._tests, "test"), (self._violations, "violation"), (self._errors, "error")
         return (
             f"{name} #{self._key.repetition}: {left} left, {', '.join(counted(*count) for count in counts)}"
         )
 
+    def _note_repeats(self, asks: Sequence[Ask]) -> None:
+        self._repeats.update(ask.position for ask in asks if ask.role == "verification")
+
     def _count(self, tell: Tell) -> None:
         self._elapsed_s = max(self._elapsed_s, tell.ended_s)
-        if not tell.late:
+        if not tell.late and tell.position not in self._repeats:
             self._tests += 1
             self._violations += tell.status == "violation"
             self._errors += tell.status == "error"

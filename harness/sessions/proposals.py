@@ -1,6 +1,5 @@
 """The session's side of a generator: only new scenarios of the space get through, whoever wrote it."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,17 +13,19 @@ from ...scenarios.variables import Scenario
 from ..config import Choice
 from ..registry import generator_class
 from ..user_code import describe_failure
+from .log import Proposal, Role
 
 _MOST_REPEATS_IN_A_ROW = 1000
 
 
 class Proposals:
-    def __init__(self, choice: Choice, space: Space, seed: int, prior: Sequence[Outcome]) -> None:
-        self._name, self._space = choice.name, space
+    def __init__(
+        self, choice: Choice, space: Space, seed: int, prior: Sequence[Outcome], role: Role = "test"
+    ) -> None:
+        self._name, self._space, self._role = choice.name, space, role
         self._untried = Untried(space)
         for outcome in prior:
             self.mark_tried(outcome.scenario)
-        self._busy_s = 0.0
         found = generator_class(choice.use)
         copies = [Outcome(dict(o.scenario), dict(o.measures), o.duration_s, o.error) for o in prior]
         self._generator = self._call(
@@ -35,17 +36,12 @@ class Proposals:
     def exhausted(self) -> bool:
         return self._untried.exhausted
 
-    def take_busy_time(self) -> float:
-        """The seconds spent in the generator since this was last called."""
-        busy_s, self._busy_s = self._busy_s, 0.0
-        return busy_s
-
     def mark_tried(self, scenario: Scenario) -> None:
         self._untried.remove(self._space.point(scenario))
 
-    def ask(self, wanted: int) -> list[Scenario]:
+    def ask(self, wanted: int) -> list[Proposal]:
         """Fewer than `wanted` means that the space, or the generator, has no more."""
-        accepted: list[Scenario] = []
+        accepted: list[Proposal] = []
         repeats = 0
         while len(accepted) < wanted and repeats < _MOST_REPEATS_IN_A_ROW and not self.exhausted:
             missing = wanted - len(accepted)
@@ -59,7 +55,7 @@ class Proposals:
             for scenario in proposed[:missing]:
                 admitted = self._admit(scenario)
                 repeats = 0 if admitted else repeats + 1
-                accepted += [admitted] if admitted else []
+                accepted += [Proposal(admitted, self._role)] if admitted else []
         return accepted
 
     def tell(self, outcome: Outcome) -> None:
@@ -75,12 +71,9 @@ class Proposals:
         return self._space.scenario(point)
 
     def _call(self, action: Callable[[], Any]) -> Any:
-        started = time.perf_counter()
         try:
             return action()
         except HairpinError:
             raise
         except Exception as error:
             raise InputError(f"generator {self._name} failed with {describe_failure(error)}.") from error
-        finally:
-            self._busy_s += time.perf_counter() - started

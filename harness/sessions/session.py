@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,8 +13,7 @@ from ...scenarios.seeds import derive_seed
 from ..budget import Budget
 from .attempts import Attempt
 from .clock import Clock
-from .log import Ask, Journal, SessionLog, Tell
-from .proposals import Proposals
+from .log import Ask, Journal, SessionLog, Source, Tell
 from .rigs import Rigs
 
 log = logging.getLogger(__name__)
@@ -33,19 +33,20 @@ class Session:
 
     def __init__(
         self,
-        proposals: Proposals,
+        source: Source,
         rigs: Rigs,
         journal: Journal,
         limits: Limits,
         seed_path: Sequence[int | str],
         past: SessionLog,
     ) -> None:
-        self._proposals, self._rigs, self._journal = proposals, rigs, journal
+        self._source, self._rigs, self._journal = source, rigs, journal
         self._limits, self._seed_path, self._past = limits, seed_path, past
         self._clock = Clock(rigs.clock, past, limits.budget.seconds)
         self._changed = threading.Condition()
         self._asked = len(past.asks)
         self._heard = 0
+        self._choosing_s = 0.0  # spent in the source, and not yet charged to a test
         self._in_flight: dict[int, Ask] = {}
         self._ahead_of_time: list[Tell] = []  # done, but not yet on the simulated clock
         self._unheard: list[Outcome] = []
@@ -63,7 +64,7 @@ class Session:
         if self._tests_left() == 0:
             self._journal.ended("budget")
         else:
-            self._journal.ended("exhausted" if self._proposals.exhausted else "generator")
+            self._journal.ended("exhausted" if self._source.exhausted else "generator")
 
     def _step(self) -> bool:
         with self._changed:
@@ -91,18 +92,22 @@ class Session:
             batch = list(group)
             for outcome in outcomes[self._heard : batch[0].heard]:
                 self._tell(outcome)
-            if in_step and self._proposals.ask(batch[0].wanted) != [ask.scenario for ask in batch]:
+            if in_step and [p.scenario for p in self._source.ask(batch[0].wanted)] != [
+                ask.scenario for ask in batch
+            ]:
                 in_step = False
                 log.warning("The generator no longer repeats its earlier choices. The stored tests stand.")
             for ask in batch:
-                self._proposals.mark_tried(ask.scenario)
+                self._source.mark_tried(ask.scenario)
         self._unheard = outcomes[self._heard :]
-        self._proposals.take_busy_time()
+        self._choosing_s = 0.0
         ended = {tell.position for tell in self._past.tells}
         return [ask for ask in self._past.asks if ask.position not in ended]
 
     def _tell(self, outcome: Outcome) -> None:
-        self._proposals.tell(outcome)
+        started = time.perf_counter()
+        self._source.tell(outcome)
+        self._choosing_s += time.perf_counter() - started
         self._heard += 1
 
     def _tests_left(self) -> int:
@@ -111,19 +116,19 @@ class Session:
 
     def _fill(self, idle: list[int]) -> None:
         wanted = min(len(idle), self._tests_left())
-        scenarios = self._proposals.ask(wanted) if wanted > 0 else []
+        started = time.perf_counter()
+        proposals = self._source.ask(wanted) if wanted > 0 else []
+        self._choosing_s += time.perf_counter() - started
         # On the wall clock, choosing may have used up the last of the budget.
-        if not scenarios or self._clock.spent:
+        if not proposals or self._clock.spent:
             return
         first = self._asked + 1
-        generation_s = self._proposals.take_busy_time() / len(scenarios)
-        started_s = self._clock.start_time()
+        shared = self._clock.start_time(), self._choosing_s / len(proposals), first, wanted, self._heard
+        self._choosing_s = 0.0
         asks = []
-        for position, (scenario, rig) in enumerate(zip(scenarios, idle, strict=False), start=first):
-            seed = derive_seed(*self._seed_path, position)
-            asks.append(
-                Ask(position, scenario, seed, rig, started_s, generation_s, first, wanted, self._heard)
-            )
+        for position, (proposal, rig) in enumerate(zip(proposals, idle, strict=False), start=first):
+            seed = derive_seed(*self._seed_path, position) if proposal.seed is None else proposal.seed
+            asks.append(Ask(position, proposal.scenario, seed, rig, *shared, proposal.role))
         with self._changed:
             self._journal.asked(asks)
         self._asked += len(asks)

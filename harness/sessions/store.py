@@ -34,7 +34,7 @@ _SCHEMA = (
     """CREATE TABLE asks (
         session INTEGER NOT NULL REFERENCES sessions, position INTEGER NOT NULL, scenario TEXT NOT NULL,
         seed INTEGER NOT NULL, rig INTEGER NOT NULL, started_s REAL NOT NULL, generation_s REAL NOT NULL,
-        batch INTEGER NOT NULL, wanted INTEGER NOT NULL, heard INTEGER NOT NULL,
+        batch INTEGER NOT NULL, wanted INTEGER NOT NULL, heard INTEGER NOT NULL, role TEXT NOT NULL,
         PRIMARY KEY (session, position))""",
     """CREATE TABLE tells (
         arrival INTEGER PRIMARY KEY, session INTEGER NOT NULL REFERENCES sessions, position INTEGER NOT NULL,
@@ -242,7 +242,7 @@ class StoredJournal:
     def asked(self, asks: Sequence[Ask]) -> None:
         rows = [(self.session, ask.position, json.dumps(ask.scenario), *ask[2:]) for ask in asks]
         with self.store.transaction() as db:
-            db.executemany("INSERT INTO asks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            db.executemany("INSERT INTO asks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def told(self, tell: Tell) -> None:
         row = (self.session, *tell[:2], json.dumps(tell.measures), *tell[3:], time.time())

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ...scenarios.backend import ClockKind
@@ -42,10 +43,10 @@ def main() -> None:
     channel = connect_to_parent(GRACE_S)
     if (opening := channel.receive()) is CLOSED:
         return
-    plan, number = Plan.model_validate(opening[0]), opening[1]
+    plan, number, folder = Plan.model_validate(opening[0]), opening[1], opening[2] and Path(opening[2])
     try:
         logging.disable(logging.WARNING)  # the parent has opened this backend too, and has said it all
-        with Rigs(plan.rig, plan.load_space(), first_number=number) as rigs:
+        with Rigs(plan.rig, plan.load_space(), first_number=number, folder=folder) as rigs:
             logging.disable(logging.NOTSET)
             while (message := channel.receive()) is not CLOSED:
                 Job.from_json(message).run(plan, rigs, _SentJournal(channel))

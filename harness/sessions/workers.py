@@ -17,10 +17,10 @@ Assignment = tuple[Job, Journal]
 
 
 class Workers:
-    def __init__(self, plan: Plan, count: int) -> None:
+    def __init__(self, plan: Plan, count: int, folder: Path | None) -> None:
         self._children = [Child(worker.__name__, Path.cwd(), worker.GRACE_S) for _ in range(count)]
         for number, child in enumerate(self._children):
-            child.send([plan.model_dump(mode="json"), number])
+            child.send([plan.model_dump(mode="json"), number, folder and str(folder)])
 
     def run(self, assignments: Iterator[Assignment]) -> None:
         """Each worker takes the next session as soon as it is free. After a failure none is begun."""

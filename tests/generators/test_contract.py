@@ -29,6 +29,28 @@ class TestArt(BuiltInContract):
     generator = "art"
 
 
+class TestArtMirror(BuiltInContract):
+    generator = "art-mirror"
+
+
+class TestArtFilter(BuiltInContract):
+    generator = "art-filter"
+
+
+class TestDmart(BuiltInContract):
+    generator = "dmart"
+
+
+class TestMdart(BuiltInContract):
+    generator = "mdart"
+    options: ClassVar = {"size": 6}
+
+
+class TestFailurePursuit(BuiltInContract):
+    generator = "failure-pursuit"
+    tests = 80
+
+
 class TestRbst(BuiltInContract):
     generator = "rbst"
     options: ClassVar = {"samples": 100}

@@ -1,0 +1,1 @@
+"""Regression testing: what fails now that passed before?"""

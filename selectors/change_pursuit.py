@@ -1,0 +1,38 @@
+"""Failure pursuit aimed at what a release changed: the second stage of regression testing."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..scenarios.space import Space
+from ..scenarios.variables import Flags, Floats
+from .failure_pursuit import FailurePursuit
+
+#: From a point and its margins: which requirements the old version broke there, or None where that is in doubt.
+OldVerdict = Callable[[Floats, Floats], Flags | None]
+
+_SEVERITY_OF_A_MENDED_FAILURE = 0.2
+_BREADTH_UNTIL_A_NEW_FAILURE, _BREADTH_AFTERWARDS = 0.9, 0.5
+
+
+class ChangePursuit(FailurePursuit):
+    """The kinds are a new breach of each requirement and, wanted less, a failure that is gone."""
+
+    def __init__(self, space: Space, seed: int, old_verdict: OldVerdict) -> None:
+        self._old_verdict = old_verdict
+        super().__init__(space, seed)
+
+    def kind_severities(self) -> Floats:
+        return np.append(np.ones(len(self.space.targets)), _SEVERITY_OF_A_MENDED_FAILURE)
+
+    def kind_margins(self, point: Floats, margins: Floats) -> Floats:
+        kinds = np.full(len(margins) + 1, np.nan)
+        before = self._old_verdict(point, margins)
+        if before is not None and not before.any():
+            kinds[:-1] = margins
+        elif before is not None and not (margins <= 0).any():
+            kinds[-1] = 0.0
+        return kinds
+
+    def breadth_share(self, found: Flags) -> float:
+        return _BREADTH_AFTERWARDS if found[:-1].any() else _BREADTH_UNTIL_A_NEW_FAILURE
