@@ -69,7 +69,10 @@ def read_text(path: Path) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        return tomllib.loads(text)
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            return tomllib.loads(text.replace("\u00a0", " "))  # as pasted from a web page
     except tomllib.TOMLDecodeError as error:
         curly = any(quote in text for quote in "“”‘’")
         remedy = 'Use straight quotes (") in place of curly ones.' if curly else "Correct that line."

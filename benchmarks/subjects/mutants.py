@@ -42,6 +42,7 @@ def subject(x, y):
 STEP_LIMIT = 200
 CRASHED = np.iinfo(np.int64).min
 
+_SLOTS = ("x", "y", "a", "b", "r", "t", "divided by zero")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 _RELATIONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _SHORTCUTS = ("({0} := {0} + 1)", "({0} := {0} - 1)", "({0} := {0} + 1) - 1", "({0} := {0} - 1) + 1")
@@ -50,7 +51,7 @@ _SHORTCUTS = ("({0} := {0} + 1)", "({0} := {0} - 1)", "({0} := {0} + 1) - 1", "(
 def _changes(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
         for operator, forms in (("AOIS", _SHORTCUTS), ("AOIU", ("-{0}",)), ("LOI", ("~{0}",))):
-            yield from ((operator, ast.parse(form.format(node.id), mode="eval").body) for form in forms)
+            yield from ((operator, _expression(form.format(node.id))) for form in forms)
     elif isinstance(node, ast.BinOp):
         others = (kind for kind in _ARITHMETIC if not isinstance(node.op, kind))
         yield from (("AORB", ast.BinOp(node.left, kind(), node.right)) for kind in others)
@@ -68,13 +69,24 @@ class _Replace(ast.NodeTransformer):
 
 
 class _AsJava(ast.NodeTransformer):
-    """Division that rounds toward zero, and a step limit on every loop."""
+    """Division that rounds toward zero, and a step limit on every loop.
+
+    Variables move into one array, since numba cannot type an assignment inside an expression.
+    """
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return _expression(f"memory[{_SLOTS.index(node.id)}]")
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
+        return _expression(
+            f"assign(memory, {_SLOTS.index(node.target.id)}, {ast.unparse(self.visit(node.value))})"
+        )
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         name = {ast.FloorDiv: "quotient", ast.Mod: "remainder"}.get(type(node.op))
         return (
-            ast.Call(ast.Name(name, ast.Load()), [node.left, node.right, ast.Name("crashed", ast.Load())], [])
+            _expression(f"{name}(memory, {ast.unparse(node.left)}, {ast.unparse(node.right)})")
             if name
             else node
         )
@@ -85,17 +97,27 @@ class _AsJava(ast.NodeTransformer):
         return [*ast.parse("steps = 0").body, node]
 
 
+def _expression(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
 @numba.njit
-def _quotient(a: int, b: int, crashed: np.ndarray) -> int:
+def _assign(memory: np.ndarray, slot: int, value: int) -> int:
+    memory[slot] = value
+    return value
+
+
+@numba.njit
+def _quotient(memory: np.ndarray, a: int, b: int) -> int:
     if b == 0:
-        crashed[0] = True
+        memory[-1] = 1
         return 0
     return np.sign(a) * np.sign(b) * (abs(a) // abs(b))
 
 
 @numba.njit
-def _remainder(a: int, b: int, crashed: np.ndarray) -> int:
-    return a - b * _quotient(a, b, crashed)
+def _remainder(memory: np.ndarray, a: int, b: int) -> int:
+    return a - b * _quotient(memory, a, b)
 
 
 def mutants(source: str) -> Iterator[tuple[str, str]]:
@@ -109,23 +131,23 @@ def mutants(source: str) -> Iterator[tuple[str, str]]:
             )
 
 
-_SIGNATURE = numba.int64(numba.int64, numba.int64, numba.boolean[::1])
+_SIGNATURE = numba.int64(numba.int64[::1])
 
 
 @numba.njit(numba.int64[:](_SIGNATURE.as_type(), numba.int64[:, :]))
 def _outputs(subject: Callable[..., int], inputs: np.ndarray) -> np.ndarray:
-    outputs, crashed = np.empty(len(inputs), dtype=np.int64), np.zeros(1, dtype=np.bool_)
+    outputs, memory = np.empty(len(inputs), dtype=np.int64), np.zeros(len(_SLOTS), dtype=np.int64)
     for row in range(len(inputs)):
-        crashed[0] = False
-        output = subject(inputs[row, 0], inputs[row, 1], crashed)
-        outputs[row] = CRASHED if crashed[0] else output
+        memory[0], memory[1], memory[-1] = inputs[row, 0], inputs[row, 1], 0
+        output = subject(memory)
+        outputs[row] = CRASHED if memory[-1] else output
     return outputs
 
 
 def outputs(source: str, inputs: np.ndarray) -> np.ndarray:
     """What the program returns for each pair; `CRASHED` where it divides by zero or loops."""
     function = _AsJava().visit(ast.parse(source)).body[0]
-    function.args.args.append(ast.arg("crashed"))
-    scope = {"quotient": _quotient, "remainder": _remainder, "CRASHED": CRASHED}
+    function.args.args = [ast.arg("memory")]
+    scope = {"assign": _assign, "quotient": _quotient, "remainder": _remainder, "CRASHED": CRASHED}
     exec(ast.unparse(function), scope)
     return _outputs(numba.cfunc(_SIGNATURE)(scope["subject"]), inputs)

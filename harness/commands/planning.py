@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from ...scenarios.errors import InputError, unknown_name
 from ...scenarios.space import Space
 from ...scenarios.space_file import space_to_dict
+from ...scenarios.spelling import fold
 from ..budget import Budget, whole_number
 from ..config import Choice, Config
 from ..sessions.job import MOST_GENERATORS
@@ -84,7 +85,11 @@ def make_plan(
 def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, ...]) -> tuple[Choice, ...]:
     if not wanted and not stored:
         raise InputError("--generators: names no generator. Write, for instance, --generators random,rbst.")
-    if repeated := [name for name in wanted if wanted.count(name) > 1]:
+    # In a table, letter case does not tell two generators apart.
+    known = [
+        fold(name) for name in (*wanted, *(choice.name for choice in stored if choice.name not in wanted))
+    ]
+    if repeated := [name for name in wanted if known.count(fold(name)) > 1]:
         raise InputError(
             f"--generators: names {repeated[0]} twice. For two settings of it, name variants in --config."
         )

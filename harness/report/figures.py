@@ -44,7 +44,7 @@ def draw_figures(results: Results) -> dict[str, Figure]:
             "violations": _spread(results, "violations", "Violations per session"),
             "over-time": _over_time(results),
             "closeness": _closeness(results),
-            "diameter": _spread(results, "diameter", "Test set diameter (higher is more diverse)"),
+            "diameter": _spread(results, "diameter", "Test set diameter"),
         }
 
 

@@ -16,7 +16,7 @@ _CAPTIONS = {
     "violations": "Violations per session. The line is the median, the triangle the mean.",
     "over-time": "Mean violations found so far, with 95% intervals.",
     "closeness": "How close each test came to breaking a targeted requirement.",
-    "diameter": "How different the tests of each session are from one another.",
+    "diameter": "How different the tests of each session are from one another. Higher is more diverse.",
 }
 
 

@@ -15,6 +15,7 @@ from ...scenarios.errors import InputError
 from ...scenarios.files import missing_file
 from ...scenarios.space import Space
 from ...scenarios.space_file import load_space
+from ...scenarios.spelling import fold
 from ...scenarios.tables import Table, read_table, table_from_frame
 from ...scenarios.variables import Floats
 from ..sessions.plan import Plan
@@ -141,7 +142,9 @@ def _from_table(table: Table) -> Record:
         elif frame[name].isna().any():
             line = frame.index[frame[name].isna()][0]
             raise InputError(f"{table.path}, line {line}: the {name} is empty. Fill it in on every row.")
-    frame["generator"] = frame["generator"].astype(str)
+    spellings = frame["generator"].astype(str)
+    commonest = {fold(name): name for name in spellings.value_counts(ascending=True).index}
+    frame["generator"] = spellings.map({name: commonest[fold(name)] for name in spellings.unique()})
     if "test" not in frame:
         frame["test"] = np.arange(1, len(frame) + 1)
     tests = in_export_order(frame.reset_index(drop=True), table.space, ["generator", "repetition"])

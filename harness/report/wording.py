@@ -146,17 +146,6 @@ def error_counts(results: Results) -> pd.Series:
 
 
 def summary_table(results: Results) -> TextTable:
-    header = [
-        "Generator",
-        "Sessions",
-        "Tests",
-        "Violations",
-        "Distinct",
-        "Errors",
-        "Closeness",
-        "Diameter",
-        "s to choose",
-    ]
     rows = [
         [
             str(row.Index),
@@ -165,13 +154,18 @@ def summary_table(results: Results) -> TextTable:
             with_interval(row.violations, row.violations_low, row.violations_high),
             with_interval(row.distinct, row.distinct_low, row.distinct_high),
             number(row.errors, 1),
-            number(row.closeness),
-            number(row.diameter),
-            number(row.generation_s_per_test, 4),
         ]
         for row in results.summary.itertuples()
     ]
-    return TextTable(header, rows)
+    return TextTable(["Generator", "Sessions", "Tests", "Violations", "Distinct", "Errors"], rows)
+
+
+def character_table(results: Results) -> TextTable:
+    rows = [
+        [str(row.Index), number(row.closeness), number(row.diameter), number(row.generation_s_per_test, 4)]
+        for row in results.summary.itertuples()
+    ]
+    return TextTable(["Generator", "Closeness (1 violates)", "Diameter", "Seconds to choose a test"], rows)
 
 
 def reliability_table(results: Results) -> TextTable:
@@ -191,10 +185,10 @@ def reliability_table(results: Results) -> TextTable:
     header = [
         "Reliability",
         "P: finds any",
-        "E: violations",
-        "F: tests to the first",
-        "S: spread of F",
-        "Found none",
+        "E",
+        "F: first find",
+        "S",
+        "Censored",
     ]
     return TextTable(header, rows)
 
@@ -225,7 +219,12 @@ def opening(results: Results) -> Opening:
 
 
 def overview(results: Results) -> list[TextTable]:
-    return [summary_table(results), reliability_table(results), over_time_table(results)]
+    return [
+        summary_table(results),
+        character_table(results),
+        reliability_table(results),
+        over_time_table(results),
+    ]
 
 
 def pairs_table(results: Results, metric: str) -> TextTable:

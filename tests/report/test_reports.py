@@ -8,7 +8,7 @@ from hairpin.harness import compare, make_report
 TABLE = """side,gap_m,cars,road,exit,min_distance_m,duration_s,status,technique,session
 left,6,0,0,0,0,1200,,A,1
 left,7,1,0,0,-1,1300,,A,1
-right,7,1,0,0,5,600,,A,1
+right,7,1,0,0,5,600,,a,1
 right,99,1,0,0,0,500,,A,1
 left,6,0,0,0,0,100,error,B,1
 left,30,0,0,0,1000,3000,,B,1

@@ -154,7 +154,8 @@ def test_a_wrong_space_file_names_file_and_cause(tmp_path, old, new, expected):
 def test_a_space_file_saved_on_windows(tmp_path, encoding):
     path = tmp_path / "space.toml"
     path.write_bytes(
-        f"# Müller\n{CUT_IN}".replace("\n", "\r\n")
+        f"# Müller\n{CUT_IN}".replace("name =", "name\u00a0=")
+        .replace("\n", "\r\n")
         .replace("road = [1]", 'road = "junction"')
         .encode(encoding)
     )
