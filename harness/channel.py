@@ -61,11 +61,9 @@ def connect_to_parent(grace_s: float) -> Channel:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent in the background passes on "ignore"
 
     def leave() -> None:
-        if sys.platform == "win32":
-            time.sleep(grace_s)
-            os._exit(1)
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        if sys.platform != "win32":
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         time.sleep(grace_s)
-        os.killpg(0, signal.SIGKILL)  # the child leads a process group of its own
+        os._exit(1)  # its keeper ends whatever it started
 
     return Channel(reader, writer, leave)

@@ -5,7 +5,9 @@ import queue
 import signal
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,26 +15,82 @@ from typing import Any
 import psutil
 
 from .channel import CLOSED, Channel
+from .supervision.watch import Watch
 
 _LIVENESS_CHECK_S = 0.25
+_KEEPER = Path(__file__).parent / "supervision" / "keeper.py"
+_KEEPER_TIDIES_UP_S = 3.0
 
 
 class ChildGoneError(Exception):
     """The child ended before it answered. The message says how."""
 
 
+class ProcessTree:
+    """A process with everything that it starts, under a keeper where the system allows one."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        directory: Path | None,
+        grace_s: float,
+        stop_signal: int = 0,
+        stderr: int | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._grace_s, self._ended = grace_s, False
+        self._ending = threading.Lock()
+        keeper = [
+            sys.executable,
+            "-I",
+            "-S",
+            str(_KEEPER),
+            *map(str, (os.getpid(), int(stop_signal), grace_s)),
+        ]
+        self.process = subprocess.Popen(
+            command if sys.platform == "win32" else [*keeper, *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            cwd=directory,
+            env=None if environment is None else os.environ | dict(environment),
+            start_new_session=True,  # Ctrl-C reaches Hairpin alone, which then stops its children in order
+        )
+
+    def end(self) -> None:
+        """Send the stop signal, wait out the grace, and kill what is left of this tree, and nothing else."""
+        with self._ending:
+            if self._ended:  # by now its number may be somebody else's
+                return
+            # Without a keeper that adopts them, descendants can be found only while their parent lives.
+            family = [] if sys.platform == "linux" else self._descendants()
+            if sys.platform != "win32":
+                self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(self._grace_s + _KEEPER_TIDIES_UP_S)
+            for member in [*family, *self._descendants()]:
+                with suppress(psutil.Error):
+                    member.kill()
+            if sys.platform != "win32":
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
+            self.process.wait()
+            self._ended = True
+
+    def _descendants(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            if self.process.poll() is None:
+                return psutil.Process(self.process.pid).children(recursive=True)
+        return []
+
+
 class Child:
     """Runs `python -m MODULE`, where the module calls `connect_to_parent`."""
 
     def __init__(self, module: str, directory: Path, grace_s: float) -> None:
-        self._grace_s = grace_s
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=directory,
-            start_new_session=True,  # Ctrl-C reaches Hairpin alone, which then stops its children in order
-        )
+        self._tree = ProcessTree([sys.executable, "-P", "-m", module], directory, grace_s)
+        self._process = self._tree.process
         assert self._process.stdin and self._process.stdout
         self._channel = Channel(self._process.stdout, self._process.stdin)
 
@@ -57,34 +115,17 @@ class Child:
             return message
         raise TimeoutError
 
+    def answer(self, watch: Watch) -> Any:
+        """The child's next message, within the watch's limits."""
+        while True:
+            with suppress(TimeoutError):
+                return self.receive(_LIVENESS_CHECK_S)
+            watch.check()
+
     def close(self) -> None:
         """Ask the child to leave, then end whatever is left of it."""
-        family = descendants(self._process)
         self._channel.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(self._grace_s)
-        end_process_tree(self._process, family)
-
-
-def descendants(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
-    if process.poll() is not None:
-        return []
-    try:
-        return psutil.Process(process.pid).children(recursive=True)
-    except psutil.Error:
-        return []
-
-
-def end_process_tree(process: subprocess.Popen[bytes], known: list[psutil.Process] | None = None) -> None:
-    """Kill a process that leads its own session, with its descendants, and nothing else."""
-    for member in [*(known or ()), *descendants(process)]:
-        with suppress(psutil.Error):
-            member.kill()
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
+        self._tree.end()
 
 
 def describe_exit(code: int) -> str:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from .errors import InputError
 from .options import Options
 
 if TYPE_CHECKING:
     from .space import Space
     from .trace import Trace
-    from .variables import Scenario
+    from .variables import Scenario, Value
 
 ClockKind = Literal["simulated", "wall"]
+
+#: The measure that is 1 where the system under test crashed or hung on a healthy rig, and else 0.
+STACK_FAILED = "stack_failed"
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,26 @@ class BackendSetup:
     driver: str | None = None
     timeout_s: float | None = None
     rig: int = 0  # tells apart the backends that run at the same time, for ports and the like
+    folder: Path | None = None  # where each test's logs may be kept; it need not exist yet
+    offline: bool = False  # for `--dry-run` and `doctor`: the constructor must not insist on its rig
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What one test would start and write."""
+
+    commands: Sequence[Sequence[str]] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that a backend needs, and what was found. Only a failed check keeps tests from running."""
+
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    found: str
+    remedy: str = ""
 
 
 class Backend(ABC):
@@ -59,6 +84,8 @@ class Backend(ABC):
     def __init__(self, setup: BackendSetup) -> None:
         #: The space that sessions search. A backend may narrow the one it was given.
         self.space = setup.space
+        #: The variables that it cannot honour, each with the one value that it has in `space`.
+        self.fixed: dict[str, Value] = {}
 
     @classmethod
     def default_space(cls, argument: str) -> Space | str:
@@ -76,6 +103,18 @@ class Backend(ABC):
     def run_traced(self, scenario: Scenario, seed: int) -> Run:
         """Equal to `run`, with a trace where the backend can give one."""
         return self.run(scenario, seed)
+
+    def preview(self, scenario: Scenario, seed: int) -> Preview:
+        """What `run` would do, for `--dry-run`."""
+        return Preview()
+
+    def examine(self) -> Iterator[Check]:
+        """Check what the rig needs, for `hairpin doctor`."""
+        return iter(())
+
+    def show_recording(self, kept: Path) -> None:
+        """Play the recording in a test's own folder, and return when it is over."""
+        raise InputError("--recording: this backend makes no recordings. Leave the flag out.")
 
     def close(self) -> None:  # noqa: B027
         """Release what the backend holds. May be called from another thread, to end a run in flight."""

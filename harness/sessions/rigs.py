@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -18,18 +19,20 @@ OnFinish = Callable[[Ask, Attempt | BaseException], None]
 class Rigs:
     """Each rig has a backend and a thread. A simulated clock needs neither: one backend stands for all."""
 
-    def __init__(self, rig: Rig, space: Space, count: int = 1, first_number: int = 0) -> None:
-        self.count = count
+    def __init__(
+        self, rig: Rig, space: Space, count: int = 1, first_number: int = 0, folder: Path | None = None
+    ) -> None:
+        self.count, self.folder = count, folder
         self._retries = rig.retries
         self._closed = False
-        self._backends = [rig.open(space, first_number)]
+        self._backends = [rig.open(space, first_number, folder)]
         self._queues: list[queue.SimpleQueue[tuple[Ask, OnFinish] | None]] = []
         self.space, self.clock = self._backends[0].space, self._backends[0].clock
         if self.clock == "simulated":
             return
         try:
             for number in range(1, count):
-                self._backends.append(rig.open(space, first_number + number))
+                self._backends.append(rig.open(space, first_number + number, folder))
         except BaseException:
             self.close()
             raise

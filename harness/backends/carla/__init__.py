@@ -1,0 +1,1 @@
+"""The `carla://HOST:PORT` backend."""

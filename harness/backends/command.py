@@ -1,0 +1,99 @@
+"""`command:'PROGRAM ARGS'`: any simulator in any language. The scenario goes in as JSON, the measures come out."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from ...scenarios.backend import BackendSetup, Check, Preview, Run
+from ...scenarios.options import Options
+from ...scenarios.variables import Scenario
+from ..supervision.folders import new_folder
+from ..supervision.ports import is_free, port_of_rig
+from ..supervision.program import TAIL_BYTES, Program, command_words
+from ..supervision.supervised import Port, Seconds, SupervisedBackend
+from ..supervision.watch import SpoiltRunError, Watch
+from .function_host import run_fields
+
+_KEPT_BYTES = 2**16
+
+
+class CommandOptions(Options):
+    stall_s: Seconds | None = None
+    max_output_mb: Annotated[float, Field(gt=0, le=1e9, strict=True)] = 256.0
+    port: Port = 20_000
+
+
+class CommandBackend(SupervisedBackend):
+    """Starts the program anew for every run."""
+
+    Options = CommandOptions
+
+    def __init__(self, setup: BackendSetup) -> None:
+        self._options = CommandOptions.parse(setup.options, "backend command")
+        super().__init__(setup, self._options.stall_s)
+        self._command = command_words(setup.argument, f"command:{setup.argument}")
+        self._port = port_of_rig(self._options.port, setup.rig)
+
+    def run_once(self, scenario: Scenario, seed: int, watch: Watch) -> Run:
+        program = Program(
+            self._command,
+            given=_input(scenario).encode(),
+            directory=self.directory,
+            environment=self._environment(seed),
+            on_output=watch.progress,
+        )
+        try:
+            with program:
+                program.finish(watch, round(self._options.max_output_mb * 2**20))
+            if program.exit_code != 0:
+                raise SpoiltRunError(program.obituary())
+            return Run(**run_fields(_last_line_as_json(program)))
+        except SpoiltRunError:
+            if self.setup.folder is not None:
+                _keep_output(program, new_folder(self.setup.folder, scenario, seed))
+            raise
+
+    def preview(self, scenario: Scenario, seed: int) -> Preview:
+        settings = [f"{name}={value}" for name, value in self._environment(seed).items()]
+        return Preview([[*settings, *self._command]], {"standard input": _input(scenario)})
+
+    def examine(self) -> Iterator[Check]:
+        yield Check("program", "ok", self._command[0])
+        if is_free(self._port):
+            yield Check("port", "ok", f"{self._port} is free")
+        else:
+            remedy = "If the program listens on HAIRPIN_PORT, set another `port` in the config file."
+            yield Check("port", "warning", f"Port {self._port} is taken", remedy)
+
+    def _environment(self, seed: int) -> dict[str, str]:
+        return {
+            "HAIRPIN_SEED": str(seed),
+            "HAIRPIN_RIG": str(self.setup.rig),
+            "HAIRPIN_PORT": str(self._port),
+        }
+
+
+def _input(scenario: Scenario) -> str:
+    return json.dumps(scenario) + "\n"
+
+
+def _last_line_as_json(program: Program) -> object:
+    text = program.stdout.text.rstrip().replace("\r", "\n")  # a progress bar ends its lines with \r
+    line = text.rpartition("\n")[2].lstrip("\ufeff")
+    if len(line) >= TAIL_BYTES:
+        raise SpoiltRunError(f"printed a last line of more than {TAIL_BYTES // 2**20} MB")
+    with suppress(ValueError, RecursionError):
+        if isinstance(answer := json.loads(line), dict):
+            return answer
+    found = f"its last line on stdout is {line[:200]!r}" if line else "it printed nothing on stdout"
+    raise SpoiltRunError(f"{found}, where one line with a JSON object of measures was expected")
+
+
+def _keep_output(program: Program, folder: Path) -> None:
+    with suppress(OSError):
+        for name, stream in (("stdout.log", program.stdout), ("stderr.log", program.stderr)):
+            (folder / name).write_bytes(stream.tail[-_KEPT_BYTES:])

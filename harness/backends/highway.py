@@ -1,0 +1,35 @@
+"""The `highway` backend: highway-env, a third-party simulator."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+
+from ...scenarios.backend import BackendSetup, Run
+from ...scenarios.space_file import load_space
+from ...scenarios.variables import Scenario
+from ..extras import require_extra
+from .function import FunctionBackend
+from .known_spaces import check_within
+
+_SCENE = f"{__package__}.highway_scene"
+
+
+class HighwayBackend(FunctionBackend):
+    """The scene is a function like a user's own, and is supervised in the same way."""
+
+    clock = "wall"
+
+    def __init__(self, setup: BackendSetup) -> None:
+        check_within(setup.space, load_space("highway"), "highway")
+        if find_spec("highway_env") is None:  # importing it takes seconds, and only the child needs it
+            require_extra("highway", "highway_env")
+        super().__init__(replace(setup, argument=f"{_SCENE}:measure"))
+
+    @classmethod
+    def default_space(cls, argument: str) -> str:
+        return "highway"
+
+    def run_traced(self, scenario: Scenario, seed: int) -> Run:
+        run = self.run(scenario, seed)
+        if run.error is not None:
+            return run
+        return replace(run, trace=require_extra("highway", _SCENE).trace(scenario, seed))
