@@ -56,7 +56,7 @@ def failures(sets: np.ndarray) -> np.ndarray:
     return np.array(kept)
 
 
-def gains(first: np.ndarray, label: str) -> list[list[str]]:
+def gains(first: np.ndarray) -> list[list[str]]:
     """`first` is by mutant, method and repetition. Intervals come from resampling the repetitions."""
 
     def totals(repetitions: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ def gains(first: np.ndarray, label: str) -> list[list[str]]:
     resampled = np.array([totals(rng.integers(REPETITIONS, size=REPETITIONS)) for _ in range(RESAMPLES)])
     whole = totals(np.arange(REPETITIONS))
     for column, method in enumerate(METHODS):
-        row = [label, method]
+        row = [method]
         for measure in (0, 1):
             low, high = np.quantile(
                 1 - resampled[:, measure, column] / resampled[:, measure, 0], [0.025, 0.975]
@@ -86,12 +86,10 @@ if __name__ == "__main__":
     first = np.where(counts > 0, wrong.argmax(axis=3) + 1.0, np.nan)
     rate = counts.mean(axis=(1, 2)) / TESTS
     always_killed = (counts > 0).all(axis=(1, 2))
-    like_the_papers = rate >= 0.24  # its mutants failed on 240 or more of 1,000 tests
-    print_table(
-        ["Mutants", "Method", "F", "Gain over RT", "S", "Gain over RT"],
-        gains(first[like_the_papers], f"{like_the_papers.sum()} that fail on 24% or more")
-        + gains(first[always_killed], f"{always_killed.sum()} that every set kills"),
+    print(
+        f"{always_killed.sum()} of {len(wrong)} mutants are killed by every set; the rarest fails on {rate.min():.1%}."
     )
+    print_table(["Method", "F", "Gain over RT", "S", "Gain over RT"], gains(first[always_killed]))
 
     measures = pd.DataFrame(
         {
@@ -117,11 +115,11 @@ if __name__ == "__main__":
     print_table(
         ["Failure rate", "Mutants", *(f"{method}: P / median F / median S" for method in METHODS)], rows
     )
-    frequent = measures[measures["rate"] >= 0.24].groupby("method", sort=False)
+    by_method = measures.dropna().groupby("method", sort=False)
     print_table(
         ["Correlation of S with", *METHODS],
         [
-            [label, *(f"{pearsonr(own[column], own['s']).statistic:.2f}" for _, own in frequent)]
+            [label, *(f"{pearsonr(own[column], own['s']).statistic:.2f}" for _, own in by_method)]
             for label, column in (("E", "e"), ("the spread of E", "s_of_e"))
         ],
     )

@@ -8,6 +8,7 @@ _HOMES = {
     "Actor": "simulator.observation",
     "Calibration": "commands.calibrate",
     "Census": "simulator.census",
+    "Diagnosis": "commands.doctor",
     "Observation": "simulator.observation",
     "Regression": "regression.result",
     "Replay": "commands.replay",
@@ -15,6 +16,7 @@ _HOMES = {
     "calibrate": "commands.calibrate",
     "census": "commands.census",
     "compare": "commands.search",
+    "doctor": "commands.doctor",
     "dry_run": "commands.search",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
@@ -26,6 +28,7 @@ _HOMES = {
     "replay": "commands.replay",
     "resume": "commands.search",
     "run": "commands.search",
+    "show_recording": "commands.recording",
     "train_oracle": "commands.regress",
 }
 __all__ = list(_HOMES)
@@ -35,10 +38,13 @@ if TYPE_CHECKING:
     from .commands.calibrate import calibrate as calibrate
     from .commands.census import census as census
     from .commands.census import read_census as read_census
+    from .commands.doctor import Diagnosis as Diagnosis
+    from .commands.doctor import doctor as doctor
     from .commands.evaluate import evaluate as evaluate
     from .commands.export import export as export
     from .commands.import_sessions import import_sessions as import_sessions
     from .commands.listing import list_available as list_available
+    from .commands.recording import show_recording as show_recording
     from .commands.regress import regress as regress
     from .commands.regress import train_oracle as train_oracle
     from .commands.replay import Replay as Replay

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError
-from . import sessions, simulator, tests_and_tables
+from . import doctor, sessions, simulator, tests_and_tables
 from .output import StderrLog, complain
 
 _INTERRUPTED = 130
@@ -69,6 +69,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "calibrate": simulator.calibrate,
     "census": simulator.census,
     "regress": sessions.regress,
+    "doctor": doctor.doctor,
     "list": tests_and_tables.list_available,
 }
 for _name, _command in _COMMANDS.items():

@@ -37,10 +37,19 @@ def replay(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where pictures go. Default: replays/ in the folder.")
     ] = None,
+    recording: Annotated[
+        bool, Option("--recording", help="Play the test's recording in CARLA, and run nothing.")
+    ] = False,
     fail_on_violation: flags.FailOnViolation = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run one test again, as it was or with changes."""
+    if recording:
+        with working():
+            shown = harness.show_recording(source, test, backend=backend, config=config)
+        if as_json:
+            print_json({"recording": shown})
+        return
     for change in changes or ():
         if "=" not in change:
             raise InputError(f"--set {change}: gives no value. Write --set VARIABLE=VALUE.")

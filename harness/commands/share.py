@@ -7,8 +7,8 @@ from ...scenarios.space import Space
 from ..sessions.plan import Plan
 from .setup import PathLike
 
-# Takes seconds, and misses only cells that almost never fail.
-_QUICK_SAMPLE = 200_000
+# Either takes seconds.
+_MOST_LISTED, _SAMPLE = 1_000_000, 200_000
 
 
 def named_census(folder: PathLike, space: Space) -> dict[str, Any]:
@@ -31,7 +31,8 @@ def quick_census(plan: Plan) -> dict[str, Any] | None:
 
     sim = plan.rig.open(plan.load_space())
     assert isinstance(sim, SimBackend)
-    return _summary(take_census(sim.engine, sim.profile, sim.space, _QUICK_SAMPLE))
+    sample = None if sim.space.size <= _MOST_LISTED else _SAMPLE
+    return _summary(take_census(sim.engine, sim.profile, sim.space, sample))
 
 
 def _summary(census: Any) -> dict[str, Any]:
