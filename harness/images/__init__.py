@@ -1,0 +1,1 @@
+"""Testing image classifiers: reading images and models, and the `images` commands."""

@@ -1,0 +1,1 @@
+"""Methods that choose which unlabelled images to label. They see arrays, never files or models."""
