@@ -9,25 +9,35 @@ _HOMES = {
     "Calibration": "commands.calibrate",
     "Census": "simulator.census",
     "Diagnosis": "commands.doctor",
+    "Faults": "images.faults",
+    "ImageInputs": "images.subject",
     "Observation": "simulator.observation",
     "Regression": "regression.result",
     "Replay": "commands.replay",
     "Results": "report.results",
+    "Retraining": "images.retrain",
+    "Selection": "images.select",
+    "SelectorComparison": "images.compare",
     "calibrate": "commands.calibrate",
     "census": "commands.census",
     "compare": "commands.search",
+    "compare_selectors": "images.compare",
     "doctor": "commands.doctor",
     "dry_run": "commands.search",
     "evaluate": "commands.evaluate",
     "export": "commands.export",
+    "find_faults": "images.faults",
     "import_sessions": "commands.import_sessions",
     "list_available": "commands.listing",
     "make_report": "commands.report",
     "read_census": "commands.census",
     "regress": "commands.regress",
     "replay": "commands.replay",
+    "report_selection": "images.faults",
     "resume": "commands.search",
+    "retrain": "images.retrain",
     "run": "commands.search",
+    "select_images": "images.select",
     "show_recording": "commands.recording",
     "train_oracle": "commands.regress",
 }
@@ -54,6 +64,16 @@ if TYPE_CHECKING:
     from .commands.search import dry_run as dry_run
     from .commands.search import resume as resume
     from .commands.search import run as run
+    from .images.compare import SelectorComparison as SelectorComparison
+    from .images.compare import compare_selectors as compare_selectors
+    from .images.faults import Faults as Faults
+    from .images.faults import find_faults as find_faults
+    from .images.faults import report_selection as report_selection
+    from .images.retrain import Retraining as Retraining
+    from .images.retrain import retrain as retrain
+    from .images.select import Selection as Selection
+    from .images.select import select_images as select_images
+    from .images.subject import ImageInputs as ImageInputs
     from .regression.result import Regression as Regression
     from .report.results import Results as Results
     from .simulator.census import Census as Census

@@ -29,6 +29,7 @@ class Choice(BaseModel):
 class _Sections(Options):
     generators: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
     backends: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
+    selectors: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
 
 
 class Config:

@@ -60,6 +60,9 @@ GENERATORS = Registry(
         "failure-pursuit": BuiltIn(
             "..selectors.failure_pursuit:FailurePursuit", "breeds many failures of every kind"
         ),
+        "deepgd": BuiltIn(
+            "..selectors.deepgd:DeepGd", "batches that are diverse, and that a surrogate is unsure of"
+        ),
     },
 )
 
@@ -75,6 +78,9 @@ BACKENDS = Registry(
         "highway": BuiltIn(".backends.highway:HighwayBackend", "highway-env"),
         "carla": BuiltIn(".backends.carla.backend:CarlaBackend", "a CARLA 0.9.16 server", "://HOST:PORT"),
         "pylot": BuiltIn(".backends.pylot.backend:PylotBackend", "Pylot and CARLA, in Pylot's container"),
+        "image": BuiltIn(
+            ".backends.image:ImageBackend", "an image model under changed conditions", ":CONFIG.toml"
+        ),
     },
 )
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError
-from . import doctor, sessions, simulator, tests_and_tables
+from . import doctor, images, sessions, simulator, tests_and_tables
 from .output import StderrLog, complain
 
 _INTERRUPTED = 130
@@ -72,8 +72,11 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "doctor": doctor.doctor,
     "list": tests_and_tables.list_available,
 }
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(explained(_command))
+_images = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=images.ABOUT)
+app.add_typer(_images, name="images")
+for _group, _commands in ((app, _COMMANDS), (_images, images.COMMANDS)):
+    for _name, _command in _commands.items():
+        _group.command(_name)(explained(_command))
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ class Rig(BaseModel):
     def announce_users_code(self) -> None:
         """Whoever opens a folder should know whose code that runs."""
         for name in (self.backend.use, self.driver or ""):
-            if name.startswith(("python:", "command:")):
+            if name.startswith(("python:", "command:", "image:")):
                 log.info("Running your code: %s", name)
 
     def at_home(self) -> AbstractContextManager[None]:
