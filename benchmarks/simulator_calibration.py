@@ -28,7 +28,7 @@ def baselines(runs: Recordings) -> None:
     fold, _ = split(runs, 4)
     features, forest = np.column_stack([*runs.values.values(), runs.route]), np.zeros(len(runs))
     for number in range(4):
-        model = RandomForestClassifier(500, random_state=0).fit(
+        model = RandomForestClassifier(500, max_features=None, random_state=0).fit(
             features[fold != number], runs.collided[fold != number]
         )
         forest[fold == number] = model.predict_proba(features[fold == number])[:, 1]

@@ -1,7 +1,7 @@
 """World steps per second beside highway-env's, on one core and on two; then the census and a user's driver.
 
-Both simulators step four vehicles by 0.1 s. highway-env is timed on its road alone (`act` and `step`),
-without the observations and rewards of `env.step`, which would make it about ten times slower.
+Both simulators step four vehicles by 0.1 s. highway-env is timed in two ways: through `env.step` with its
+default of one decision and observation a second, and on its road alone, with no observation or reward.
 """
 
 import os
@@ -28,21 +28,28 @@ SPACE = load_space("driving")
 EXAMPLE = f"python:{Path(__file__).parents[1] / 'examples' / 'driver.py'}:drive"
 
 
-def highway_timer() -> Callable[[], float]:
+def highway_timer() -> Callable[[], tuple[float, float]]:
     gymnasium.register_envs(highway_env)
-    settings = {"vehicles_count": 3, "simulation_frequency": round(1 / STEP_S)}
-    env = gymnasium.make("highway-v0", config=settings).unwrapped
+    per_second = round(1 / STEP_S)
+    env = gymnasium.make(
+        "highway-v0", config={"vehicles_count": 3, "simulation_frequency": per_second}
+    ).unwrapped
 
-    def steps_per_second() -> float:
+    def road_alone() -> None:
+        for _ in range(per_second):
+            env.road.act()
+            env.road.step(STEP_S)
+
+    def steps_per_second(one_second: Callable[[], object]) -> float:
         env.reset(seed=0)
         assert len(env.road.vehicles) == 4
         began = time.perf_counter()
-        for _ in range(400):
-            env.road.act()
-            env.road.step(STEP_S)
-        return 400 / (time.perf_counter() - began)
+        for _ in range(30):
+            one_second()
+        return 30 * per_second / (time.perf_counter() - began)
 
-    return steps_per_second
+    keep_lane = env.action_type.actions_indexes["IDLE"]
+    return lambda: (steps_per_second(lambda: env.step(keep_lane)), steps_per_second(road_alone))
 
 
 def sim_timer(count: int, **settings: object) -> Callable[[], tuple[float, float]]:
@@ -71,16 +78,18 @@ def main() -> None:
         f"{os.cpu_count()} cores, load {psutil.getloadavg()[0]:.2f}. Medians and ranges of {ROUNDS} rounds, in turns."
     )
     highway, one, two = highway_timer(), sim_timer(2**17, threads=1), sim_timer(2**17, threads=2)
-    rounds = [(highway(), *one(), *two()) for _ in range(ROUNDS)]
-    peer, stepping, overall, stepping_two, overall_two = np.array(rounds).T
-    print(f"highway-env {highway_env.__version__}, steps/s: {spread(peer, ',.0f')}")
+    rounds = [(*highway(), *one(), *two()) for _ in range(ROUNDS)]
+    whole, road, stepping, overall, stepping_two, overall_two = np.array(rounds).T
+    print(f"highway-env {highway_env.__version__}, steps/s through env.step: {spread(whole, ',.0f')}")
+    print(f"  on its road alone: {spread(road, ',.0f')}")
     for name, single, double in (
         ("stepping", stepping, stepping_two),
         ("with staging", overall, overall_two),
     ):
         print(f"sim, {name}:")
         print(f"  million steps/s on one core: {spread(single / 1e6, '.1f')}")
-        print(f"  times highway-env: {spread(single / peer, ',.0f')}")
+        print(f"  times env.step: {spread(single / whole, ',.0f')}")
+        print(f"  times the road alone: {spread(single / road, ',.0f')}")
         print(f"  two cores over one: {spread(double / single, '.2f')}")
 
     began = time.perf_counter()

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 
-from ...scenarios.backend import Backend, BackendSetup, Run
+from ...scenarios.backend import STACK_FAILED, Backend, BackendSetup, Run
 from ...scenarios.options import Options
 from ...scenarios.variables import Scenario
 from ..simulator.engine import Device, Engine
@@ -35,6 +35,7 @@ class SimBackend(Backend):
         options = SimOptions.parse(setup.options, "backend sim")
         self.profile = load_profile(setup.argument or options.profile)
         scene = scene_for(setup.space)
+        self._measures = (*scene.measures, *{STACK_FAILED}.intersection(setup.space.measures))
         self.engine = Engine(scene, setup.driver, options.device, options.threads, options.compile_driver)
 
     def run(self, scenario: Scenario, seed: int) -> Run:
@@ -44,7 +45,7 @@ class SimBackend(Backend):
         values, refusals = columns_of_scenarios(self.engine.scene, scenarios)
         results = self.engine.run(self.profile, values, np.array(seeds, dtype=np.int64))
         errors = results.errors | refusals
-        names = self.engine.scene.measures
+        names = self._measures
         table = np.column_stack([results.columns[name] for name in (*names, "duration_s")]).tolist()
         # A spoilt run has cost the rig its start-up.
         spoilt_s = self.profile.shared["startup_s"]

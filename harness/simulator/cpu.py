@@ -1,8 +1,7 @@
-"""The physics compiled for the CPU: vector instructions across a block, and threads across blocks."""
+"""The physics compiled for the CPU, with vector instructions across the worlds of a block."""
 
 import hashlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +13,6 @@ import numpy as np
 from .layout import FRAME, FRAMES, TO_THE_END, WIDTH, Blocks, Frames, Rules
 from .stepping import advance
 
-_BLOCKS_PER_TASK = 64
 _PHYSICS = (
     "arithmetic contact drivers geometry layout measures motion observation observing perception stepping"
 )
@@ -57,23 +55,10 @@ def available_threads() -> int:
     return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
-def in_threads(work: Callable[[Blocks], object], blocks: Blocks, threads: int) -> None:
-    if threads == 1 or len(blocks) <= _BLOCKS_PER_TASK:
-        work(blocks)
-        return
-    tasks = [blocks[start : start + _BLOCKS_PER_TASK] for start in range(0, len(blocks), _BLOCKS_PER_TASK)]
-    pool = ThreadPoolExecutor(threads)
-    try:
-        list(pool.map(work, tasks))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def run(blocks: Blocks, rules: Rules, threads: int = 1) -> None:
-    """Run every world to its end, under a built-in driver."""
-    kernel = _kernel()
+def run(blocks: Blocks, rules: Rules) -> None:
+    """Run every world to its end, under a built-in driver. Other threads can run meanwhile."""
     # One block ends before the next starts, so they can all use one ring of frames.
-    in_threads(lambda part: kernel(part, np.empty((1, FRAMES), FRAME), rules, TO_THE_END), blocks, threads)
+    _kernel()(blocks, np.empty((1, FRAMES), FRAME), rules, TO_THE_END)
 
 
 def run_stepwise(blocks: Blocks, rules: Rules, between: Callable[[int], object]) -> None:

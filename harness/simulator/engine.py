@@ -1,11 +1,16 @@
 """Runs batches of scenarios: stages them as worlds, steps them on a device, and reads the measures."""
 
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
+from ...scenarios.backend import STACK_FAILED
 from ...scenarios.errors import InputError, unknown_name
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Floats
@@ -22,6 +27,7 @@ DEVICES = ("cpu", "cuda")
 _BUILT_IN_DRIVERS = {"pylot": PYLOT_DRIVER, "careful": CAREFUL_DRIVER}
 #: Worlds in memory at once: 60 MB, and enough to fill a large GPU.
 _WORLDS_AT_ONCE = 2**17
+_WORLDS_PER_TASK = 2**12
 
 
 @dataclass
@@ -32,6 +38,14 @@ class Results:
     errors: dict[int, str] = field(default_factory=dict)
     steps: int = 0
     stepping_s: float = 0.0
+
+    def add(self, rows: np.ndarray, columns: Columns, errors: dict[int, str], count: int) -> None:
+        self.errors |= {int(rows[world]): error for world, error in errors.items()}
+        for name, measured in columns.items():
+            if name not in self.columns:
+                self.columns[name] = np.empty(count)
+            self.columns[name][rows] = measured[: len(rows)]
+            self.columns[name][rows[list(errors)]] = np.nan
 
 
 class Engine:
@@ -70,21 +84,35 @@ class Engine:
     def run(self, profile: Profile, values: Columns, seeds: np.ndarray) -> Results:
         count = len(seeds)
         results = Results({name: np.empty(count) for name in (*self.scene.measures, "duration_s")})
+        results.columns[STACK_FAILED] = np.zeros(count)  # a driver that fails here is an error of the test
         likeness = self.scene.likeness(values)
         order = np.arange(count) if likeness is None else np.argsort(likeness, kind="stable")
-        for start in range(0, count, _WORLDS_AT_ONCE):
-            rows = order[start : start + _WORLDS_AT_ONCE]
-            blocks, pace = self._stage(profile, values, seeds, rows)
-            began = time.perf_counter()
-            errors = self._step(blocks, self._rules(profile))
-            results.stepping_s += time.perf_counter() - began
-            results.steps += int(np.rint(column(blocks, "end_time") / STEP_S).sum())
-            results.errors |= {int(rows[world]): error for world, error in errors.items()}
-            for name, measured in self.scene.read(blocks, pace, profile).items():
-                results.columns.setdefault(name, np.empty(count))[rows] = measured[: len(rows)]
-        for measured in results.columns.values():
-            measured[list(results.errors)] = np.nan
+        part_size = _WORLDS_AT_ONCE if self.device == "cuda" else _WORLDS_PER_TASK
+        with self._spread(count > part_size) as each:
+            for rows in _parts(order, _WORLDS_AT_ONCE):
+                parts = _parts(rows, part_size)
+                blocks, paces = zip(*each(partial(self._stage, profile, values, seeds), parts), strict=True)
+                began = time.perf_counter()
+                errors = list(each(partial(self._step, rules=self._rules(profile)), blocks))
+                results.stepping_s += time.perf_counter() - began
+                results.steps += sum(int(np.rint(column(part, "end_time") / STEP_S).sum()) for part in blocks)
+                measured = each(partial(self.scene.read, profile=profile), blocks, paces)
+                for part, columns, failed in zip(parts, measured, errors, strict=True):
+                    results.add(part, columns, failed, count)
         return results
+
+    @contextmanager
+    def _spread(self, worthwhile: bool) -> Iterator[Callable[..., Iterator[Any]]]:
+        """A `map` over the cores. A driver in plain Python could not use them, and may not be ready for them."""
+        plain = self.own_driver is not None and not self.own_driver.is_compiled
+        if self.threads == 1 or self.device == "cuda" or plain or not worthwhile:
+            yield map
+            return
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def trace(self, profile: Profile, values: Columns, seed: int) -> Trace:
         """The first scenario's run, step by step on the CPU. Its driver must not fail."""
@@ -97,7 +125,7 @@ class Engine:
             snapshots.append(now.copy())
 
         if self.own_driver:
-            self.own_driver.run(blocks, self._rules(profile), 1, watch)
+            self.own_driver.run(blocks, self._rules(profile), watch)
         else:
             cpu.run_stepwise(blocks, self._rules(profile), lambda _: watch(blocks))
         conditions = self.scene.conditions({name: float(numbers[0]) for name, numbers in values.items()})
@@ -120,11 +148,15 @@ class Engine:
 
     def _step(self, blocks: Blocks, rules: Rules) -> dict[int, str]:
         if self.own_driver:
-            return self.own_driver.run(blocks, rules, self.threads)
+            return self.own_driver.run(blocks, rules)
         if self.device == "cuda":
             from . import cuda
 
             cuda.run(blocks, rules)
         else:
-            cpu.run(blocks, rules, self.threads)
+            cpu.run(blocks, rules)
         return {}
+
+
+def _parts(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ...scenarios.backend import STACK_FAILED
 from ...scenarios.errors import InputError, suggestion
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical, Floats, Range, Variable
@@ -36,7 +37,7 @@ def scene_for(space: Space) -> Scene:
     for variable in space.variables:
         _check_values(variable, scene.variables[variable.name], place)
     for requirement in space.requirements:
-        if requirement.measure not in scene.measures:
+        if requirement.measure not in (*scene.measures, STACK_FAILED):
             raise InputError(
                 f"{place}: {requirement.name} needs the measure '{requirement.measure}', which sim does not "
                 f"give in its {scene.name} scene. {suggestion(requirement.measure, scene.measures)}"

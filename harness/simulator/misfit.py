@@ -14,7 +14,9 @@ from .scene import half_length
 _NOMINAL_BRAKING = 6.0  # m/s², to turn an impact speed into the room that was lacking
 _VERDICT_BLUR_M = 0.5
 _FLUKE_RATE = 0.02  # of real runs that no physics explains
-_CLEARLY_HIT_M = -1.0
+#: A recorded collision doesn't say how much room was lacking. Counting it as a bare touch would put every
+#: limit right beside the slowest speed known to collide, so it counts as much as a clear pass does.
+_CLEARLY_HIT_M = -8.0
 
 # What one unit of each miss weighs, against one nat of the verdict's log loss.
 _DISTANCE_WEIGHT, _DURATION_WEIGHT, _PROGRESS_WEIGHT, _LANE_WEIGHT = 2.0, 4.0, 3.0, 0.7

@@ -3,25 +3,22 @@
 import inspect
 import logging
 import math
-import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import is_jitted, register_jitable
+from numba.extending import register_jitable
 
-from ...scenarios.errors import InputError
-from ..user_code import describe_failure, load_object
+from ..user_code import describe_failure
 from . import cpu
 from .layout import BLOCK, WIDTH, Blocks, Rules
-from .observation import MEMORY_SIZE, Observation
+from .observation import MEMORY_SIZE
 from .observing import command, for_plain_python, observe
+from .plain_driver import BadAnswerError, PlainDriver
 
 log = logging.getLogger(__name__)
 
@@ -29,30 +26,20 @@ Watcher = Callable[[Blocks], object]
 _DRIVE_ALL = (numba.from_dtype(BLOCK)[::1], numba.float64[:, :, ::1], numba.int64)
 
 
-class _BadAnswerError(Exception):
-    pass
-
-
 class OwnDriver:
-    """A function of (observation) or (observation, memory), or a class whose instances are one."""
-
     def __init__(self, reference: str, compile_it: bool = True) -> None:
-        self._reference = reference
-        found = load_object(reference, "function")
-        self._driver: Any = found.py_func if is_jitted(found) else found
-        self._is_class = inspect.isclass(found)
-        self._compile_it = compile_it and inspect.isfunction(self._driver)
-        self._takes_memory = self._check_signature()
+        self.plain = PlainDriver(reference)
+        self._compile_it = compile_it and inspect.isfunction(self.plain.code)
 
     @property
     def is_compiled(self) -> bool:
         return self._drive_all is not None
 
-    def run(self, blocks: Blocks, rules: Rules, threads: int, watch: Watcher | None = None) -> dict[int, str]:
+    def run(self, blocks: Blocks, rules: Rules, watch: Watcher | None = None) -> dict[int, str]:
         """Run the worlds to their end. Returns the error of each world whose driver failed."""
         start = blocks.copy()
         if self.is_compiled:
-            cpu.in_threads(lambda part: self._run_compiled(part, rules, watch), blocks, threads)
+            self._run_compiled(blocks, rules, watch)
         # Compiled code cannot say where it failed, so such a world runs again as plain Python.
         left = blocks["driver_failed" if self.is_compiled else "running"]
         errors = {}
@@ -61,30 +48,14 @@ class OwnDriver:
             alone = _alone(start[b], i)
             try:
                 self._run_plain(alone, rules, watch)
-            except _BadAnswerError as answer:
-                errors[world] = (
-                    f"the driver {answer} ({self._place_of_last_return(_alone(start[b], i), rules)})"
-                )
+            except BadAnswerError as answer:
+                errors[world] = self._with_line(answer, _alone(start[b], i), rules)
             except (Exception, SystemExit) as error:
                 errors[world] = f"the driver raised {describe_failure(error)}"
             else:
                 for name in BLOCK.names or ():
                     blocks[b][name][..., i] = alone[0][name][..., 0]
         return errors
-
-    def _check_signature(self) -> bool:
-        problem = InputError(
-            f"python:{self._reference}: a driver is def drive(observation[, memory]), "
-            "or a class that is built without arguments and has such a __call__. Change its parameters."
-        )
-        if self._is_class and not ("__call__" in dir(self._driver) and _accepts(self._driver, 0)):
-            raise problem
-        function, bound = (self._driver.__call__, 1) if self._is_class else (self._driver, 0)
-        if _accepts(function, bound + 1):
-            return "memory" in inspect.signature(function).parameters and _accepts(function, bound + 2)
-        if _accepts(function, bound + 2):
-            return True
-        raise problem
 
     @cached_property
     def _drive_all(self) -> Callable[..., None] | None:
@@ -93,12 +64,14 @@ class OwnDriver:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return _compile(self._driver, self._takes_memory)
+                return _compile(self.plain.code, self.plain.takes_memory)
         except Exception as error:  # numba reports what it cannot compile in many ways
             lines = [line.strip() for line in str(error).splitlines() if line.strip()]
             reason = next((line for line in lines if not line.startswith("Failed in")), type(error).__name__)
             log.warning(
-                "python:%s runs as plain Python, which is slower. Numba said: %s", self._reference, reason
+                "python:%s runs as plain Python, which is slower. Numba said: %s",
+                self.plain.reference,
+                reason,
             )
             return None
 
@@ -114,39 +87,26 @@ class OwnDriver:
 
         cpu.run_stepwise(blocks, rules, between)
 
-    def _run_plain(
-        self, alone: Blocks, rules: Rules, watch: Watcher | None, returns: list[str] | None = None
-    ) -> None:
+    def _run_plain(self, alone: Blocks, rules: Rules, watch: Watcher | None, note_line: bool = False) -> None:
         observe_first, command_first = for_plain_python()
-        driver = self._driver() if self._is_class else self._driver
-        memory = (np.zeros(MEMORY_SIZE),) if self._takes_memory else ()
-        running = alone["running"][0]
+        drive, running = self.plain.start(note_line), alone["running"][0]
 
         def between(step: int) -> None:
             if watch:
                 watch(alone)
             if running[0]:
-                arguments = (observe_first(alone, step), *memory)
-                answer = (
-                    driver(*arguments) if returns is None else _noting_returns(driver, arguments, returns)
-                )
-                command_first(alone, *_controls(answer, arguments[0]))
+                command_first(alone, *drive(observe_first(alone, step)))
 
         cpu.run_stepwise(alone, rules, between)
 
-    def _place_of_last_return(self, alone: Blocks, rules: Rules) -> str:
-        returns = [self._reference]
+    def _with_line(self, answer: BadAnswerError, alone: Blocks, rules: Rules) -> str:
+        """Noting lines is slow, so only a run that went wrong is repeated with it."""
         with suppress(Exception, SystemExit):
-            self._run_plain(alone, rules, None, returns)
-        return returns[-1]
-
-
-def _accepts(function: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except (TypeError, ValueError):
-        return False
-    return True
+            try:
+                self._run_plain(alone, rules, None, note_line=True)
+            except BadAnswerError as again:
+                return str(again)
+        return str(answer)
 
 
 def _alone(block: Any, i: int) -> Blocks:
@@ -156,31 +116,6 @@ def _alone(block: Any, i: int) -> Blocks:
         alone[0][name] = block[name][..., i, np.newaxis]
     alone["running"][0, 1:] = 0
     return alone
-
-
-def _controls(answer: Any, observation: Observation) -> tuple[float, float]:
-    try:
-        acceleration, steering = answer
-        if math.isfinite(acceleration) and math.isfinite(steering):
-            return float(acceleration), float(steering)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise _BadAnswerError(
-        f"returned {answer!r:.80} at {observation.time:.1f} s, not a finite acceleration and steering angle"
-    )
-
-
-def _noting_returns(driver: Callable[..., Any], arguments: tuple[Any, ...], returns: list[str]) -> Any:
-    def note(frame: FrameType, event: str, _: object) -> None:
-        if event == "return":
-            returns[-1] = f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
-
-    earlier = sys.getprofile()
-    sys.setprofile(note)
-    try:
-        return driver(*arguments)
-    finally:
-        sys.setprofile(earlier)
 
 
 @cache

@@ -64,7 +64,10 @@ def load_profile(path: str | Path | None = None) -> Profile:
 
 def _read(path: Path, base: Profile) -> Profile:
     shared, routes = dict(base.shared), dict(base.routes)
-    for section, given in read_toml(path).items():
+    content = read_toml(path)
+    if not content:
+        raise InputError(f"{path}: sets no parameter. Write one with hairpin calibrate, or use plain sim.")
+    for section, given in content.items():
         if section in SECTIONS:
             shared |= _checked(given, {p.name: p for p in SECTIONS[section]}, f"{path}, [{section}]")
         elif section == "routes":

@@ -25,7 +25,8 @@ def test_a_result_depends_on_the_scenario_and_seed_alone(sim, scenarios, space, 
     batch = scenarios(backend, 5000)
     runs = backend.run_many(batch, range(5000))
     order = np.random.default_rng(0).permutation(5000).tolist()
-    monkeypatch.setattr(engine, "_WORLDS_AT_ONCE", 4096)
+    monkeypatch.setattr(engine, "_WORLDS_AT_ONCE", 3000)
+    monkeypatch.setattr(engine, "_WORLDS_PER_TASK", 700)
     assert sim(space, threads=3).run_many([batch[n] for n in order], order) == [runs[n] for n in order]
     assert [backend.run(batch[n], n) for n in range(40)] == runs[:40]
     assert backend.run_traced(batch[7], 7).measures == runs[7].measures
@@ -177,3 +178,8 @@ def test_the_cache_key_covers_every_file_of_the_physics():
     compiled = {path.stem for path in folder.glob("*.py") if "\n@physics" in path.read_text()}
     assert len(compiled) > 5
     assert compiled | {"layout", "observing"} <= set(cpu._PHYSICS.split())
+
+
+def test_a_real_rigs_space_may_ask_whether_the_stack_failed(sim):
+    space = make_space({"weather": {"values": [0]}}, {"survives": {"measure": "stack_failed", "below": 1.0}})
+    assert sim(space).run({}, 0).measures == {**sim().run({}, 0).measures, "stack_failed": 0}

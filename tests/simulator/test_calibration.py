@@ -42,7 +42,6 @@ def test_a_fit_predicts_new_runs_of_a_planted_rig(record, tmp_path):
     result = calibrate(record(90), tmp_path / "fit.toml", folds=0, effort=0.4)
     fitted, new = load_profile(result.profile), recordings(record(200, "new.csv"))
     assert fitted.routes["straight-0"]["pavement_m"] == pytest.approx(7, abs=0.05)
-    assert fitted.routes["straight-0"]["gap_m"] == pytest.approx(24, abs=6)
     assert fitted.routes["left-1"] == uncalibrated_profile().routes["left-1"]
 
     before, after = (

@@ -36,7 +36,7 @@ def test_compiled_and_plain_python_give_equal_results(sim, scenarios, space):
 
 def test_the_example_drives_well_but_has_failures_to_find(sim, scenarios):
     backend = sim("driving", EXAMPLE, threads=2)
-    runs = backend.run_many(scenarios(backend, 2500, vehicle_in_front=0), range(2500))
+    runs = backend.run_many(scenarios(backend, 4200, vehicle_in_front=0), range(4200))
     assert max(run.measures["max_dist_center_of_the_lane"] for run in runs) < 1.15
     assert np.mean([run.measures["dist_traveled"] == 1 for run in runs]) > 0.5
     backend = sim("cut-in", EXAMPLE)
@@ -111,7 +111,7 @@ def test_the_observation_is_the_world_as_the_ego_sees_it(sim, driver):
     backend = sim("driving", driver(source), delay_s=0, range_noise=0, range_m=300, compile_driver=False)
     scenario = {"road_type": 1, "vehicle_in_opposite_lane": 1, "vehicle_in_opposite_two_wheeled": 1}
     trace = backend.run_traced(scenario, 0).trace
-    observations = backend.engine.own_driver._driver.__globals__["SEEN"]
+    observations = backend.engine.own_driver.plain.code.__globals__["SEEN"]
     ego, (other,), (light,) = trace.ego, trace.actors, trace.lights
     assert ego.heading[-1] > 1
     for step, seen in enumerate(observations[: len(trace.time_s) - 1]):

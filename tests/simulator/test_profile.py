@@ -41,6 +41,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
         ("[routes.left-9]\ngap_m = 9", "unknown route 'left-9'"),
         ("[routes.left-1]\nlanes = 1.5", "1 or 2"),
         ("[rig]\nstartup_s = 900", "leaves no time"),
+        ("# nothing", "sets no parameter"),
         ("[rig", "not valid TOML"),
     ],
 )
