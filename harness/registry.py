@@ -5,8 +5,9 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
 
+from ..scenarios.backend import Backend
 from ..scenarios.errors import InputError, unknown_name
-from .user_code import describe_failure, load_object
+from .user_code import describe_failure, load_object, names_a_class
 
 
 class BuiltIn(NamedTuple):
@@ -98,4 +99,9 @@ def generator_class(use: str) -> Any:
 def backend_class(use: str) -> tuple[Any, str]:
     """The class, and the argument that follows its name."""
     name, _, argument = use.partition(":")
+    if name == "python" and names_a_class(argument):
+        found = load_object(argument, "class")
+        if not issubclass(found, Backend):
+            raise InputError(f"{use}: is a class, but no backend. Derive it from hairpin.scenarios.Backend.")
+        return found, ""
     return BACKENDS.load(name), argument

@@ -3,6 +3,7 @@
 This runs in the child process of a `python:` backend too, so it imports nothing heavy.
 """
 
+import ast
 import hashlib
 import importlib
 import importlib.util
@@ -45,6 +46,16 @@ def load_object(reference: str, kind: str) -> Any:
     if not callable(found):
         raise InputError(f"{place}: {name} is of type {type(found).__name__}. It must be a {kind}.")
     return found
+
+
+def names_a_class(reference: str) -> bool:
+    """Whether `FILE:NAME` is a class statement, without running the file: a function's file runs only in a child."""
+    source, _, name = reference.rpartition(":")
+    try:
+        statements = ast.parse(Path(source).expanduser().read_bytes()).body
+    except (OSError, SyntaxError, ValueError):
+        return False
+    return any(isinstance(statement, ast.ClassDef) and statement.name == name for statement in statements)
 
 
 def describe_failure(error: BaseException) -> str:

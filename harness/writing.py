@@ -15,6 +15,7 @@ from ..scenarios.files import replacing
 from ..scenarios.spelling import escape_formula
 from .sessions.store import FILE_NAME
 
+REPORT_NAME = "report.html"
 _ROWS_PER_CHUNK = 20_000
 
 
@@ -59,8 +60,11 @@ def output_path(out: str | Path, *inputs: Path) -> Path:
     path = Path(out).expanduser()
     if path.is_dir():
         raise InputError(f"--out {path}: is a folder. Name a file.")
-    if path.name.startswith(FILE_NAME) or (
-        path.exists() and any(i.exists() and path.samefile(i) for i in inputs)
+    is_report = path.name == REPORT_NAME and (path.parent / FILE_NAME).exists()
+    if (
+        is_report
+        or path.name.startswith(FILE_NAME)
+        or (path.exists() and any(i.exists() and path.samefile(i) for i in inputs))
     ):
         raise InputError(f"--out {path}: would overwrite results. Name another file.")
     return path

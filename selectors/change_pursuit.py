@@ -8,8 +8,8 @@ from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
 from .failure_pursuit import FailurePursuit
 
-#: From a point and its margins: which requirements the old version broke there, or None where that is in doubt.
-OldVerdict = Callable[[Floats, Floats], Flags | None]
+#: Which requirements the old version broke at a point, or None where that is in doubt.
+OldVerdict = Callable[[Floats], Flags | None]
 
 _SEVERITY_OF_A_MENDED_FAILURE = 0.2
 _BREADTH_UNTIL_A_NEW_FAILURE, _BREADTH_AFTERWARDS = 0.9, 0.5
@@ -27,7 +27,7 @@ class ChangePursuit(FailurePursuit):
 
     def kind_margins(self, point: Floats, margins: Floats) -> Floats:
         kinds = np.full(len(margins) + 1, np.nan)
-        before = self._old_verdict(point, margins)
+        before = self._old_verdict(point)
         if before is not None and not before.any():
             kinds[:-1] = margins
         elif before is not None and not (margins <= 0).any():

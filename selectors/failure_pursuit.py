@@ -20,7 +20,7 @@ _BREADTH_WHILE_MISSING, _BREADTH_OTHERWISE = 0.5, 0.1
 _WEIGHT_OF_A_MISS = 0.1
 _PREFERENCE_FOR_RARE = 3
 _ADAPTATION_STEP = 1.1
-_STEP_SHARES = (0.005, 0.25)
+_SMALLEST_STEP, _LARGEST_STEP = 0.005, 0.25  # as shares of a range
 _CROSSOVER_SHARES = (0.1, 0.6)
 
 
@@ -159,7 +159,7 @@ class FailurePursuit(PointGenerator):
 
     def _children(self, first: Floats, second: Floats, rate: float | Floats) -> Floats:
         # Steps of many sizes, since a failure region may be of any.
-        steps = np.exp(self.rng.uniform(*np.log(_STEP_SHARES), first.shape))
+        steps = _SMALLEST_STEP * (_LARGEST_STEP / _SMALLEST_STEP) ** self.rng.random(first.shape)
         children = mutate(
             self.space, cross(self.space, first, second, self.rng)[0], rate / 2, self.rng, steps
         )

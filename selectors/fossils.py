@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ..scenarios.geometry import distances
+from ..scenarios.geometry import distances, scaled
 from ..scenarios.history import Rows
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
 
 # Novelty is judged against a sample, so that a step costs the same however long the record is.
 _FOSSILS_COMPARED = 200
+_NARROWEST = 0.01
 _NEAR_MISSES_KEPT = 10
 _TOURNAMENT = 3
 
@@ -30,7 +31,12 @@ class Layer:
 
     def novelty(self, points: Floats, rng: np.random.Generator) -> Floats:
         """The mean distance to the three nearest fossils, other than the point itself."""
-        gaps = distances(self._space, points, self._sample(_FOSSILS_COMPARED, rng))
+        fossils = self._sample(_FOSSILS_COMPARED, rng)
+        # The variables in which the fossils are narrow are those that decide, and count most.
+        weights = 1 / (scaled(self._space, fossils).var(axis=0) + _NARROWEST**2)
+        gaps = distances(
+            self._space, points, fossils, np.where(self._space.ordered, weights**2, weights.min() ** 2)
+        )
         gaps = np.sort(np.where(gaps > 0, gaps, np.inf), axis=1)[:, :3]
         return np.where(np.isfinite(gaps), gaps, 0.0).sum(axis=1) / max(gaps.shape[1], 1)
 

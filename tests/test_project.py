@@ -56,6 +56,16 @@ def test_every_public_name_loads_and_is_documented():
             assert name in documented
 
 
+def test_the_python_example_in_the_docs_runs():
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "public-surface.md").read_text(), re.DOTALL)[
+        1
+    ]
+    *setup, last = example.replace("repetitions=10", "repetitions=1, report=False").splitlines()
+    names = {}
+    exec("\n".join(setup), names)
+    assert eval(last, names) is True
+
+
 def test_links_in_the_docs_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):

@@ -172,5 +172,5 @@ def _conclude(results: Results, as_json: bool, fail_on_violation: bool) -> None:
         print_json(results.to_json())
     else:
         print_results(results)
-    if fail_on_violation and results.fails_gate:
+    if fail_on_violation and results.fails_gate():
         raise Exit(1)

@@ -112,6 +112,8 @@ def evaluate(
     _print_written(out, as_json, tests=len(statuses), violations=violations, errors=errors)
     if fail_on_violation and violations:
         raise Exit(1)
+    if fail_on_violation and errors == len(statuses):
+        raise BackendUnusableError("Every row ended in an error, so the gate cannot judge. Mend the rig.")
 
 
 def export(

@@ -152,7 +152,7 @@ def find_original(source: PathLike | Mapping[str, Value], test: int | None) -> O
             raise InputError(
                 f"{store.folder}: which test? Add its number, as the report or an export shows it."
             )
-        return _from_store(store, test)
+        return _from_store(store, whole_number(test, "test", 1))
 
 
 def changed(scenario: Scenario, changes: Mapping[str, Value], space: Space) -> Scenario:

@@ -8,10 +8,9 @@ from ...scenarios.space import Space
 from ..report.record import Record, load_record
 from ..report.results import Results
 from ..sessions.store import holds_results
+from ..writing import REPORT_NAME
 from .setup import Names, PathLike, names, output_folder
 from .share import named_census
-
-REPORT_NAME = "report.html"
 
 
 def make_report(

@@ -20,8 +20,9 @@ from ..sessions.rigs import Rigs
 from ..sessions.store import Store, holds_results
 from ..supervision.folders import RUNS
 from ..supervision.previews import outline_of
+from ..writing import REPORT_NAME
 from .planning import SessionOptions, checked_workers, make_plan, refuse_changes
-from .report import REPORT_NAME, results_of
+from .report import results_of
 from .setup import Names, PathLike, choose_rig, output_folder, read_prior
 from .share import named_census, quick_census
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import SupportsIndex
 
 from ...scenarios.errors import InputError
 from ...scenarios.files import missing_file
@@ -58,15 +59,15 @@ def choose_rig(
 
 def choose_space(rig: Rig, space: PathLike | Space | None, target: Names | None = None) -> Space:
     if space is None:
-        found, argument = backend_class(rig.backend.use)
         with rig.at_home():
+            found, argument = backend_class(rig.backend.use)
             space = found.default_space(argument)
     chosen = space if isinstance(space, Space) else load_space(space)
     return chosen if target is None else chosen.targeting(names(target))
 
 
 def describe_prior(prior: PathLike | int) -> Prior:
-    if isinstance(prior, int) or (isinstance(prior, str) and prior.removeprefix("-").isdecimal()):
+    if isinstance(prior, SupportsIndex) or (isinstance(prior, str) and prior.removeprefix("-").isdecimal()):
         return Prior(random_runs=whole_number(int(prior), "--prior", 0))
     return Prior(source=str(Path(prior).expanduser().resolve()))
 

@@ -1,5 +1,6 @@
 """One scenario's verdicts on the old version and the new."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -23,6 +24,7 @@ class Case:
     observed: bool
     before: Verdict | None = None
     seed: int | None = None
+    old_measures: Mapping[str, float] = field(default_factory=dict)  # the targeted ones
     #: The old suite itself holds different verdicts for this scenario.
     flaky_before: bool = False
     test: int = 0  # the number of its first run on the new version

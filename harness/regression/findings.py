@@ -1,6 +1,6 @@
 """What a regression check found, with what was observed kept apart from what rests on the oracle."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,11 @@ from scipy.stats import binomtest
 from ...causal.modes import extent_of, find_modes
 from ...causal.screening import screened_variables
 from ...scenarios.space import Space
+from ..report.statistics import LEVEL
 from .cases import BLAMED, DIRECTIONS, Case
 from .stages import Stages
+
+_LONG_STREAK = 7
 
 
 def findings_of(stages: Stages, counted_tests: set[int]) -> dict[str, Any]:
@@ -18,23 +21,13 @@ def findings_of(stages: Stages, counted_tests: set[int]) -> dict[str, Any]:
     space, oracle = stages.space, stages.oracle
     cases = [case for case in stages.cases.values() if case.test in counted_tests]
     old = [case for case in stages.cases.values() if case.observed]
-    observed = [case for case in cases if case.observed and case.confirmed]
-    mended = frozenset().union(*((case.before or frozenset()) - case.runs[0] for case in observed))
-
-    def evidence(case: Case) -> str:
-        if not case.confirmed:
-            return "flaky" if case.flaky else "unconfirmed"
-        if case.observed:
-            return "observed"
-        # Where the old suite shows no such change, the likeliest story is that the oracle is wrong.
-        supported = observed if case.change == "newly_failing" else (case.before or frozenset()) & mended
-        return "inferred" if supported else "suspected"
-
-    changed = [(case, evidence(case)) for case in cases if case.change]
+    changed = _weighed(cases, stages)
     flips = [case.change for case in cases if case.observed and case.change in DIRECTIONS]
     return {
         "old_tests": len(old),
         "rerun": sum(case.observed and bool(case.runs) for case in cases),
+        "passes_rerun": sum(case.observed and bool(case.runs) and not case.before for case in cases),
+        "now_errors": sum(case.observed and not case.runs for case in cases),
         "new_tests": sum(not case.observed for case in cases),
         "repeats": sum(max(len(case.runs) - 1, 0) for case in cases),
         "oracle": oracle
@@ -46,6 +39,49 @@ def findings_of(stages: Stages, counted_tests: set[int]) -> dict[str, Any]:
         "changes": [_change(case, level, space) for case, level in changed],
         "regions": _regions([case for case in cases if case.runs], changed, space),
     }
+
+
+def breaking_more(findings: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The old failures that still break what they broke, and now something else too."""
+    return [
+        change
+        for change in findings["changes"]
+        if change["evidence"] in BLAMED and set() < set(change["broke_before"]) < set(change["breaks_now"])
+    ]
+
+
+def _weighed(cases: Sequence[Case], stages: Stages) -> list[tuple[Case, str]]:
+    """Each case whose verdict changed, with the evidence for blaming that on the release."""
+    by_chance = {
+        change for change in DIRECTIONS if _could_be_flukes([case for case in cases if case.change == change])
+    }
+    sound = [case for case in cases if case.observed and case.confirmed and case.change not in by_chance]
+    mended = frozenset().union(*((case.before or frozenset()) - case.runs[0] for case in sound))
+    is_flaky = any(case.flaky for case in cases)
+    release_changed = bool(sound) or (stages.measures_changed and not is_flaky)
+
+    def evidence(case: Case) -> str:
+        if case.flaky or case.change in by_chance:
+            return "flaky"
+        if not case.confirmed:
+            return "unconfirmed"
+        if case.observed:
+            unmeasured = {r.name for r in stages.space.targets if r.measure not in case.old_measures}
+            return "inferred" if case.runs[0] and case.runs[0] <= unmeasured else "observed"
+        # Where the old suite shows no such change, the likeliest story is that the oracle is wrong.
+        supported = (
+            release_changed if case.change == "newly_failing" else (case.before or frozenset()) & mended
+        )
+        return "inferred" if supported else "suspected"
+
+    return [(case, evidence(case)) for case in cases if case.change]
+
+
+def _could_be_flukes(cases: Sequence[Case]) -> bool:
+    """Where some changes fell apart only after many repeats, a few that never did prove nothing."""
+    late = sum(case.flaky and len(case.runs) > _LONG_STREAK for case in cases)
+    held = sum(case.confirmed for case in cases)
+    return late > 0 and binomtest(held, held + late, alternative="greater").pvalue > LEVEL
 
 
 def _change(case: Case, evidence: str, space: Space) -> dict[str, Any]:

@@ -17,8 +17,7 @@ from .cases import Case
 
 _TREES = 40
 _MOST_PASSES_USED = 2500
-_HOPS = 3
-_SHARE_OF_TREES = 0.3
+_SHARE_OF_TREES = 0.25
 _FEWEST_BETWEEN_LOOKS = 8
 
 
@@ -36,7 +35,7 @@ class _Regions:
         self._old, self._new = self._reach(leaves, old), self._reach(leaves, new)
 
     def is_old(self, points: Floats) -> Flags:
-        """A region that has grown holds observed new failures too, and those speak for their neighbours."""
+        """A region that has grown holds observed new failures too, and there the oracle has to decide."""
         leaves = self._leaves(points)
         old, new = (
             np.take_along_axis(reach, leaves, axis=1).mean(axis=0) for reach in (self._old, self._new)
@@ -48,12 +47,13 @@ class _Regions:
         return np.array([tree.apply(inputs) for tree in self._trees])
 
     def _reach(self, leaves: np.ndarray, sources: Flags) -> Floats:
-        """Per tree and leaf, how strongly a few hops between neighbours tie it to the sources."""
+        """Per tree, the leaves that a chain of neighbours joins to the sources."""
         reach = np.zeros((_TREES, max(tree.node_count for tree in self._trees)))
-        ties = sources.astype(float)
-        for _ in range(_HOPS):
-            np.maximum.at(reach, (np.arange(_TREES)[:, np.newaxis], leaves), ties)
-            ties = np.maximum(ties, np.take_along_axis(reach, leaves, axis=1).mean(axis=0))
+        joined, newly = sources, sources
+        while newly.any():
+            np.put_along_axis(reach, leaves[:, newly], 1.0, axis=1)
+            newly = (np.take_along_axis(reach, leaves, axis=1).mean(axis=0) >= _SHARE_OF_TREES) & ~joined
+            joined = joined | newly
         return reach
 
 

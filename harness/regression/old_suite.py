@@ -39,6 +39,16 @@ def usable_tests(records: Sequence[Record], space: Space, rig: Rig) -> tuple[lis
             if r.measure in table.frame and table.frame[r.measure].notna().any()
         ]
         keep = table.inside & ~table.spoilt
+        if space.pool is not None:
+            pool = {point.tobytes() for point in space.pool}
+            absent = keep & np.array([point.tobytes() not in pool for point in table.points], dtype=bool)
+            keep &= ~absent
+            if absent.any():
+                log.warning(
+                    "%s: the backend's pool lacks %s, so they cannot run again.",
+                    record.source,
+                    counted(absent.sum(), "test"),
+                )
         if not keep.any() or not judged:
             cause = (
                 "holds no test with a verdict"
@@ -59,7 +69,7 @@ def usable_tests(records: Sequence[Record], space: Space, rig: Rig) -> tuple[lis
         for requirement in space.targets:
             if requirement.measure not in judged:
                 log.warning(
-                    "%s has no measure %s: its tests count as having met %s.",
+                    "%s has no measure %s: its tests are assumed to have met %s.",
                     record.source,
                     requirement.measure,
                     requirement.name,
@@ -82,7 +92,10 @@ def in_rerun_order(outcomes: Sequence[Outcome], seeds: Sequence[int], space: Spa
     margins: dict[bytes, list[float]] = {}
     for outcome, seed in zip(outcomes, seeds, strict=True):
         point, verdict = space.point(outcome.scenario), frozenset(space.broken(outcome.measures))
-        case = Case(space.scenario(point), point, True, verdict, None if seed == NO_SEED else seed)
+        measured = {
+            r.measure: outcome.measures[r.measure] for r in space.targets if r.measure in outcome.measures
+        }
+        case = Case(space.scenario(point), point, True, verdict, None if seed == NO_SEED else seed, measured)
         cases.setdefault(point.tobytes(), case).flaky_before |= cases[point.tobytes()].before != verdict
         margins[point.tobytes()] = [r.margin(outcome.measures.get(r.measure, np.inf)) for r in space.targets]
 

@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from ...scenarios.errors import InputError
 from ..report.results import Results
 from .cases import BLAMED, DIRECTIONS
+from .findings import breaking_more
 
 
 class Regression(Results):
@@ -37,9 +39,18 @@ class Regression(Results):
     def newly_passing(self) -> pd.DataFrame:
         return pd.DataFrame(self._scenarios("newly_passing", BLAMED), columns=list(self.record.space.names))
 
-    @property
     def fails_gate(self) -> bool:
-        return not self.newly_failing.empty
+        if not self.newly_failing.empty or breaking_more(self.findings):
+            return True
+        self.require_a_verdict()
+        if (
+            not self.findings["passes_rerun"]
+            and self.findings["rerun"] + self.findings["now_errors"] < self.findings["old_tests"]
+        ):
+            raise InputError(
+                "--budget: ended before any old pass ran again, so the gate cannot judge. Give it more time."
+            )
+        return False
 
     def _scenarios(self, change: str, levels: tuple[str, ...]) -> list[dict[str, Any]]:
         return [

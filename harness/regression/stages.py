@@ -21,11 +21,8 @@ from .old_suite import in_rerun_order
 
 log = logging.getLogger(__name__)
 
-_MOST_REPEATS = 20
+_REPEATS_IF_FLAKY = (10, 20)
 _FALSE_BLAMES_ALLOWED = 0.02  # expected, in the whole check
-# The oracle is least reliable at the rim of an old failure region, just where a search for
-# disagreement would go. So it must hold its opinion for the scenario's surroundings too.
-_SURROUNDINGS, _SURROUNDINGS_SPREAD = 48, 0.04
 _SURE = 0.9
 
 
@@ -46,10 +43,9 @@ class Stages:
         self._rerun_outcomes: list[Outcome] = []
         self._search: ChangePursuit | None = None
         self._known = KnownFailures(space)
-        spread = np.where(space.ordered, _SURROUNDINGS_SPREAD * (space.high - space.low), 0.0)
-        self._offsets = spread * np.random.default_rng(0).standard_normal((_SURROUNDINGS, len(spread)))
-        self._offsets[0] = 0.0
 
+        #: Whether any old test gave other numbers than before, whatever its verdict.
+        self.measures_changed = False
         self.oracle: Oracle | None = None
         self.no_search_because: str | None = None
         if new_tests:
@@ -72,29 +68,40 @@ class Stages:
         while len(proposals) < wanted and (case := self._next_case()):
             self._asked += 1
             self._reruns_in_flight += case.observed
-            proposals.append(Proposal(case.scenario, "verification" if case.test else "test", case.seed))
-            case.test = case.test or self._asked
+            if case.runs:  # with a new seed, or a seeded backend would only repeat its luck
+                proposals.append(Proposal(case.scenario, "verification"))
+            else:
+                proposals.append(Proposal(case.scenario, "test", case.seed))
+                case.test = self._asked
         return proposals
 
     def tell(self, outcome: Outcome) -> None:
         case = self.cases[self.space.point(outcome.scenario).tobytes()]
         self._reruns_in_flight -= case.observed
-        is_first = not case.runs and not case.errors
-        if outcome.error is None:
-            case.runs.append(frozenset(self.space.broken(outcome.measures)))
-        else:
+        if outcome.error is not None:
             case.errors += 1
-        if is_first and self._search is None:
-            self._rerun_outcomes.append(outcome)
-        elif is_first and self._search is not None:
-            self._search.tell(outcome)
-        if is_first and case.change:
-            self._changed.append(case)
-        elif case.flaky:
-            self._repeats = max(self._repeats, self._repeats_needed())
+            if case.observed and not case.runs and case.errors == 1:  # the rig may only have been down
+                self._to_rerun.append(case)
+        else:
+            case.runs.append(frozenset(self.space.broken(outcome.measures)))
+            if len(case.runs) == 1:
+                self._hear_first_run(case, outcome)
+            elif case.flaky:
+                self._repeats = max(self._repeats, self._repeats_needed())
         # The old suite comes before long series of repeats.
         if case.wants_repeat(FEWEST_REPEATS if self._to_rerun else self._repeats):
             self._to_repeat.append(case)
+
+    def _hear_first_run(self, case: Case, outcome: Outcome) -> None:
+        if self._search is None:
+            self._rerun_outcomes.append(outcome)
+            self.measures_changed |= any(
+                outcome.measures.get(name, old) != old for name, old in case.old_measures.items()
+            )
+        else:
+            self._search.tell(outcome)
+        if case.change:
+            self._changed.append(case)
 
     def _next_case(self) -> Case | None:
         if self._to_repeat:
@@ -138,12 +145,12 @@ class Stages:
         agreeing = sum(len(case.runs) - 2 for case in caught)
         chance = (agreeing + 1) / (agreeing + len(caught) + 2)
         needed = math.log(_FALSE_BLAMES_ALLOWED / max(len(self._changed), 1)) / math.log(chance)
-        return min(math.ceil(needed), _MOST_REPEATS)
+        return int(np.clip(math.ceil(needed), *_REPEATS_IF_FLAKY))
 
-    def _old_verdict(self, point: Floats, margins: Floats) -> Flags | None:
+    def _old_verdict(self, point: Floats) -> Flags | None:
         case = self.cases[point.tobytes()]
         if not case.observed:
-            case.before = self._oracles_verdict(point, margins <= 0)
+            case.before = self._oracles_verdict(point)
             if case.change == "newly_failing":
                 case.known_failure = self._known.holds(case)
         if (
@@ -154,17 +161,11 @@ class Stages:
             return None
         return np.array([name in case.before for name in self.space.target])
 
-    def _oracles_verdict(self, point: Floats, broken_now: Flags) -> frozenset[str] | None:
+    def _oracles_verdict(self, point: Floats) -> frozenset[str] | None:
         assert self.oracle is not None
-        around = self.oracle.separate_probabilities(self.space.clamp(point + self._offsets))
-        here = around[0]
-        if here.max() >= _SURE:
-            agreeing = (around.max(axis=1) > 0.5).mean()
-            sure = broken_now.any() or agreeing >= 0.5
-        else:
-            sure = here.max() <= 1 - _SURE and not (around[:, broken_now] > 1 - _SURE).any()
-        return (
-            frozenset(name for name, p in zip(self.space.target, here, strict=True) if p > 0.5)
-            if sure
-            else None
+        chances = self.oracle.separate_probabilities(point[np.newaxis])[0]
+        if 1 - _SURE < chances.max() < _SURE:
+            return None
+        return frozenset(
+            name for name, chance in zip(self.space.target, chances, strict=True) if chance > 0.5
         )

@@ -8,11 +8,12 @@ from ..budget import counted
 from ..report.statistics import LEVEL
 from ..report.wording import Opening, TextTable, p_value
 from .cases import BLAMED, DIRECTIONS
+from .findings import breaking_more
 
 _MOST_TESTS_NAMED = 15
 _EVIDENCE = {
     "observed": "Observed on both versions",
-    "inferred": "New version run, old one predicted by the oracle",
+    "inferred": "New version run, old verdict predicted",
     "suspected": "Oracle alone, with no change observed (not counted)",
     "flaky": "Verdict varies between runs (not counted)",
     "unconfirmed": "Not repeated within the budget (not counted)",
@@ -31,7 +32,14 @@ def regression_opening(findings: Mapping[str, Any]) -> Opening:
         for change in DIRECTIONS
         if (total := (seen := counts["observed", change]) + counts["inferred", change])
     ]
-    headline = f"{'; '.join(parts)}." if parts else "No change was observed."
+    if more := len(breaking_more(findings)):
+        parts.append(f"{counted(more, 'old failure')} now breaking more requirements")
+    headline = f"{'; '.join(parts)}." if parts else "No new failure or pass was observed."
+    if findings["rerun"] < findings["old_tests"]:
+        errors = f"; {findings['now_errors']:,} ended in an error" if findings["now_errors"] else ""
+        passes = "" if findings["passes_rerun"] else ", and none that passed before"
+        share = f"{findings['rerun']:,} of {counted(findings['old_tests'], 'old test')}"
+        headline += f" Only {share} gave a verdict{passes}{errors}."
     if suspected := counts["suspected", "newly_failing"]:
         headline += (
             f" The old suite did not foresee {counted(suspected, 'failure')}: run those on the old version."

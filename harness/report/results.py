@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ...scenarios.errors import BackendUnusableError
 from . import counts
 from .record import Record
 from .reliability import reliability
@@ -125,10 +126,16 @@ class Results:
         met = record.space.cells(record.points[(self.tests["status"] == "violation").to_numpy()])
         return len({*map(tuple, record.census["cells"]), *map(tuple, met.tolist())})
 
-    @property
     def fails_gate(self) -> bool:
         """Whether `--fail-on-violation` ends with exit code 1."""
+        self.require_a_verdict()
         return bool(self.sessions["violations"].any())
+
+    def require_a_verdict(self) -> None:
+        if self.sessions["errors"].any() and self.sessions["errors"].equals(self.sessions["tests"]):
+            raise BackendUnusableError(
+                "Every test ended in an error, so the gate cannot judge. Mend the rig."
+            )
 
     @property
     def is_run(self) -> bool:

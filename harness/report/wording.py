@@ -110,11 +110,9 @@ def verdict(results: Results, metric: str) -> list[str]:
         return [
             f"{TITLES[metric]}: no pair differs significantly, but taken unpaired the generators do ({evidence})."
         ]
-    few = (
-        " With so few repetitions, only a very large one could be."
-        if comparison.paired_repetitions < _FEW_REPETITIONS
-        else ""
-    )
+    few = ""
+    if comparison.paired_repetitions < _FEW_REPETITIONS:
+        few = f" With only {counted(comparison.paired_repetitions, 'repetition')}, even a large one may not show."
     return [f"{TITLES[metric]}: no difference is significant ({evidence}).{few}"]
 
 

@@ -7,6 +7,9 @@ from ...scenarios.backend import ClockKind, Run
 from .attempts import Attempt
 from .log import Ask, SessionLog, Tell
 
+# After so many, a budget in time would evidently never end.
+_MOST_RUNS_IN_NO_TIME = 100
+
 
 class Clock:
     def __init__(self, kind: ClockKind | None, log: SessionLog, limit_s: float | None) -> None:
@@ -46,7 +49,8 @@ class Clock:
             self.kind = "wall" if run.duration_s is None else "simulated"
         if self.kind == "wall":
             return replace(run, duration_s=attempt.wall_s), self.now
-        if run.duration_s is None or (run.duration_s == 0 and self._limit_s is not None):
+        standing_still = self._stated_s == 0 and self._stated_runs >= _MOST_RUNS_IN_NO_TIME and self._limit_s
+        if run.duration_s is None or (run.duration_s == 0 and standing_still):
             # A crash states nothing. Whole seconds keep a seeded session repeatable, and the cost of
             # a typical run keeps errors from being free.
             typical_s = self._stated_s / self._stated_runs if self._stated_runs else 0.0

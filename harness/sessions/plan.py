@@ -46,7 +46,8 @@ class Rig(BaseModel):
     def open(
         self, space: Space, number: int = 0, folder: Path | None = None, offline: bool = False
     ) -> Backend:
-        found, argument = backend_class(self.backend.use)
+        with self.at_home():
+            found, argument = backend_class(self.backend.use)
         if self.driver is not None and not getattr(found, "takes_driver", False):
             raise InputError(
                 f"--driver: the backend {self.backend.name} has no driver to replace. Leave it out."

@@ -112,7 +112,9 @@ class Store:
             return Plan.model_validate(self.setting("plan"))
 
     def sessions(self) -> list[SessionRow]:
-        columns = "id, role, generator, repetition, number_base, clock, elapsed_s, ending"
+        last_end = "SELECT ended_s FROM tells WHERE session = id ORDER BY position DESC LIMIT 1"
+        elapsed = f"MAX(elapsed_s, IFNULL(({last_end}), 0))"
+        columns = f"id, role, generator, repetition, number_base, clock, {elapsed}, ending"
         rows = self._query(f"SELECT {columns} FROM sessions ORDER BY number_base, id")
         return [SessionRow(row[0], SessionKey(*row[1:4]), *row[4:]) for row in rows]
 

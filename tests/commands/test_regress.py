@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from support import CUT_IN, cli, cli_json, rig, write
 
@@ -54,6 +55,62 @@ def test_both_stages_find_the_planted_change(tmp_path, old):
     assert replay("new", int(inferred["test"])).scenario == inferred["scenario"]
     assert "observed on both versions" in result.report.read_text()
     assert make_report("new", report=False).newly_failing.equals(result.newly_failing)
+
+
+def test_a_threshold_that_moved(tmp_path):
+    body = 'return {{"late": s["a"] + s["b"] > {}, "wide": 0, "duration_s": 60}}'
+    run("random", tests=600, out="old", report=False, **rig(tmp_path, body.format(1.5), SPACE))
+    result = regress("old", backend=backend(tmp_path, body.format(1.4)), tests=300, report=False)
+    inferred = pd.DataFrame(result.to_json()["inferred"]["newly_failing"])
+    assert len(inferred) > 3 * 300 * 0.055
+    assert (inferred["a"] + inferred["b"]).between(1.4, 1.5).mean() > 0.9
+
+
+def test_a_pure_fix_passes_the_gate(tmp_path):
+    run("random", tests=120, out="old", report=False, **rig(tmp_path, OLD, SPACE))
+    result = regress(
+        "old", backend=backend(tmp_path, OLD.replace('s["b"] < 0.1', "0")), tests=400, report=False
+    )
+    assert len(result.newly_passing)
+    assert not result.fails_gate()
+
+
+def test_the_gate_closes_on_an_old_failure_that_breaks_more(tmp_path, old):
+    worse = OLD.replace('s["b"] < 0.1', 's["b"] < 0.1 or s["a"] > 0.95')
+    result = cli("regress", "old", "--fail-on-violation", backend=backend(tmp_path, worse), tests=0)
+    assert result.exit_code == 1
+    assert "now breaking more requirements" in result.stdout
+
+
+def test_the_gate_does_not_open_unchecked(tmp_path, old):
+    short = cli("regress", "old", "--fail-on-violation", backend=backend(tmp_path, OLD), budget="5m")
+    assert (short.exit_code, "none that passed before" in short.stdout) == (2, True)
+    options = {"backend": backend(tmp_path, "raise OSError"), "tests": 0, "retries": 0, "max_errors": 0}
+    assert cli("regress", "old", "--fail-on-violation", **options).exit_code == 3
+
+
+def test_old_tests_that_met_an_outage_run_again(tmp_path, old):
+    outage = f"drive.calls = getattr(drive, 'calls', 0) + 1\nassert drive.calls > 4\n{OLD}"
+    assert (
+        regress("old", backend=backend(tmp_path, outage), tests=0, retries=0, report=False).findings["rerun"]
+        == 400
+    )
+
+
+@pytest.mark.parametrize("chance", [0.5, 0.9])
+def test_other_luck_for_the_same_seeds_is_not_blamed(tmp_path, chance):
+    body = FLAKY.replace("random.random() < 0.4", f"random.Random(seed + SHIFT).random() < {chance}")
+    run("random", tests=200, out="old", report=False, **rig(tmp_path, body.replace("SHIFT", "0"), SPACE))
+    result = regress("old", backend=backend(tmp_path, body.replace("SHIFT", "1")), tests=0, report=False)
+    assert len(result.changes) > 20
+    assert result.newly_failing.empty
+    assert result.newly_passing.empty
+
+
+def test_a_pool_that_lacks_some_old_tests(tmp_path, old, caplog):
+    old.tests.head(150).to_csv("half.csv", index=False)
+    assert regress("old", backend="recorded:half.csv", tests=0, report=False).findings["rerun"] == 150
+    assert "lacks 250 tests" in caplog.text
 
 
 def test_nothing_changed(tmp_path, old):

@@ -140,3 +140,15 @@ def test_the_seed_picks_among_a_scenarios_recorded_runs(tmp_path):
     scenario = {"side": "left", "gap_m": 9, "cars": 0, "road": "straight"}
     runs = replay(scenario, backend=f"recorded:{table}", space=rig(tmp_path)["space"], repeat=200).runs
     assert 70 < (runs["status"] == "violation").sum() < 130
+
+
+def test_a_backend_class_in_a_file(tmp_path):
+    source = """from hairpin.scenarios import Backend, Run
+class Rig(Backend):
+    clock = "simulated"
+    def run(self, scenario, seed): return Run({"min_distance_m": scenario["gap_m"] - 20}, 60.0 * scenario["road"])
+"""
+    options = rig(tmp_path) | {"backend": f"python:{write(tmp_path / 'plug.py', source)}:Rig"}
+    tests = run("random", budget="10m", report=False, **options).tests
+    assert tests["road"].sum() == 10 < len(tests)
+    assert tests["status"].tolist() == ["violation" if gap <= 20 else "pass" for gap in tests["gap_m"]]

@@ -119,8 +119,9 @@ def test_results_are_never_overwritten(tmp_path):
         cli("run", generator="art", **options),
         cli("compare", generators="art", **options),
         cli("export", "out", out="out/results.sqlite"),
+        cli("export", "out", out="out/report.html"),
     ]
-    assert [attempt.exit_code for attempt in attempts] == [2, 2, 2]
+    assert [attempt.exit_code for attempt in attempts] == [2, 2, 2, 2]
     assert resume("out", report=False).tests.equals(tests)
 
 
