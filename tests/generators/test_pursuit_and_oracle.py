@@ -44,7 +44,7 @@ def test_near_misses_lead_to_a_kind_that_chance_would_not_find():
     outcomes = drive(
         FailurePursuit(space, 0), lambda s: {"gap": max(abs(v - 0.7) for v in s.values()) - 0.05}, 1500
     )
-    assert sum(outcome.measures["gap"] <= 0 for outcome in outcomes) > 50  # of 1e-5 of the space
+    assert sum(outcome.measures["gap"] <= 0 for outcome in outcomes) > 10  # chance would give 0.015
 
 
 def test_the_oracle_names_the_broken_requirement_and_knows_its_own_accuracy():

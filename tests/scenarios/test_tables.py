@@ -63,6 +63,18 @@ def test_encodings_and_line_endings(tmp_path, encoding, ending):
     assert read_table(tmp_path / "runs.csv", SPACE).outcomes() == EXPECTED
 
 
+@settings(max_examples=200)
+@given(st.floats(-1e9, 1e9), st.integers(0, 12), st.booleans(), st.booleans())
+def test_any_number_in_either_convention(tmp_path_factory, number, decimals, grouped, comma):
+    text = f"{number:{',' * grouped}.{decimals}f}"
+    swap = str.maketrans(".,", ",." if comma else ".,")
+    path = write(tmp_path_factory.getbasetemp() / "numbers.csv", f"x;gap\n1;{text}\n1;0.5\n".translate(swap))
+    assert read_table(path, make_space({"x": {"values": [1]}})).frame["gap"].tolist() == [
+        float(text.replace(",", "")),
+        0.5,
+    ]
+
+
 def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path):
     workbook = openpyxl.Workbook()
     workbook.active.append(["About these runs"])
