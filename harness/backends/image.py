@@ -22,7 +22,7 @@ from ..images.labels import Classes, read_class_names, read_labels
 from ..images.matching import Matcher
 from ..images.models import Model
 from ..images.pictures import png_bytes
-from ..images.sources import as_bytes, as_picture, open_images
+from ..images.sources import as_bytes, as_picture, from_bytes, open_images
 
 _MEASURES = ("margin", "confidence", "predicted", "expected")
 _SCANNED_AT_ONCE = 64
@@ -67,7 +67,7 @@ class _Bench:
     def _ranges(self) -> dict[str, tuple[float, float]]:
         if self.settings.conditions is None:
             return {name: condition.usual for name, condition in CONDITIONS.items()}
-        ranges = {}
+        ranges: dict[str, tuple[float, float]] = {}
         for key, given in self.settings.conditions.items():
             for name in ("shift_x", "shift_y") if key == "shift" else (key,):
                 if name not in CONDITIONS:
@@ -191,7 +191,7 @@ class ImageBackend(Backend):
     def _changed(self, scenario: Scenario, seed: int) -> Matrix:
         conditions = {name: float(value) for name, value in scenario.items() if name != "image"}
         # In 8 bits, as a camera gives it, so that the picture that `replay` writes is the very input.
-        return as_bytes(under(self._plain(scenario["image"])[0], conditions, seed)) / np.float32(255)
+        return from_bytes(as_bytes(under(self._plain(scenario["image"])[0], conditions, seed)))
 
     def run(self, scenario: Scenario, seed: int) -> Run:
         expected = self._plain(scenario["image"])[1]

@@ -102,7 +102,9 @@ def group(
         )
         return by_confusion(labels, predicted), "confusions"
     looks, _ = features_of(matcher, features, np.searchsorted(matcher.images.readable, ids))
-    log.info("Clustering %s mispredictions.", f"{len(ids):,}")
+    log.info(
+        "Clustering %s mispredictions. The very first time, UMAP takes a minute to compile.", f"{len(ids):,}"
+    )
     return by_clustering(looks, labels, predicted, seed), "clusters"
 
 

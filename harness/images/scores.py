@@ -1,7 +1,9 @@
 """A row of numbers for each image, from the user's file: probabilities, logits or features."""
 
+import csv
 import logging
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ...scenarios.errors import InputError
+from ...scenarios.files import read_text
 from ...scenarios.sheets import Row, Sheet, open_sheet
 from ...scenarios.spelling import DecimalMark, column_key, decimal_evidence, is_blank, parse_number
 from ...scenarios.variables import Floats
@@ -42,6 +45,8 @@ def as_probabilities(scores: np.ndarray, place: str) -> Floats:
     scores = np.asarray(scores, dtype=float)
     within_unit = scores.min() >= 0 and scores.max() <= 1
     if scores.shape[1] == 1:
+        if len(scores) > 10 and scores.max() > 1 and (scores == np.abs(scores).round()).all():
+            raise InputError(f"{place}: gives classes, not probabilities. Give a column for each class.")
         yes = scores if within_unit else expit(scores)
         return np.hstack([1 - yes, yes])
     sums = scores.sum(axis=1, keepdims=True)
@@ -87,49 +92,51 @@ def _number(text: str, decimal: DecimalMark) -> float | None:
     return math.nan if is_blank(text) else parse_number(text, decimal)
 
 
-def _has_header(sheet: Sheet, rows: int, images: int) -> bool:
-    """numpy writes no header, and pandas one of the numbers 0, 1, 2…"""
+def _is_number(text: str) -> bool:
+    return not is_blank(text) and (_number(text, ".") is not None or _number(text, ",") is not None)
+
+
+def _opened(path: Path, images: int) -> tuple[Sheet, list[Row]]:
+    """The table and its rows. Its header is empty where it has none, as when numpy wrote it."""
+    sheet = open_sheet(path, (*FILE_COLUMNS, *ID_COLUMNS))
+    rows = list(sheet.rows)
     cells = [cell for cell in sheet.header if cell.strip()]
-    if any(column_key(cell) in _NOT_SCORES for cell in cells):
-        return True
-    if all(_number(cell, ".") is None and _number(cell, ",") is None for cell in cells[-1:]):
-        return True
+    # pandas calls unnamed columns 0, 1, 2…
     counting = [whole(cell) for cell in cells] == list(range(len(cells)))
-    return counting and (len(cells) > 2 or rows + 1 != images)
+    if (
+        any(column_key(cell) in _NOT_SCORES for cell in cells)
+        or not all(map(_is_number, cells[-1].split()))
+        or (counting and (len(cells) > 2 or len(rows) + 1 != images))
+    ):
+        return sheet, rows
+    rows.insert(0, (sheet.header_line, sheet.header))
+    if sheet.delimiter and sheet.header_line > 1:
+        # pandas leaves its index untitled, which makes the header look like a title above the table.
+        line = read_text(path).split("\n", sheet.header_line)[sheet.header_line - 2]
+        above = next(csv.reader([line], delimiter=sheet.delimiter), [])
+        if len(above) == len(sheet.header) and not above[0] and all(above[1:]):
+            return replace(sheet, header=["id" if whole(cells[0]) is not None else "file", *above[1:]]), rows
+    if len(sheet.header) == 1:  # numpy.savetxt separates by spaces
+        width = len(cells[0].split())
+        rows = [(number, (row[0].split() + [""] * width)[:width]) for number, row in rows]
+    return replace(sheet, header=[]), rows
 
 
 def _from_table(path: Path, matcher: Matcher) -> tuple[Floats, list[str] | None]:
-    sheet = open_sheet(path, (*FILE_COLUMNS, *ID_COLUMNS))
-    rows: list[Row] = list(sheet.rows)
-    headed = _has_header(sheet, len(rows), matcher.images.count)
-    if not headed:
-        rows.insert(0, (sheet.header_line, sheet.header))
-    if len(sheet.header) == 1 and rows and len(rows[0][1][0].split()) > 1:  # as numpy.savetxt writes
-        width = len(rows[0][1][0].split())
-        rows = [(line, (cells[0].split() + [""] * width)[:width]) for line, cells in rows]
-        sheet, headed = Sheet(path, [""] * width, 0, iter(()), None), False
+    sheet, rows = _opened(path, matcher.images.count)
     if not rows:
         raise InputError(f"{path}: has a header but no rows. Give a row for each image.")
-
-    def numeric(position: int) -> bool:
-        return any(
-            any(sign.isdigit() for sign in cells[position])
-            and (_number(cells[position], ".") is not None or _number(cells[position], ",") is not None)
-            for _, cells in rows[:50]
-        )
-
-    used = [
-        position
-        for position, name in enumerate(sheet.header)
-        if not (headed and column_key(name) in _NOT_SCORES) and numeric(position)
-    ]
+    numeric = [any(_is_number(cells[at]) for _, cells in rows[:50]) for at in range(len(rows[0][1]))]
+    titles = [column_key(title) for title in sheet.header]
+    used = [at for at in range(len(numeric)) if numeric[at] and not (titles and titles[at] in _NOT_SCORES)]
     if not used:
         raise InputError(f"{path}: has no column of numbers. Give one for each class.")
-    key = matcher.key_column(sheet) if headed else (None, False)
-    if key[0] is None and matcher.images.names is not None and not numeric(0) and rows[0][1][0].strip():
+    key = matcher.key_column(sheet)
+    if key[0] is None and matcher.images.names is not None and not numeric[0] and rows[0][1][0].strip():
         key = 0, True
-    proven, _ = decimal_evidence(cells[position] for _, cells in rows[:200] for position in used)
-    decimal: DecimalMark = "," if proven == {","} else "."
+    proven, doubtful = decimal_evidence(cells[at] for _, cells in rows[:200] for at in used)
+    commas = proven == {","} or (not proven and any("," in text for text in doubtful))
+    decimal: DecimalMark = "," if commas else "."
 
     values = np.full((matcher.images.count, len(used)), np.nan)
     given = np.zeros(matcher.images.count, dtype=bool)
@@ -139,7 +146,7 @@ def _from_table(path: Path, matcher: Matcher) -> tuple[Floats, list[str] | None]
             raise InputError(
                 f"{path}, line {line}: '{cells[used[numbers.index(None)]]}' is not a number. Mend it."
             )
-        if given[image] and not np.array_equal(values[image], numbers):
+        if given[image] and values[image].tolist() != numbers:
             raise InputError(
                 f"{path}, line {line}: is a second row for {matcher.images.name(image)}. Keep one."
             )
@@ -149,4 +156,4 @@ def _from_table(path: Path, matcher: Matcher) -> tuple[Floats, list[str] | None]
             f"{path}: has rows for {given.sum():,} of the {matcher.images.count:,} images in {matcher.images.path}; "
             f"the first without one is {matcher.images.name(missing[0])}. Give a row for each image."
         )
-    return values, [sheet.header[position].strip() for position in used] if headed else None
+    return values, [sheet.header[position].strip() for position in used] if titles else None

@@ -44,6 +44,10 @@ def as_bytes(pixels: Matrix) -> NDArray[np.uint8]:
     return (pixels * 255 + 0.5).astype(np.uint8)
 
 
+def from_bytes(pixels: NDArray[np.uint8]) -> Matrix:
+    return np.divide(pixels, 255, dtype=np.float32)
+
+
 def as_picture(pixels: Matrix) -> Image.Image:
     """Of one image: height, width, channel."""
     return Image.fromarray(as_bytes(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
@@ -188,7 +192,7 @@ def _decoded(path: Path) -> Image.Image:
         picture = ImageOps.exif_transpose(opened)
     if picture.mode.startswith("I"):
         picture = Image.fromarray(as_bytes(np.asarray(picture, dtype=np.float32).clip(0, 65535) / 65535))
-    elif picture.mode == "F" and np.max(picture) <= 1:
+    elif picture.mode == "F" and np.asarray(picture).max() <= 1:
         picture = Image.fromarray(as_bytes(np.asarray(picture).clip(0, 1)))
     mode = "L" if picture.mode in ("1", "L", "LA", "F") else "RGB"
     if picture.has_transparency_data:
@@ -267,4 +271,4 @@ class FolderImages(Images):
             return np.asarray(picture.convert("L" if channels == 1 else "RGB")).reshape(*size, channels)
 
         with ThreadPoolExecutor(_THREADS) as threads, warnings.catch_warnings(action="ignore"):
-            return np.array(list(threads.map(resized, ids)), dtype=np.float32) / 255
+            return from_bytes(np.array(list(threads.map(resized, ids))))

@@ -24,7 +24,8 @@ def most_covering(covers: NDArray[np.bool_], budget: int, rng: np.random.Generat
     shuffled = rng.permutation(len(covers))  # ties go by chance, not by place in the input
     covers = covers[shuffled]
     alone = covers.sum(axis=1)
-    gains, bare, taken = alone.copy(), np.ones(covers.shape[1], dtype=bool), []
+    gains, bare = alone.copy(), np.ones(covers.shape[1], dtype=bool)
+    taken: list[int] = []
     while len(taken) < budget and gains.any():
         taken.append(int(gains.argmax()))
         gains -= covers[:, covers[taken[-1]] & bare].sum(axis=1)

@@ -5,7 +5,7 @@ import numpy as np
 from ...scenarios.variables import Floats
 from .likeness import edge_histograms, embedding, unit_rows
 from .pool import UNLABELLED, Ids, Matrix, Picks, Pool, Request
-from .second_opinion import Peers, true_classes
+from .second_opinion import true_classes
 
 _LEAST_SHORTLIST = 2000
 _SHORTLIST_PER_PICK = 4
@@ -65,7 +65,7 @@ def select(pool: Pool, request: Request) -> Picks:
     own = steadied(pool.probabilities, evidence.nudged())
     points = embedding([evidence.features(), edge_histograms(evidence.thumbnails())], request.rng)
     request.progress(0.3)
-    rivals = true_classes(Peers(points, own.shape[1], request.rng), own, pool.labels)
+    rivals = true_classes(points, own, pool.labels, request.rng)
     rivals[np.arange(len(rivals)), predicted] = 0
     request.progress(0.9)
 

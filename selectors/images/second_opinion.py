@@ -25,7 +25,10 @@ _TRUST_SPREAD = 0.3
 # Shared out among the classes, so that no single voice can rule one out.
 _DOUBT = 0.1
 _MODEL_DOUBT = 0.02
-_VOTES_OF_A_LABEL = 4.0
+# How far a label's surprise carries to look-alikes, and how much of it is taken to be chance.
+_SURPRISE_SHARPNESS = 3.0
+_SURPRISE_NOISE = 1.0
+_MOST_LABELS_PER_CLASS = 2000
 
 
 def _shares(weights: Floats) -> Floats:
@@ -45,15 +48,14 @@ class Peers:
         self._basis = _kernel_basis(points, rng)
         self._leverage = np.minimum(np.einsum("ij,ij->i", self._basis, self._basis), 0.99)[:, np.newaxis]
 
-    def opinion(self, probabilities: Floats, say: Floats) -> Floats:
-        """`say` is how much each image's own probabilities count."""
+    def opinion(self, probabilities: Floats) -> Floats:
         classes = probabilities.shape[1]
         votes = np.zeros(probabilities.shape, dtype=np.float32)
-        votes[np.arange(len(votes)), probabilities.argmax(axis=1)] = say
+        votes[np.arange(len(votes)), probabilities.argmax(axis=1)] = 1
         # Neighbours first correct one another, and then vote.
         floor = 2 * _DOUBT / classes
         corrected = _shares((_shares(self._graph @ votes) + floor) * (probabilities + floor))
-        near = _shares(self._graph @ (corrected * say[:, np.newaxis]))
+        near = _shares(self._graph @ corrected)
         # Kernel ridge regression, each image left out of its own fit.
         fitted = (self._basis @ (self._basis.T @ votes) - self._leverage * votes) / (1 - self._leverage)
         return (near + _shares(np.maximum(fitted, _DOUBT / classes))) / 2
@@ -77,19 +79,26 @@ def _kernel_basis(points: Matrix, rng: np.random.Generator) -> Matrix:
     return basis
 
 
-def true_classes(peers: Peers, probabilities: Floats, labels: Ids) -> Floats:
-    """The chance of each class for each image. Known labels vote, and show whose opinion to trust."""
+def true_classes(points: Matrix, probabilities: Floats, labels: Ids, rng: np.random.Generator) -> Floats:
+    """The chance of each class for each image. Known labels show whose opinion to trust, and where both fail."""
     classes = probabilities.shape[1]
     own = np.log(probabilities + _MODEL_DOUBT / classes)
-    second = np.log(peers.opinion(probabilities, np.ones(len(labels))) + _DOUBT / classes)
-    trust, known = _TRUST, np.flatnonzero(labels != UNLABELLED)
-    if len(known):
-        trust = _fitted_trust(np.stack([second[known], own[known]], axis=2), labels[known])
-        informed = probabilities.copy()
-        informed[known] = np.arange(classes) == labels[known, np.newaxis]
-        say = np.where(labels == UNLABELLED, 1.0, _VOTES_OF_A_LABEL)
-        second = np.log(peers.opinion(informed, say) + _DOUBT / classes)
+    second = np.log(Peers(points, classes, rng).opinion(probabilities) + _DOUBT / classes)
+    known = np.flatnonzero(labels != UNLABELLED)
+    trust = (
+        _fitted_trust(np.stack([second[known], own[known]], axis=2), labels[known]) if len(known) else _TRUST
+    )
     chances = softmax(trust[0] * second + trust[1] * own, axis=1)
+    predicted = probabilities.argmax(axis=1)
+    for group in np.unique(predicted[known]):
+        # A Gaussian process spreads what the labels contradict to look-alikes with the same prediction.
+        rows, seen = predicted == group, known[predicted[known] == group][:_MOST_LABELS_PER_CLASS]
+        surprise = (np.arange(classes) == labels[seen, np.newaxis]) - chances[seen]
+        among, towards = (
+            np.exp(_SURPRISE_SHARPNESS * (points[r] @ points[seen].T - 1)) for r in (seen, rows)
+        )
+        shift = towards @ np.linalg.solve(among + _SURPRISE_NOISE * np.eye(len(seen)), surprise)
+        chances[rows] = _shares(np.maximum(chances[rows] + shift, chances[rows] / 4))
     chances[known] = np.arange(classes) == labels[known, np.newaxis]
     return chances
 

@@ -1,7 +1,7 @@
 """The core of DeepGD: NSGA-II looks for a set that is both uncertain and diverse, of images or of scenarios."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -21,8 +21,11 @@ from .set_operators import CrossoverKind, MutationKind, completed, crossed, muta
 Config.warnings["not_compiled"] = False
 
 
+KneeScale = Literal["best", "range"]
+
+
 class SearchOptions(Options):
-    """The defaults are the paper's."""
+    """The defaults are the paper's, which leaves the knee's scale open."""
 
     population: int = Field(default=700, ge=2, le=100_000)
     offspring: int = Field(default=500, ge=2, le=100_000)
@@ -31,6 +34,8 @@ class SearchOptions(Options):
     mutation_rate: float = Field(default=0.7, ge=0, le=1)
     crossover: CrossoverKind = "deepgd"
     mutation: MutationKind = "deepgd"
+    #: Whether each objective counts as a share of its best value, or of its range on the front.
+    knee: KneeScale = "best"
 
 
 def _keys(sets: Ids) -> list[bytes]:
@@ -88,10 +93,12 @@ class _Nsga2(NSGA2):
         self.opt = self.pop[[one.data["rank"] == 0 for one in self.pop]]
 
 
-def knee(gains: Floats) -> int:
-    """The row nearest to the ideal point, once both axes run from 0 to 1."""
-    width = np.ptp(gains, axis=0)
-    return int(np.linalg.norm((gains.max(axis=0) - gains) / np.where(width > 0, width, 1), axis=1).argmin())
+def knee(gains: Floats, size: int, scale: KneeScale) -> int:
+    """The row nearest to the ideal point. Unscaled, the diversity alone would decide."""
+    ideal = gains.max(axis=0)
+    # A log determinant may lie near zero, so its unit is at least 1 for each member.
+    units = np.ptp(gains, axis=0) if scale == "range" else np.maximum(np.abs(ideal), (0, size))
+    return int(np.linalg.norm((ideal - gains) / np.where(units > 0, units, 1), axis=1).argmin())
 
 
 def search_sets(
@@ -125,5 +132,5 @@ def search_sets(
             progress((algorithm.n_gen - 1) / rounds)
     gains = -algorithm.opt.get("F")
     order = np.argsort(gains[:, 0], kind="stable")
-    front = Front(gains[order, 0], gains[order, 1], knee(gains[order]))
+    front = Front(gains[order, 0], gains[order, 1], knee(gains[order], size, options.knee))
     return np.sort(algorithm.opt[order[front.knee]].X).astype(np.int64), front
