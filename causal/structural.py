@@ -13,7 +13,9 @@ from dowhy import gcm
 from dowhy.gcm.causal_mechanisms import StochasticModel
 from dowhy.gcm.ml import PredictionModel
 from dowhy.graph import get_ordered_predecessors
-from sklearn.ensemble import ExtraTreesRegressor
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.tree import ExtraTreeRegressor
 
 from ..scenarios.geometry import variable_features
 from ..scenarios.space import Space
@@ -105,18 +107,28 @@ class _Forest(PredictionModel):
 
     def __init__(self, space: Space, columns: Sequence[int], seed: int) -> None:
         self._space, self._columns, self._seed = space, columns, seed
-        self._trees = ExtraTreesRegressor(_TREES, random_state=seed)
+        self._trees: list[ExtraTreeRegressor] = []
 
     def fit(self, X: Floats, Y: Floats) -> None:
-        self._trees.fit(self._features(X), Y.ravel())
+        # Tree by tree: on a hundred runs, the ensemble class spends several times longer on its checks.
+        inputs, state = self._features(X), np.random.RandomState(self._seed)
+        with config_context(skip_parameter_validation=True):
+            self._trees = [
+                ExtraTreeRegressor(random_state=state).fit(inputs, Y.ravel(), check_input=False)
+                for _ in range(_TREES)
+            ]
 
     def predict(self, X: Floats) -> Floats:
-        return self._trees.predict(self._features(X))[:, np.newaxis]
+        inputs = self._features(X)
+        return np.mean([tree.predict(inputs, check_input=False) for tree in self._trees], axis=0)[
+            :, np.newaxis
+        ]
 
     def clone(self) -> "_Forest":
         return _Forest(self._space, self._columns, self._seed)
 
-    def _features(self, codes: Floats) -> Floats:
+    def _features(self, codes: Floats) -> NDArray[np.float32]:
         return np.hstack(
-            [variable_features(self._space, c, codes[:, i]) for i, c in enumerate(self._columns)]
+            [variable_features(self._space, c, codes[:, i]) for i, c in enumerate(self._columns)],
+            dtype=np.float32,
         )
