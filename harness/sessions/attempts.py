@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ...scenarios.backend import Backend, Run
 from ...scenarios.errors import HairpinError
 from ...scenarios.space import Space
 from ...scenarios.space_file import RESERVED_COLUMNS
+from ...scenarios.spelling import column_key
 from ...scenarios.variables import Scenario
 from ..user_code import describe_failure
 
@@ -51,39 +53,74 @@ def run_batch(
     backend: Backend, scenarios: Sequence[Scenario], seeds: Sequence[int], retries: int
 ) -> list[Run]:
     """Many tests at the backend's own pace. One that the rig spoilt is tried again on its own."""
-    if backend.batch_size == 1:
+    runs = _in_one_call(backend, scenarios, seeds) if backend.batch_size > 1 else None
+    if runs is None:
         return [attempt(backend, *test, retries).run for test in zip(scenarios, seeds, strict=True)]
     return [
-        attempt(backend, scenario, seed, retries - 1).run
-        if run.error and retries
-        else checked(run, backend.space)
-        for scenario, seed, run in zip(scenarios, seeds, backend.run_many(scenarios, seeds), strict=True)
+        attempt(backend, scenario, seed, retries - 1).run if run.error and retries else run
+        for scenario, seed, run in zip(scenarios, seeds, runs, strict=True)
     ]
+
+
+def _in_one_call(backend: Backend, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> list[Run] | None:
+    """None where the batch fails as a whole. Single runs then show which test is at fault."""
+    try:
+        runs = [checked(run, backend.space) for run in backend.run_many(scenarios, seeds)]
+    except HairpinError:
+        raise
+    except Exception:
+        return None
+    return runs if len(runs) == len(scenarios) else None
 
 
 def checked(run: Run, space: Space) -> Run:
     """The run with plain floats, or an error where its answer cannot be judged."""
     if not isinstance(run, Run):
         return Run(error=f"the backend returned {type(run).__name__}, not a Run")
-    duration_s = None if run.duration_s is None else float(run.duration_s)
+    duration_s = None if run.duration_s is None else _number(run.duration_s)
     if duration_s is not None and not 0 <= duration_s < math.inf:
-        return Run(error=f"returned duration_s = {duration_s}, which is not a length of time")
-    # A rig may echo its inputs; those and Hairpin's own column names are not measures.
-    measures = {
-        name: float(value)
-        for name, value in run.measures.items()
-        if name not in space.names and name not in RESERVED_COLUMNS
-    }
-    error = run.error if run.error is not None else _fault_in(measures, space)
+        return Run(error=f"returned duration_s = {run.duration_s!r:.80}, which is not a length of time")
+    error = run.error
+    if error is None:
+        measures, error = _measures_in(run.measures, space)
     if error is not None:
         text = str(error)[:_LONGEST_MESSAGE].encode(errors="replace").decode()
         return replace(run, measures={}, duration_s=duration_s, error=text or "failed without a message")
     return replace(run, measures=measures, duration_s=duration_s)
 
 
-def _fault_in(measures: dict[str, float], space: Space) -> str | None:
+def _measures_in(given: Mapping[str, float], space: Space) -> tuple[dict[str, float], str | None]:
+    """The measures, and what is wrong with them. One that no requirement names may lack a value."""
+    if not isinstance(given, Mapping):
+        return {}, f"returned {type(given).__name__}, not a dict of measures"
+    measures = {}
+    for name in _own_columns(tuple(given), space.names, space.measures):
+        if not math.isnan(number := _number(given[name])):
+            measures[name] = number
+        elif name in space.measures:
+            found = "NaN" if isinstance(given[name], float) else f"{given[name]!r:.80}"
+            return {}, f"returned {found} for '{name}'"
     for requirement in space.targets:
         if requirement.measure not in measures:
-            given = ", ".join(measures) or "none"
-            return f"returned no number for '{requirement.measure}' (its measures: {given})"
-    return next((f"returned NaN for '{name}'" for name, value in measures.items() if math.isnan(value)), None)
+            listed = ", ".join(measures) or "none"
+            return {}, f"returned no number for '{requirement.measure}' (its measures: {listed})"
+    return measures, None
+
+
+@lru_cache(maxsize=64)
+def _own_columns(given: tuple[str, ...], variables: tuple[str, ...], required: tuple[str, ...]) -> list[str]:
+    """A rig may echo its inputs. A name that a table could not tell from another column is no measure."""
+    taken = {column_key(name) for name in (*variables, *required, *RESERVED_COLUMNS)}
+    kept = []
+    for name in given:
+        if name in required or (isinstance(name, str) and column_key(name) not in taken):
+            kept.append(name)
+            taken.add(column_key(name))
+    return kept
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

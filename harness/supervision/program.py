@@ -88,7 +88,7 @@ class Program:
             reader.start()
         threading.Thread(target=self._await_exit, daemon=True).start()
         if given is not None:  # in a thread, since the program may never read it
-            threading.Thread(target=lambda: (self.write(given), self.close_input()), daemon=True).start()
+            threading.Thread(target=self._feed, args=(given,), daemon=True).start()
 
     @property
     def exit_code(self) -> int | None:
@@ -142,6 +142,10 @@ class Program:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _feed(self, given: bytes) -> None:
+        self.write(given)
+        self.close_input()
 
     def _await_exit(self) -> None:
         self._tree.process.wait()

@@ -1,0 +1,14 @@
+"""Every built-in generator on highway-env, a simulator that Hairpin's authors did not write."""
+
+from _common import compared, print_findings
+
+from hairpin.harness.registry import GENERATORS
+
+REPETITIONS, TESTS = 12, 40
+
+if __name__ == "__main__":
+    results = compared(",".join(GENERATORS.built_in), REPETITIONS, backend="highway", tests=TESTS, workers=1)
+    print_findings(results)
+    print(f"A run takes {1000 * results.tests['duration_s'].median():.0f} ms (median, wall clock).")
+    print(f"Friedman's p for distinct failures: {results.comparison('distinct').friedman_p:.2g}")
+    print(results.pairs.round(4).to_string(index=False))

@@ -1,0 +1,45 @@
+"""A ROS 2 launch file for `--driver command:'ros2 launch examples/ros2_stack.py'`. It has never been run.
+
+Name your own stack and objects file below. docs/rig-carla.md has the steps.
+"""
+
+import json
+import os
+from pathlib import Path
+
+from launch import LaunchDescription
+from launch.actions import ExecuteProcess, SetEnvironmentVariable, Shutdown
+from launch_ros.actions import Node
+
+STACK_PACKAGE, STACK_EXECUTABLE, OBJECTS_FILE = "my_stack", "drive", "objects.json"
+
+
+def generate_launch_description() -> LaunchDescription:
+    task = json.loads(Path(os.environ["HAIRPIN_TASK"]).read_text())
+    x, y, z = task["goal"]
+    goal = {"header": {"frame_id": "map"}, "pose": {"position": {"x": x, "y": -y, "z": z}}}
+    publish_goal = ["ros2", "topic", "pub", "/carla/hero/goal", "geometry_msgs/PoseStamped", json.dumps(goal)]
+    bridge = {
+        "host": task["host"],
+        "port": task["port"],
+        "passive": True,  # Hairpin ticks, and has loaded the town
+        "synchronous_mode": True,
+        "fixed_delta_seconds": task["step_s"],
+        "ego_vehicle_role_name": "hero",
+        "register_all_sensors": False,
+    }
+    sensors = {"objects_definition_file": str(Path(OBJECTS_FILE).resolve()), "spawn_sensors_only": True}
+    return LaunchDescription(
+        [
+            SetEnvironmentVariable("ROS_DOMAIN_ID", str(task["port"] // 10 % 100)),  # one for each worker
+            Node(package="carla_ros_bridge", executable="bridge", parameters=[bridge]),
+            Node(package="carla_spawn_objects", executable="carla_spawn_objects", parameters=[sensors]),
+            ExecuteProcess(cmd=publish_goal),
+            Node(
+                package=STACK_PACKAGE,
+                executable=STACK_EXECUTABLE,
+                parameters=[{"use_sim_time": True, "target_speed": task["target_speed_mps"]}],
+                on_exit=Shutdown(),  # the launch ends with the stack, which is how Hairpin sees its crash
+            ),
+        ]
+    )

@@ -1,0 +1,203 @@
+"""`carla://HOST:PORT`: Hairpin stages the scene, ticks the world and measures. Each run is a child process."""
+
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ....scenarios.backend import BackendSetup, Check, Preview
+from ....scenarios.errors import BackendUnusableError, InputError
+from ....scenarios.variables import Scenario
+from ...supervision.folders import next_folder
+from ...supervision.ports import is_free, is_listening, port_of_rig
+from ...supervision.program import Program, command_words, run_program
+from ...supervision.remedies import KNOWN_FAILURES, remedy_for
+from ...supervision.supervised import require
+from ...supervision.watch import SpoiltRunError, Watch
+from ..towns.backend import ORDER, TownBackend, order_text, read_result, stored_order
+from ..towns.routes import ROUTES
+from .settings import CarlaOptions, address, driver_fields
+
+_EPISODE = [sys.executable, "-P", "-m", f"{__package__}.episode"]
+_TIDYING_GRACE_S, _SERVER_GRACE_S = 15.0, 10.0
+_PROBE_LIMIT_S = 5.0
+
+
+class CarlaBackend(TownBackend):
+    Options = CarlaOptions
+    takes_driver = True
+
+    def __init__(self, setup: BackendSetup) -> None:
+        self._options = options = CarlaOptions.parse(setup.options, "backend carla")
+        super().__init__(setup, "carla", options, options.restart_every if options.server else 0)
+        self._host, first_port = address(setup.argument)
+        self._port = port_of_rig(first_port, setup.rig)
+        self._traffic_port = port_of_rig(options.traffic_port, setup.rig)
+        self._driver = driver_fields(setup.driver)
+        words = command_words(options.server, "backend carla: server") if options.server else []
+        self._server_command = [word.replace("{port}", str(self._port)) for word in words]
+        if setup.rig and words == self._server_command != []:
+            raise InputError("backend carla: each worker's `server` needs its own port. Write {port} in it.")
+        self._server: Program | None = None
+        self._answered = False
+        if not setup.offline:
+            require(self._essentials())
+
+    def order(self, scenario: Scenario, seed: int) -> dict[str, Any]:
+        options = self._options
+        # A client that connects after a layer was unloaded can crash the server.
+        layers = self._driver["command"] is None if options.layers is None else options.layers
+        chosen = options.model_dump(include={"step_s", "pace", "lockstep"})
+        rest = {"layers": layers, "traffic_port": self._traffic_port, "trust_spawn_points": False}
+        return super().order(scenario, seed) | self._reach() | self._driver | chosen | rest
+
+    def start_rig(self, held: ExitStack) -> None:
+        """Starts the server if it is Hairpin's. One that is not is given time to come back after a crash."""
+        if self._answered:  # the constructor has just asked
+            self._answered = False
+            return
+        place = f"The server at {self._host}:{self._port}"
+        watch = self.watch(self._options.startup_s, failure=f"{place} did not answer")
+        if self._server_command:
+            self._server = held.enter_context(
+                Program(self._server_command, given=b"", directory=self.directory, grace_s=_SERVER_GRACE_S)
+            )
+        found: dict[str, Any] = {}
+
+        def answers() -> bool:
+            if self._server and self._server.ended:
+                problem = f"While starting, the server {self._server.obituary()}."
+                raise SpoiltRunError(f"{problem} {remedy_for(problem, self._server.stderr.text)}")
+            with suppress(SpoiltRunError):
+                found.update(self._probe() if is_listening(self._host, self._port) else {})
+            return bool(found)
+
+        watch.until(answers)
+        require(self._server_checks(found))
+
+    def drive(self, order: dict[str, Any], folder: Path, watch: Watch) -> dict[str, Any]:
+        try:
+            return self._carry_out("drive", order | {"recording": self._recording(folder)}, folder, watch)
+        finally:
+            if self._server:
+                with suppress(OSError):
+                    (folder / "server.log").write_text(
+                        self._server.stdout.text[-20_000:] + self._server.stderr.text[-20_000:], "utf-8"
+                    )
+
+    def preview(self, scenario: Scenario, seed: int) -> Preview:
+        folder = next_folder(self.setup.folder or Path("runs"), scenario, seed)
+        order = self.order(scenario, seed) | {"recording": self._recording(folder)}
+        commands = (self._server_command, [*_EPISODE, "drive", str(folder / ORDER)], self._driver["command"])
+        return Preview([command for command in commands if command], {str(folder / ORDER): order_text(order)})
+
+    def show_recording(self, kept: Path) -> None:
+        order = stored_order(kept) | self._reach()
+        if not order.get("recording"):
+            raise InputError(f"{kept}: this test has no recording on a carla:// server. Run it again.")
+        try:
+            self.ensure_started()
+            with tempfile.TemporaryDirectory(prefix="hairpin-") as scratch:
+                self._carry_out("show", order, Path(scratch), self.watch(None, self._options.stall_s))
+        except SpoiltRunError as failure:
+            raise BackendUnusableError(f"The recording could not be played: {failure}") from None
+
+    def examine(self) -> Iterator[Check]:
+        yield from self._essentials()
+        if self._server_command and shutil.which("vulkaninfo"):
+            works = False
+            with suppress(SpoiltRunError):
+                works = run_program(["vulkaninfo", "--summary"], self.watch(30.0)).exit_code == 0
+            failed = Check("graphics", "warning", "vulkaninfo fails", KNOWN_FAILURES["graphics"].remedy)
+            yield Check("graphics", "ok", "vulkaninfo works") if works else failed
+
+    def _essentials(self) -> Iterator[Check]:
+        place = f"{self._host}:{self._port}"
+        if not (has_client := find_spec("carla") is not None):
+            remedy = (
+                "In Hairpin's folder, run: pip install '.[carla]'. It exists for Python 3.11 and 3.12 on "
+                "x86-64 Linux and Windows; elsewhere, use Hairpin's Docker image."
+            )
+            yield Check("client", "failed", "The carla client is not installed", remedy)
+        listening = is_listening(self._host, self._port)
+        if self._server_command:
+            remedy = "It may be a server left over from before. End it, or name another port."
+            taken = Check("server", "failed", f"Something already listens at {place}", remedy)
+            yield taken if listening else Check("server", "ok", f"{place} is free for Hairpin's own server")
+        elif not listening:
+            remedy = (
+                f"Start one with `./CarlaUE4.sh -RenderOffScreen -nosound -carla-rpc-port={self._port}` "
+                "or from docker/compose.carla.yaml, or set `server` in the config file for Hairpin to start it."
+            )
+            yield Check("server", "failed", f"No CARLA server listens at {place}", remedy)
+        elif has_client:
+            try:
+                yield from self._server_checks(self._probe())
+                self._answered = True
+            except SpoiltRunError as failure:
+                remedy = remedy_for(str(failure)) or KNOWN_FAILURES["time-out"].remedy
+                yield Check("server", "failed", f"{place} does not answer as CARLA does ({failure})", remedy)
+        if is_free(self._traffic_port):
+            yield Check("ports", "ok", f"{self._traffic_port} is free for the Traffic Manager")
+        else:
+            remedy = KNOWN_FAILURES["traffic-port"].remedy
+            yield Check("ports", "failed", f"Port {self._traffic_port} is taken", remedy)
+        yield self.disk_check()
+
+    def _server_checks(self, found: dict[str, Any]) -> Iterator[Check]:
+        versions = f"The client is {found['client']} and the server {found['server']}"
+        if "towns" not in found:
+            remedy = (
+                f"{KNOWN_FAILURES['versions'].remedy} For a build of your own, set check_version = false."
+            )
+            yield Check("versions", "failed", versions, remedy)
+            return
+        yield Check("versions", "ok", versions)
+        towns = sorted({f"Town{route.town:02}" for route in ROUTES.values()})
+        if missing := [town for town in towns if town not in found["towns"]]:
+            remedy = "Use CARLA's packaged release, or a space without the routes there."
+            yield Check("towns", "warning", f"The server lacks {', '.join(missing)}", remedy)
+        if found["synchronous"]:
+            found_so = "The world is synchronous: another client is at work, or was killed"
+            yield Check("world", "warning", found_so, KNOWN_FAILURES["frozen"].remedy)
+        if found["vehicles"]:
+            found_so = f"The world holds {found['vehicles']} vehicles of another client"
+            yield Check("actors", "warning", found_so, KNOWN_FAILURES["spawn"].remedy)
+
+    def _reach(self) -> dict[str, Any]:
+        limits = self._options.model_dump(include={"rpc_timeout_s", "check_version"})
+        return {"host": self._host, "port": self._port, **limits}
+
+    def _recording(self, folder: Path) -> str | None:
+        """A name on the server. A bare one lies in its CarlaUE4/Saved/."""
+        place = self._options.recordings.rstrip("/") + "/" if self._options.recordings else ""
+        return f"{place}hairpin-{folder.name}.log" if self._options.record and self.setup.folder else None
+
+    def _probe(self) -> dict[str, Any]:
+        order = self._reach() | {"rpc_timeout_s": min(_PROBE_LIMIT_S, self._options.rpc_timeout_s)}
+        with tempfile.TemporaryDirectory(prefix="hairpin-") as scratch:
+            return self._carry_out("probe", order, Path(scratch), self.watch(12 * _PROBE_LIMIT_S))
+
+    def _carry_out(self, task: str, order: dict[str, Any], folder: Path, watch: Watch) -> dict[str, Any]:
+        (folder / ORDER).write_text(order_text(order))
+        with Program(
+            [*_EPISODE, task, str(folder / ORDER)],
+            directory=self.directory,
+            environment={"HOME": str(Path.home())},  # without one, as in some services, the client segfaults
+            log=folder / "client.log",
+            on_output=watch.progress,
+            stop_signal=signal.SIGINT,
+            grace_s=_TIDYING_GRACE_S,
+        ) as episode:
+            server = self._server if task == "drive" else None
+            watch.until(lambda: episode.ended or (server and server.ended), episode.news)
+            if server and server.ended:
+                raise SpoiltRunError(f"the server {server.obituary()}")
+            if episode.exit_code != 0:
+                raise SpoiltRunError(f"the CARLA client {episode.obituary()}")
+        return read_result(folder)

@@ -1,0 +1,34 @@
+"""The process in which the user's function drives on CARLA. A text for an answer is a failure."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from ....scenarios.errors import InputError
+from ...channel import CLOSED, connect_to_parent
+from ...simulator.observation import Actor, Observation
+from ...simulator.plain_driver import BadAnswerError, PlainDriver
+from ...user_code import describe_failure
+
+GRACE_S = 1.0
+
+
+def main() -> None:
+    channel = connect_to_parent(GRACE_S)
+    if (reference := channel.receive()) is CLOSED:
+        return
+    try:
+        drive = PlainDriver(reference).start()
+        channel.send(None)
+        while (seen := channel.receive()) is not CLOSED:
+            seen |= {"path": np.array(seen["path"]), "actors": [Actor(*actor) for actor in seen["actors"]]}
+            channel.send(drive(Observation(**seen)))
+    except (InputError, BadAnswerError) as error:
+        channel.send(str(error))
+    except (Exception, SystemExit) as error:
+        channel.send(f"the driver raised {describe_failure(error)}")
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        main()

@@ -1,0 +1,135 @@
+"""One job on a CARLA server, in a process of its own, since the client can abort: `TASK ORDER.json`."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import carla
+
+from ....scenarios.errors import HairpinError
+from ..staging.meter import Meter
+from ..staging.route import StagingError
+from ..staging.scene import Scene
+from ..staging.scenery import set_weather, show_part
+from ..staging.server import Reporter, connect, describe, play_recording, require_health, set_synchronous
+from .drivers import StackFailedError, Stage, driver_for
+
+_SETTLING_STEPS = 20  # vehicles are spawned above the road
+_TIDYING_LIMIT_S = 5.0
+
+
+def probe(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
+    client = carla.Client(order["host"], order["port"])
+    client.set_timeout(order["rpc_timeout_s"])
+    found = {"client": client.get_client_version(), "server": client.get_server_version()}
+    if order["check_version"] and found["client"] != found["server"]:
+        return found  # any more could abort this process
+    world = client.get_world()
+    return found | {
+        "towns": [name.rpartition("/")[2] for name in client.get_available_maps()],
+        "synchronous": world.get_settings().synchronous_mode,
+        "vehicles": len(world.get_actors().filter("vehicle.*")),
+    }
+
+
+def show(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
+    play_recording(connect(order, reporter), order, order["recording"], reporter)
+    return {}
+
+
+def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
+    client = connect(order, reporter)
+    with ExitStack() as tidy:
+        undo = _Undo(tidy, client)
+        world, by_layer = _load_town(client, order)
+        reporter.say("loaded")
+        scene = Scene(client, world, order)
+        undo(lambda: client.apply_batch_sync([carla.command.DestroyActor(n) for n in scene.spawned[::-1]]))
+        undo(lambda: set_synchronous(world, 0.0))
+        set_synchronous(world, order["step_s"])
+        traffic = client.get_trafficmanager(order["traffic_port"])
+        undo(lambda: traffic.set_synchronous_mode(False))
+        traffic.set_synchronous_mode(True)
+        traffic.set_random_device_seed(order["seed"])
+        world.set_pedestrians_seed(order["seed"])
+        set_weather(world, order)
+        for part in order["hidden"]:
+            undo(lambda part=part: show_part(world, part, True, by_layer))
+            show_part(world, part, False, by_layer)
+
+        if order["recording"]:
+            undo(client.stop_recorder)
+            client.start_recorder(order["recording"], True)
+        scene.spawn()
+        stage = Stage(world, traffic, scene, order, folder, reporter)
+        for _ in range(_SETTLING_STEPS):
+            stage.tick()
+        meter = Meter(world, scene, order)
+        for sensor in meter.sensors:
+            undo(sensor.stop)
+        driver = driver_for(stage, meter, tidy)
+        world.reset_all_traffic_lights()
+        scene.start_traffic()
+
+        failure = None
+        try:
+            while not meter.ending:
+                meter.record(snapshot := stage.tick())
+                driver.step(snapshot)
+        except StackFailedError as failed:
+            require_health(client, world)
+            failure = str(failed)
+        # Sensor data travel apart from the ticks. One more lets those of the last step arrive.
+        stage.tick()
+        return meter.result("stack" if failure else meter.ending or "time", failure)
+
+
+class _Undo:
+    """Steps of tidying up, taken in reverse on every way out. Once the server is gone, the rest is skipped."""
+
+    def __init__(self, tidy: ExitStack, client: Any) -> None:
+        self._tidy, self._client, self._server_gone = tidy, client, False
+
+    def __call__(self, step: Callable[..., object]) -> None:
+        self._tidy.callback(self._take, step)
+
+    def _take(self, step: Callable[[], object]) -> None:
+        try:
+            if not self._server_gone:
+                self._client.set_timeout(_TIDYING_LIMIT_S)
+                step()
+        except RuntimeError as error:
+            self._server_gone = "time-out" in str(error)
+            print(f"While tidying up: {error}", file=sys.stderr)
+
+
+def _load_town(client: Any, order: dict[str, Any]) -> tuple[Any, bool]:
+    """A new world, and whether its scenery is to be hidden by layers."""
+    if (old := client.get_world()).get_settings().synchronous_mode:  # left so by a client that was killed
+        set_synchronous(old, 0.0)
+    layered = order["town"] + "_Opt"
+    by_layer = order["layers"] and layered in (n.rpartition("/")[2] for n in client.get_available_maps())
+    return client.load_world(layered if by_layer else order["town"]), by_layer
+
+
+def main() -> None:
+    task, order_file = sys.argv[1], Path(sys.argv[2])
+    folder = order_file.parent
+    reporter = Reporter(folder)
+    try:
+        job = {"probe": probe, "show": show, "drive": drive}[task]
+        result = job(json.loads(order_file.read_bytes()), folder, reporter)
+    except (StagingError, RuntimeError, HairpinError) as error:
+        result = {"error": describe(error)}
+    reporter.hand_in(result)
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        main()
+    sys.stderr.flush()
+    os._exit(0)  # the client's threads can hang or crash an orderly exit

@@ -1,0 +1,68 @@
+"""A trace from the frames that were measured in CARLA. Its y axis and its headings run the other way."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ....scenarios.trace import Event, Landmark, Lane, Light, Road, Segment, Trace, Track
+
+_COLLISIONS = ("vehicle", "walker", "static", "traffic")
+_SAME_CONTACT_S = 1.0
+
+
+def trace_of(result: Mapping[str, Any], order: Mapping[str, Any]) -> Trace:
+    times = np.array([frame[0] for frame in result["frames"]])
+    poses = np.array([[pose or [np.nan] * 4 for pose in frame[1]] for frame in result["frames"]])
+    tracks = {}
+    landmarks = [Landmark("goal", order["goal"][0], -order["goal"][1])]
+    for (role, kind, length, width), (x, y, yaw, speed) in zip(
+        result["actors"], poses.transpose(1, 2, 0), strict=True
+    ):
+        if kind == "pedestrian":
+            landmarks.append(Landmark("pedestrian", float(x[-1]), -float(y[-1])))
+        else:
+            name = "ego" if role == "hero" else role
+            tracks[name] = Track(name, kind, length, width, x, -y, -np.radians(yaw), speed)
+    ego, road = tracks.pop("ego"), _road(result)
+    lights = []
+    for number, along in enumerate(result["stop_lines"]):
+        x, y, heading = (value.item() for value in road.pose(np.array([along])))
+        lights.append(Light(x, y, heading, tuple(frame[2][number] for frame in result["frames"])))
+    steps = np.array(result["steps"])
+    acceleration = np.diff(ego.speed_mps, prepend=ego.speed_mps[0]) / np.diff(times, prepend=-1.0)
+    signals = {
+        "speed_mps": ego.speed_mps,
+        "braking_mps2": np.maximum(-acceleration, 0),
+        "lane_offset_m": steps[:, 0],
+        **({"gap_m": steps[:, 1]} if "front" in tracks else {}),
+    }
+    conditions = {"town": order["town"], "weather": order["weather"]}
+    conditions["time_of_day"] = (
+        "night" if order["night"] else "noon" if "Noon" in order["weather"] else "sunset"
+    )
+    events = tuple(_events(result, float(times[-1])))
+    return Trace(
+        times, road, ego, tuple(tracks.values()), tuple(landmarks), tuple(lights), events, signals, conditions
+    )
+
+
+def _road(result: Mapping[str, Any]) -> Road:
+    points = np.array(result["route"]) * (1, -1)
+    dx, dy = np.diff(points, axis=0).T
+    pieces = np.column_stack([points[:-1], np.unwrap(np.arctan2(dy, dx)), np.hypot(dx, dy)])
+    lanes = sorted(result["lanes"])
+    return Road(tuple(Segment(*piece) for piece in pieces.tolist()), tuple(Lane(*lane) for lane in lanes))
+
+
+def _events(result: Mapping[str, Any], end_s: float) -> Iterator[Event]:
+    last_contact: dict[str, float] = {}
+    for time_s, kind, other in sorted(result["events"], key=lambda event: event[0]):
+        if kind == "red_light":
+            yield Event(time_s, "ran_red_light")
+        elif kind in _COLLISIONS:  # the sensor reports every frame of a contact
+            if time_s - last_contact.get(other or kind, -np.inf) > _SAME_CONTACT_S:
+                yield Event(time_s, "collision", other if kind == "vehicle" else None)
+            last_contact[other or kind] = time_s
+    if result["ending"] == "arrived":
+        yield Event(end_s, "arrived")

@@ -1,0 +1,309 @@
+import json
+import os
+import signal
+import socket
+import sys
+import time
+
+import numpy as np
+import pytest
+from support import ROOT, cli, cli_json, start, wait_until, write
+
+from hairpin.harness import replay, run
+
+Y, GOAL_X, START_X = 330.64, 182.2, 122.2
+EXAMPLE = f"python:{ROOT / 'examples' / 'driver.py'}:drive"
+SIGN = {"type": "traffic.speed_limit.30", "at": [150.0, Y + 3.0, 0.0, 0.0]}
+RED = {
+    "type": "traffic.traffic_light",
+    "at": [160.0, Y + 5, 0, 0],
+    "light": {"red": [0, 12], "stop": [150.0, Y, 0]},
+}
+
+
+def driver(folder, body):
+    source = f"import os, time\ndef drive(seen):\n    {body}\n"
+    return f"python:{write(folder / 'driver.py', source)}:drive"
+
+
+def spawn_points(**places):
+    """The first route's indices are 31 for the hero and 29 for the lead."""
+    points = [[10.0, Y, 0.3, 0.0]] * 40
+    for index, role in ((31, "hero"), (29, "front")):
+        points[index] = places.get(role, points[index])
+    return {"Town01": points}
+
+
+def assert_tidy(rig):
+    assert len(rig.calls("destroy")) == len(rig.calls("spawn"))
+    assert rig.calls("settings")[-1][0][0] is False
+    assert rig.calls("manager")[-1][2] is False
+    assert len(rig.calls("note", "sensor stopped")) == 2 * len(rig.calls("load"))
+
+
+def test_a_session_on_the_real_towns(carla_rig, real_towns, survivors):
+    carla_rig.serve(towns=real_towns)
+    results = run("art", tests=5, out="out", report=False, retries=0, **carla_rig.options())
+    tests = results.tests
+    assert tests["dist_traveled"].tolist() == [1.0] * 5
+    assert tests["road_type"].nunique() > 2
+    assert ((tests["min_dist_with_other_vehicles"] == 1000) == (tests["vehicle_in_front"] == 0)).all()
+    assert ((tests["min_dist_with_pedestrians"] == 998.8) == (tests["pedestrian"] == 0)).all()
+    assert (tests["stack_failed"] == 0).all()
+    assert_tidy(carla_rig)
+    assert not survivors()
+
+
+def test_a_session_repeats_and_its_recordings_play(carla_rig):
+    carla_rig.serve()
+    options = carla_rig.options()
+    assert (
+        cli_json("run", generator="random", tests=2, out="out", space=carla_rig.space(), **options)["errors"]
+        == 0
+    )
+    assert cli_json("replay", "out", 2)["matches"] is True
+    assert cli("replay", "out", 1, "--recording").exit_code == 0
+    first_recording = carla_rig.calls("recorder")[0][0]
+    ((played, followed),) = carla_rig.calls("note", "replay")
+    assert played == first_recording
+    assert f"Create {followed}: vehicle.lincoln" in (carla_rig.folder / played).read_text()
+
+
+def test_the_scene_and_its_measures_are_as_planted(carla_rig, plain):
+    lead = [START_X + 20, Y, 0.3, 0.0]
+    carla_rig.serve(
+        props=[SIGN],
+        spawn_points=spawn_points(hero=[START_X - 10, Y + 0.4, 0.3, 0], front=lead),
+        traffic_kmh=60,
+    )
+    scenario = plain(
+        vehicle_in_front=1, vehicle_in_front_two_wheeled=1, vehicle_in_opposite_lane=1, pedestrian=1,
+        time_of_day=2, weather=5, presence_of_trees=0,
+    )  # fmt: skip
+    result = replay(scenario, seed=7, **carla_rig.options())
+    assert result.measures == pytest.approx(
+        {
+            "max_dist_center_of_the_lane": 0,
+            "min_dist_with_other_vehicles": 30 - 3.32,  # the lead only gains
+            "min_dist_with_pedestrians": 4 - 1.2,
+            "min_dist_static_obstacles": 3,
+            "dist_traveled": 1,
+            "red_light": 0,
+            "stack_failed": 0,
+        },
+        abs=0.02,
+    )
+    kinds = [
+        (kind.split(".")[0], attributes.get("role_name")) for kind, attributes, *_ in carla_rig.calls("spawn")
+    ]
+    assert kinds.count(("walker", "pedestrian")) == 18
+    ((weather,),) = carla_rig.calls("note", "weather")
+    assert (weather["sun_altitude_angle"], weather["precipitation"]) == (-90, 100)
+    assert [call[2] for call in carla_rig.calls("set") if call[1] == "lights"] == ["HighBeam"] * 3
+    assert carla_rig.calls("note", "layer") == [["Foliage", False], ["Foliage", True]]
+    assert carla_rig.calls("note", "pedestrians_seed") == [[7]]
+    assert [True, 0.05] in [call[0] for call in carla_rig.calls("settings") if call]
+
+    trace = result.trace
+    assert trace.ego.y == pytest.approx(-Y, abs=0.01)
+    assert trace.ego.x[[0, -1]] == pytest.approx([START_X - 10, GOAL_X - 10.8], abs=0.45)
+    assert trace.ego.speed_mps.max() == pytest.approx(30 / 3.6, abs=0.01)
+    assert [(a.name, a.kind) for a in trace.actors] == [("front", "two_wheeler"), ("opposite", "car")]
+    assert np.cos(trace.actors[1].heading) == pytest.approx(-1)
+    assert [(round(lane.offset_m), lane.oncoming) for lane in trace.road.lanes] == [(0, False), (4, True)]
+    assert [event.kind for event in trace.events] == ["arrived"]
+    assert json.dumps(trace.to_json(), allow_nan=False)
+
+
+def test_spawn_points_that_do_not_fit_are_replaced_and_reported(carla_rig, plain, caplog):
+    carla_rig.serve(spawn_points=spawn_points(hero=[150.0, Y - 4, 0.3, 180.0]))  # in the oncoming lane
+    result = replay(plain(vehicle_in_adjacent_lane=1), **carla_rig.options())
+    assert result.trace.ego.x[0] == pytest.approx(START_X, abs=0.1)
+    assert "spawn points do not fit" in caplog.text
+    assert "no lane for the adjacent vehicle" in caplog.text
+
+
+def test_the_simulators_example_driver_stops_at_red_and_behind_a_lead(carla_rig, plain):
+    carla_rig.serve(props=[RED], traffic_kmh=12)
+    result = replay(plain(vehicle_in_front=1), driver=EXAMPLE, **carla_rig.options())
+    assert (result.status, result.measures["red_light"], result.measures["dist_traveled"]) == ("pass", 0, 1)
+    (light,) = result.trace.lights
+    while_red = result.trace.ego.x[np.array(light.colours) == "red"]
+    assert light.x - 10 < while_red.max() + 2.45 < light.x
+
+
+def test_the_example_driver_takes_turns_both_ways(carla_rig, real_towns, plain):
+    carla_rig.serve(towns=real_towns)
+    for task, turn in ((1, -np.pi / 2), (2, np.pi / 2)):
+        result = replay(plain(road_type=3, driving_task=task), driver=EXAMPLE, **carla_rig.options())
+        heading = np.unwrap(result.trace.ego.heading)
+        assert result.measures["dist_traveled"] == 1
+        assert heading[-1] - heading[0] == pytest.approx(turn, abs=0.15)
+
+
+def test_a_reckless_driver_breaks_what_it_should(carla_rig, plain, tmp_path):
+    carla_rig.serve(props=[RED], traffic_kmh=1)
+    reckless = driver(tmp_path, "return 2.0, 0.03 if seen.time > 5.5 else 0.0")
+    result = replay(plain(vehicle_in_front=1), driver=reckless, **carla_rig.options(drive_s=8))
+    assert result.status == "violation"
+    assert [result.measures[n] for n in ("min_dist_with_other_vehicles", "red_light")] == [0, 1]
+    assert result.measures["max_dist_center_of_the_lane"] == 1.5  # over the yellow line
+    assert result.trace.ego.y[-1] > -Y + 1  # to the left
+    assert result.trace.ego.speed_mps[100] == pytest.approx(2.0 * 5, rel=0.03)
+    assert [(e.kind, e.other) for e in result.trace.events][:2] == [
+        ("collision", "front"),
+        ("ran_red_light", None),
+    ]
+
+
+@pytest.mark.parametrize("failure", ["1 / 0", "os._exit(9)", "time.sleep(600)"])
+def test_a_driver_that_dies_or_hangs_is_a_finding(carla_rig, plain, tmp_path, failure, survivors):
+    carla_rig.serve()
+    failing = driver(tmp_path, f"return ({failure}) if seen.time > 2 else (1.0, 0.0)")
+    result = replay(plain(), driver=failing, retries=0, **carla_rig.options(stack_stall_s=1.5))
+    assert (result.status, result.measures["stack_failed"]) == ("violation", 1)
+    assert 0 < result.measures["dist_traveled"] < 0.1
+    assert_tidy(carla_rig)
+    assert not survivors()
+
+
+def test_a_stack_of_its_own_drives_the_hero(carla_rig, plain):
+    carla_rig.serve()
+    stack = f"command:{sys.executable} {ROOT / 'examples' / 'carla_stack.py'}"
+    result = replay(plain(presence_of_buildings=0), driver=stack, **carla_rig.options(lockstep=True))
+    assert (result.measures["dist_traveled"], result.measures["stack_failed"]) == (1, 0)
+    assert result.trace.ego.speed_mps[-1] == pytest.approx(30 / 3.6, rel=0.1)
+    # It connects later, which is not safe once a layer was unloaded.
+    assert carla_rig.calls("note", "objects") == [[["Buildings"], False], [["Buildings"], True]]
+
+
+@pytest.mark.parametrize(("throttle", "status"), [(1.0, "violation"), (0.0, "error")])
+def test_a_stack_that_exits_is_a_finding_only_once_it_has_driven(
+    carla_rig, plain, tmp_path, throttle, status
+):
+    source = f"""import carla, os, time
+world = carla.Client("127.0.0.1", int(os.environ["HAIRPIN_CARLA_PORT"])).get_world()
+(hero,) = world.get_actors().filter("vehicle.*")
+hero.apply_control(carla.VehicleControl({throttle}))
+while {throttle} and hero.get_location().x < 124: time.sleep(0.01)
+raise SystemExit("planner lost")"""
+    carla_rig.serve()
+    stack = f"command:{sys.executable} {write(tmp_path / 'stack.py', source)}"
+    result = replay(plain(), driver=stack, retries=0, **carla_rig.options(pace=2))
+    assert result.status == status
+    assert result.measures.get("stack_failed") == 1 or "planner lost" in result.error
+
+
+def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, survivors):
+    options = carla_rig.options(server=carla_rig.server_command, restart_every=2)
+    common = {"space": carla_rig.space(), "report": False, **options}
+    assert run("random", tests=3, **common).sessions["errors"].item() == 0
+    assert len(carla_rig.calls("started")) == 2
+    carla_rig.plan(faults={"2": "crash"})
+    results = run("random", tests=3, retries=0, **common)
+    assert results.tests["status"].eq("error").tolist() == [False, True, False]
+    assert "restart_every" in results.record.details["error"].dropna().item()
+    assert not survivors()
+
+
+@pytest.mark.parametrize(
+    ("fault", "settings", "said"),
+    [
+        ("hang", {"rpc_timeout_s": 1}, "raise `rpc_timeout_s`"),
+        ("second ticker", {}, "Exactly one client may tick"),
+    ],
+)
+def test_a_sick_server_spoils_the_run(carla_rig, plain, fault, settings, said, survivors):
+    carla_rig.serve(faults={"1": fault})
+    result = replay(plain(), retries=0, **carla_rig.options(**settings))
+    assert result.status == "error"
+    assert said in result.error
+    assert not survivors()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_the_world_is_tidied_however_hairpin_is_stopped(carla_rig, tmp_path, stop, survivors):
+    carla_rig.serve()
+    slow = driver(tmp_path, "open('driving', 'w'); time.sleep(0.2); return 0.0, 0.0")
+    process = start(
+        "run", generator="random", tests=1, driver=slow, space=carla_rig.space(), **carla_rig.options()
+    )
+    wait_until((tmp_path / "driving").exists)
+    os.kill(process.pid, stop)
+    process.communicate()
+    wait_until(lambda: not survivors(), 30)
+    assert_tidy(carla_rig)
+
+
+def test_without_a_server_the_command_says_so(free_port, tmp_path):
+    port = free_port(keep=True)
+    config = write(
+        tmp_path / "c.toml", f'[backends.lab]\nuse = "carla://127.0.0.1:{port}"\ntraffic_port = {free_port()}'
+    )
+    started = time.monotonic()
+    result = cli("run", backend="lab", config=config, generator="random", out="out")
+    assert time.monotonic() - started < 60  # far from any start-up limit
+    assert result.exit_code == 3
+    assert f"No CARLA server listens at 127.0.0.1:{port}. Start one with" in result.stderr
+    assert not (tmp_path / "out").exists()
+    outline = cli_json("run", "--dry-run", backend="lab", config=config, generator="random")
+    assert "episode drive" in outline["commands"][0]
+    assert json.loads(*outline["files"].values())["port"] == port
+
+
+def test_another_version_is_refused(carla_rig, monkeypatch):
+    carla_rig.serve(version="0.9.13")
+    monkeypatch.delenv("HOME")  # the wheel cannot even be imported then, unless Hairpin sets one
+    result = cli("run", generator="random", **carla_rig.options())
+    assert result.exit_code == 3
+    assert "client is 0.9.16 and the server 0.9.13" in result.stderr
+
+
+def test_doctor_on_a_healthy_server_and_a_taken_port(carla_rig, free_port):
+    carla_rig.serve()
+    checks = {c["name"]: c for c in cli_json("doctor", **carla_rig.options())["checks"]}
+    assert [checks[name]["status"] for name in ("versions", "ports", "towns", "trial run")] == [
+        "ok",
+        "ok",
+        "warning",
+        "ok",
+    ]
+    with socket.create_server(("127.0.0.1", 0)) as old_client:
+        result = cli("doctor", **carla_rig.options(traffic_port=old_client.getsockname()[1]))
+    assert result.exit_code == 3
+    assert "An old client holds" in result.stdout
+
+
+def test_a_server_that_exits_silently_points_to_vulkan(carla_rig):
+    result = cli(
+        "run", generator="random", **carla_rig.options(server=[sys.executable, "-c", "pass", "{port}"])
+    )
+    assert result.exit_code == 3
+    assert "vulkaninfo" in result.stderr
+
+
+def test_each_rig_has_its_own_ports():
+    from hairpin.harness.backends.carla.backend import CarlaBackend
+    from hairpin.scenarios import BackendSetup, load_space
+
+    options = {"server": [sys.executable, "-carla-rpc-port={port}"], "traffic_port": 41000}
+    setup = BackendSetup(load_space("driving"), "//127.0.0.1:40000", options, rig=2, offline=True)
+    preview = CarlaBackend(setup).preview({}, 0)
+    assert preview.commands[0][1] == "-carla-rpc-port=40020"
+    assert json.loads(*preview.files.values())["traffic_port"] == 41020
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"backend": "carla://127.0.0.1:port"}, "Write carla://HOST:PORT"),
+        ({"backend": "carla:127.0.0.1:1"}, "Write carla://HOST:PORT"),
+        ({"driver": "pylot"}, "carla has no such driver"),
+        ({"driver": "python:missing.py:drive"}, "no such file"),
+        ({"space": "cut-in"}, "which carla does not know"),
+    ],
+)
+def test_bad_input_is_explained(options, said):
+    result = cli("doctor", "--dry-run", **{"backend": "carla://127.0.0.1:1"} | options)
+    assert result.exit_code == 2
+    assert said in result.stderr

@@ -1,0 +1,232 @@
+import json
+
+import pytest
+from support import cli, cli_json, start, wait_until, write
+
+from hairpin.harness import replay, run
+from hairpin.harness.backends.pylot.logs import read_events, read_steps
+from hairpin.harness.backends.pylot.settings import PylotOptions, flag_file
+from hairpin.harness.backends.towns.measures import six_measures
+from hairpin.harness.backends.towns.orders import order_for
+from hairpin.harness.supervision.folders import kept_folder
+from hairpin.harness.supervision.watch import SpoiltRunError
+
+AT = "01-05-2024 10:00:00 | Location(x=1.000000, y=2.000000, z=0.030000)>"
+SHORT = (
+    f"{AT}DfC:0.0500,DfV:12.00,DfP:998.80,DfM:20.00,DT:40.00\n"
+    f"{AT}DfC:0.3125,DfV:2.75,DfP:4.10,DfM:6.50,DT:25.00\n"
+    f"{AT}DfC:0.1000,DfV:7.00,DfP:5.00,DfM:9.00,DT:10.00\n"
+)
+ARRIVED = f"{SHORT}{AT}DfC:0.0200,DfV:8.00,DfP:6.00,DfM:11.00,DT:-0.30\n"
+# By hand: the largest DfC; the smallest DfV, DfP and DfM; (40 - 10) / 40 of the way, or all of it.
+BY_HAND = [0.3125, 2.75, 4.1, 6.5, 1.0, 0.0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "events", "changes"),
+    [
+        (ARRIVED, None, {}),
+        (SHORT, None, {4: 0.75}),
+        (f"{SHORT}{AT}DfC:9.0,DfV:0.1,DfP:0.1,DfM:0.1,DT:1", None, {4: 0.75}),  # cut off in mid-line
+        (f"{ARRIVED}{AT}DfC:9.0,DfV:0.1,DfP:0.1,DfM:0.1,DT:-5.0\n", None, {}),  # after the goal
+        (ARRIVED.replace("\n", "\r\n").replace("2.75", "-0.40"), None, {1: -0.4}),
+        (ARRIVED, "1700000000000,900,collision,vehicle,2310.5\n", {1: 0.0}),
+        (
+            ARRIVED,
+            "1700000000000,900,collision,static,12.0\n1700000000000,950,invasion,lane\n",
+            {0: 1.5, 3: 0.0},
+        ),
+        (ARRIVED, "1700000000000,900,invasion,red_light\n", {5: 1.0}),
+        (
+            ARRIVED,
+            "1,2,collision,traffic,3.0\n1,2,invasion,sidewalk\n1,2,pose,global,[1 2 3]\n1,2,jerk,lateral,4\n",
+            {},
+        ),
+    ],
+)
+def test_measures_equal_those_worked_out_by_hand(tmp_path, steps, events, changes):
+    if events:
+        write(tmp_path / "events", events)
+    kinds = {kind for _, kind in read_events(tmp_path / "events")}
+    measures = six_measures(read_steps(write(tmp_path / "steps", steps)), kinds)
+    assert list(measures.values()) == [changes.get(place, value) for place, value in enumerate(BY_HAND)]
+
+
+@pytest.mark.parametrize("steps", ["", f"{AT}DfC:nan,DfV:1,DfP:1,DfM:1,DT:1\n"])
+def test_an_empty_or_damaged_log_gives_no_measures(tmp_path, steps):
+    with pytest.raises(SpoiltRunError):
+        six_measures(read_steps(write(tmp_path / "steps", steps)), ())
+
+
+def test_the_papers_flags_for_one_scenario(plain):
+    scenario = plain(
+        road_type=3, road_ID=1, driving_task=1, vehicle_in_adjacent_lane=1, vehicle_in_adjacent_two_wheeled=1,
+        time_of_day=2, weather=4, pedestrian=1, vehicle_target_speed=36,
+    )  # fmt: skip
+    flags = flag_file(order_for(scenario, 0), PylotOptions(profile="paper", flags={"control": "pid"})).split()
+    expected = """--simulator_town=5 --simulator_spawn_point_index=37 --goal_location=-159.7,6.44,0.3 --night_time=1
+        --simulator_weather=MidRainSunset --vehicle_in_front=0 --vehicle_in_adjcent_lane=1 --target_speed=10.0
+        --vehicle_in_adjacent_two_wheeled=1 --vehicle_in_adjacent_spawn_point=34 --simulator_num_people=18
+        --random_seed=1 --control=pid --evaluation --nosimulator_obstacle_detection"""
+    assert set(expected.split()) <= set(flags)
+
+
+def test_a_session_in_the_papers_profile(wheel, engine, survivors):
+    engine.plan(steps=ARRIVED, events="1,900,collision,vehicle,2310.5\n1,950,collision,walker,5.0\n")
+    builds = {"no_trees": "/builds/a", "no_buildings": "/builds/b", "neither": "/builds/c"}
+    options = engine.options(profile="paper", builds=builds, gpus=["3", "5"])
+    tests = run("random", tests=4, workers=2, space=engine.space(), out="out", report=False, **options).tests
+    assert tests["status"].tolist() == ["violation"] * 4
+    assert tests["min_dist_with_pedestrians"].tolist() == [4.1] * 4
+    starts = engine.calls("run", file="calls")
+    assert {words[words.index("--gpus") + 1] for words in starts} == {"device=3", "device=5"}
+    mounted = [word.split(",")[1][-1] for words in starts for word in words if word.startswith("type=bind")]
+    wanted = [{(0, 1): "a", (1, 0): "b", (0, 0): "c"}.get(pair) for pair in zip(
+        tests["presence_of_trees"], tests["presence_of_buildings"], strict=True)]  # fmt: skip
+    assert sorted(mounted) == sorted(filter(None, wanted)) != []
+    assert not list((engine.folder / "containers").iterdir())
+    assert not survivors()
+
+
+def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
+    engine.plan(traffic_kmh=5)
+    result = cli("run", generator="art", tests=3, space=engine.space(), out="out", **engine.options())
+    assert result.exit_code == 0
+    assert "Fixed for this session: presence_of_trees = 1, presence_of_buildings = 1" in result.stderr
+    kept = sorted((engine.folder / "out" / "runs").iterdir())
+    orders = [json.loads((folder / "order.json").read_text()) for folder in kept]
+    assert [kept_folder(kept[0].parent, order["scenario"], order["seed"]) for order in orders] == kept
+    assert len(kept) == 3
+    assert not any(order["hidden"] for order in orders)
+    # This Pylot never brakes, so it hits every lead.
+    assert cli_json("report", "out")["violations"] == sum("front" in order["traffic"] for order in orders) > 0
+    logs = {
+        "recording.log",
+        "pylot.log",
+        "pylot.conf",
+        "events.csv",
+        "server.log",
+        "observer.log",
+        "result.json",
+    }
+    assert logs <= {path.name for path in kept[0].iterdir()}
+
+    monkeypatch.setenv("DISPLAY", ":fake")
+    assert cli("replay", "out", 1, "--recording").exit_code == 0
+    assert len(engine.calls("note", "replay")) == 1
+    assert not list((engine.folder / "containers").iterdir())
+    assert not survivors()
+
+
+@pytest.mark.parametrize(("red_light_at", "counted"), [(50, 1), (230, 0)])
+def test_the_observers_measures_are_as_planted(wheel, engine, plain, red_light_at, counted):
+    sign = {"type": "static.prop.box", "at": [150.0, 330.64 + 3.0, 0.0, 0.0]}
+    engine.plan(props=[sign], red_light_at=red_light_at, traffic_kmh=60)  # it arrives near step 140
+    result = replay(plain(pedestrian=1, vehicle_in_opposite_lane=1, time_of_day=2), **engine.options())
+    assert list(result.measures.values()) == pytest.approx([0, 1000, 4 - 1.2, 3, 1, counted, 0], abs=0.02)
+    assert result.trace.ego.speed_mps[-1] == pytest.approx(30 / 3.6, abs=0.3)
+    assert result.trace.actors[0].speed_mps[-1] > 10  # the traffic is on Pylot's Traffic Manager
+    assert engine.calls("note", "weather")[0][0]["sun_altitude_angle"] == -90
+
+
+@pytest.mark.parametrize("profile", ["upstream", "paper"])
+@pytest.mark.parametrize("failure", ["dies on the way", "hangs on the way"])
+def test_pylot_failing_on_a_healthy_rig_is_a_finding(wheel, engine, plain, profile, failure):
+    engine.plan(pylot=failure, steps=SHORT)
+    result = replay(plain(), retries=0, **engine.options(profile=profile, stack_stall_s=1.5))
+    assert (result.status, result.measures["stack_failed"]) == ("violation", 1)
+    assert result.measures["dist_traveled"] < 0.95
+
+
+def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
+    engine.plan(steps=SHORT, finishes=False)
+    result = replay(plain(), retries=0, **engine.options(profile="paper", drive_wall_s=0.5))
+    assert (result.measures["dist_traveled"], result.measures["stack_failed"]) == (0.75, 0)
+
+
+@pytest.mark.parametrize(
+    ("plan", "settings", "said"),
+    [
+        ({}, {"profile": "paper"}, "no log"),
+        ({}, {"profile": "paper", "image": "erdosproject/pylot:v0.3.2"}, "does not fit the profile"),
+        ({"pylot": "dies at the start"}, {}, "An earlier Pylot"),
+        ({"pylot": "dies as it starts its operators"}, {}, "ended before it drove"),
+        ({"pylot": "hangs at the start"}, {"startup_s": 5}, "raise `startup_s`"),
+        ({"server": "exits"}, {}, "vulkaninfo"),
+        ({"faults": {"1": "crash"}}, {}, "CARLA leaks"),
+        ({"gpu": False}, {}, "nvidia-ctk"),
+    ],
+)
+def test_a_spoilt_run_is_an_error_with_its_remedy(wheel, engine, plain, plan, settings, said, survivors):
+    engine.plan(**plan)
+    result = replay(plain(), retries=0, **engine.options(**settings))
+    assert result.status == "error"
+    assert said in result.error
+    assert not list(engine.folder.glob("containers/*"))
+    assert not survivors()
+
+
+def test_the_container_ends_when_hairpin_is_killed(wheel, engine, survivors):
+    engine.plan(pylot="hangs at the start")
+    process = start("run", generator="random", space=engine.space(), **engine.options())
+    wait_until(lambda: any("pylot.py" in words for words in engine.calls("exec", file="calls")))
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not survivors(), 30)
+    assert not list(engine.folder.glob("containers/*"))
+
+
+@pytest.mark.parametrize(
+    ("plan", "settings", "said"),
+    [
+        ({}, {"engine": "no-such-engine"}, "Install Docker Engine"),
+        ({"engine": False}, {}, "systemctl start docker"),
+        ({"images": []}, {}, "docker pull erdosproject/pylot:v0.3.2"),
+    ],
+)
+@pytest.mark.parametrize("command", ["run", "doctor"])
+def test_without_an_engine_or_image_the_command_says_so(engine, command, plan, settings, said):
+    engine.plan(**plan)
+    result = cli(command, out="out", **engine.options(**settings))
+    assert result.exit_code == 3
+    assert said in result.output
+    assert not (engine.folder / "out").exists()
+
+
+def test_doctor_tries_the_gpu_the_image_and_a_run(wheel, engine):
+    checks = {c["name"]: c["status"] for c in cli_json("doctor", **engine.options())["checks"]}
+    assert [checks[name] for name in ("engine", "image", "GPU runtime", "libraries", "trial run")] == [
+        "ok"
+    ] * 5
+    assert "Pin erdos==0.3.1" in cli("doctor", **engine.options(image="erdos-0.4")).stdout
+    engine.plan(gpu=False)
+    assert "nvidia-ctk" in cli("doctor", **engine.options()).stdout
+
+
+def test_a_dry_run_prints_what_a_run_then_uses(wheel, engine):
+    outline = cli_json("doctor", "--dry-run", **engine.options())
+    assert "--scenario_runner" in cli("run", "--dry-run", **engine.options()).stdout
+    assert not engine.calls(file="calls")
+    cli_json("doctor", out="out", **engine.options())
+    (kept,) = (engine.folder / "out").iterdir()
+    for name, text in outline["files"].items():
+        assert (kept / name.rpartition("/")[2]).read_text() == text
+    used = {(words[0], words[-1]) for words in engine.calls(file="calls")}
+    shown = [(words[1], words[-1]) for words in map(str.split, outline["commands"])]
+    assert {pair for pair in shown if pair[0] in ("run", "exec")} <= used
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"flags": {"control": "mpc\n--other"}},
+        {"flags": {"goal_location": "1,2,3"}},
+        {"image": "--privileged"},
+        {"builds": {"no_trees": "/a", "no_buildings": "/b"}},
+        {"profile": "papper"},
+    ],
+)
+def test_bad_settings_are_refused(engine, settings):
+    result = cli("run", "--dry-run", **engine.options(**settings))
+    assert result.exit_code == 2
+    assert next(iter(settings)) in result.stderr

@@ -1,0 +1,131 @@
+"""The routes on the real maps, the fake against the real wheel, and the observer against Python 3.6."""
+
+import ast
+import csv
+import inspect
+import math
+import re
+import subprocess
+import sys
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from hairpin.harness.backends.towns.orders import order_for
+from hairpin.harness.backends.towns.routes import JUNCTION, ROUTES, turn_deg
+
+STAGING = ROOT / "harness" / "backends" / "staging"
+
+
+def test_the_routes_are_the_published_ones(data_dir):
+    with (data_dir / "pylot" / "routes.csv").open() as file:
+        rows = [[float(cell) if cell else None for cell in row] for row in list(csv.reader(file))[1:]]
+    assert len(rows) == len(ROUTES) == 24
+    for row in rows:
+        route = ROUTES[tuple(row[:3])]
+        assert [route.town, *route[2:], *route.goal] == pytest.approx(row[3:], abs=0.006)
+
+
+def test_every_goal_lies_on_a_lane_and_can_be_reached(wheel, real_towns):
+    import carla
+
+    from hairpin.harness.backends.staging import route as routes
+
+    towns = {name: carla.Map(name, Path(path).read_text()) for name, path in real_towns.items()}
+    for (kind, _, task), facts in ROUTES.items():
+        town = towns[f"Town0{facts.town}"]
+        lane = town.get_waypoint(carla.Location(*facts.goal), False)  # None off the road
+        assert math.dist((lane.transform.location.x, lane.transform.location.y), facts.goal[:2]) < 0.6
+        goal = routes.goal_waypoint(town, facts.goal)
+        start = routes.plan_backwards(goal, turn_deg(kind, task), kind == JUNCTION).waypoints[0]
+        forwards = routes.plan(start, goal)
+        assert forwards.turn_deg == pytest.approx(turn_deg(kind, task), abs=5)
+        assert 50 < forwards.length_m < 110
+        assert bool(routes.neighbours(start)) == (facts.adjacent is not None)
+        for beside in routes.neighbours(start):  # from there it takes a lane change
+            assert routes.plan(beside, goal).suits(turn_deg(kind, task))
+
+
+def test_every_weather_is_a_preset_of_the_wheel(wheel):
+    import carla
+
+    names = {order_for({"weather": w, "time_of_day": t}, 0)["weather"] for w in range(7) for t in range(3)}
+    assert len(names) == 14
+    assert all(isinstance(getattr(carla.WeatherParameters, name), carla.WeatherParameters) for name in names)
+
+
+def test_each_variable_changes_the_order(plain):
+    base = plain(road_type=3, vehicle_in_front=1, vehicle_in_adjacent_lane=1, vehicle_in_opposite_lane=1)
+    for name in base.keys() - {"scenario_length"}:  # which has one value
+        changed = order_for(base | {name: 0 if base[name] in (1, 3) else 1}, 0)
+        assert changed | {"scenario": None} != order_for(base, 0) | {"scenario": None}, name
+
+
+def overloads(method):
+    """From the compiled wheel's own docstrings, as its stubs can be wrong: (required count, names)."""
+    for signature in re.findall(r"^\w+\( (.*)\) -> ", method.__doc__, re.MULTILINE):
+        required = len(re.findall(r"\(\w+\)\w+", signature.partition("[")[0]))
+        yield required - 1, re.findall(r"\(\w+\)(\w+)", signature)[1:]
+
+
+def inventions(fake, real):
+    for name in dir(fake):
+        ours = inspect.getattr_static(fake, name)
+        is_own = inspect.isfunction(ours) or (isinstance(ours, property) and inspect.isfunction(ours.fget))
+        if not is_own or (name == "__init__" and not real.__init__.__doc__.strip().startswith("__init__(")):
+            continue
+        if name == "__init__" and "Fields" in [base.__name__ for base in fake.__mro__]:
+            continue  # only the fake server builds these
+        theirs = inspect.getattr_static(real, name, None)
+        if theirs is None or isinstance(ours, property) != isinstance(theirs, property):
+            yield name
+        elif inspect.isfunction(ours):
+            parameters = list(inspect.signature(ours).parameters.values())[1:]
+            least = sum(p.default is p.empty for p in parameters)
+            for count in range(least, len(parameters) + 1):
+                if not any(
+                    required <= count <= len(names)
+                    and all(
+                        n == p.name or re.fullmatch(r"arg\d", n)
+                        for n, p in zip(names, parameters[:count], strict=False)
+                    )
+                    for required, names in overloads(theirs)
+                ):
+                    yield f"{name} with {count} arguments"
+
+
+def test_the_fake_invents_no_api(wheel):
+    import carla
+
+    spec = spec_from_file_location("carla.remote", Path(__file__).parent / "fakes/client/carla/remote.py")
+    spec.loader.exec_module(fake := module_from_spec(spec))
+    scaffolding = {"Fields", "Link", "Listing", "command", "Path"}
+    classes = {n: c for n, c in vars(fake).items() if inspect.isclass(c) and n not in scaffolding}
+    assert len(classes) >= 20
+    for name, ours in classes.items():
+        real = getattr(carla, name, None) or getattr(carla.command, name)
+        assert not list(inventions(ours, real)), name
+
+    class Invented:
+        def tock(self): ...
+        def tick(self, timeout): ...
+        def spawn_actor(self, blueprint): ...
+        def id(self): ...
+
+    assert len(list(inventions(Invented, carla.World))) == 4
+
+
+def test_the_observer_keeps_to_python_3_6():
+    check = [sys.executable, "-c", "import vermin; vermin.main()", "-t=3.6-", "--eval-annotations", "-p=1"]
+    assert subprocess.run([*check, "--violations", STAGING], capture_output=True, check=False).returncode == 0
+    assert subprocess.run(
+        [*check, ROOT / "harness" / "budget.py"], capture_output=True, check=False
+    ).returncode
+    for path in STAGING.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("ascii"), feature_version=(3, 6))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level = getattr(node, "level", 0)
+                module = getattr(node, "module", None) or node.names[0].name
+                assert level == 1 or (level == 0 and module in {*sys.stdlib_module_names, "carla"}), path.name
