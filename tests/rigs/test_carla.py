@@ -206,6 +206,23 @@ def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, 
     assert not survivors()
 
 
+def test_the_users_server_is_waited_for_after_a_crash(carla_rig):
+    carla_rig.serve(faults={"1": "crash"})
+    process = start(
+        "run",
+        "--json",
+        generator="random",
+        tests=1,
+        space=carla_rig.space(),
+        out="out",
+        **carla_rig.options(),
+    )
+    wait_until(lambda: list(carla_rig.folder.glob("out/runs/*/result.json")))
+    carla_rig.serve()
+    assert json.loads(process.communicate()[0])["errors"] == 0
+    assert len(list(carla_rig.folder.glob("out/runs/*"))) == 2
+
+
 @pytest.mark.parametrize(
     ("fault", "settings", "said"),
     [

@@ -26,6 +26,7 @@ BY_HAND = [0.3125, 2.75, 4.1, 6.5, 1.0, 0.0]
     ("steps", "events", "changes"),
     [
         (ARRIVED, None, {}),
+        (ARRIVED.rstrip(), None, {}),
         (SHORT, None, {4: 0.75}),
         (f"{SHORT}{AT}DfC:9.0,DfV:0.1,DfP:0.1,DfM:0.1,DT:1", None, {4: 0.75}),  # cut off in mid-line
         (f"{ARRIVED}{AT}DfC:9.0,DfV:0.1,DfP:0.1,DfM:0.1,DT:-5.0\n", None, {}),  # after the goal

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT
@@ -129,3 +130,21 @@ def test_the_observer_keeps_to_python_3_6():
                 level = getattr(node, "level", 0)
                 module = getattr(node, "module", None) or node.names[0].name
                 assert level == 1 or (level == 0 and module in {*sys.stdlib_module_names, "carla"}), path.name
+
+
+def test_every_route_has_room_for_its_whole_cast(wheel, real_towns):
+    import carla
+
+    from hairpin.harness.backends.staging.scene import Scene
+
+    towns = {name: carla.Map(name, Path(path).read_text()) for name, path in real_towns.items()}
+    for (kind, road, task), facts in ROUTES.items():
+        order = order_for({"road_type": kind, "road_ID": road, "driving_task": task}, 0)
+        scene = Scene(None, SimpleNamespace(get_map=lambda order=order: towns[order["town"]]), order)
+        assert (scene._place("adjacent") is None) == (facts.adjacent is None)
+        opposite = scene._place("opposite").transform
+        beside = scene.route.place(opposite.location.x, opposite.location.y)
+        assert beside.left > 3
+        assert math.cos(math.radians(opposite.rotation.yaw) - beside.heading) < -0.9
+        spots = scene._pedestrian_spots()
+        assert [spot.lane_type for spot in spots] == [carla.LaneType.Sidewalk] * 18

@@ -12,11 +12,12 @@ _EVENT = re.compile(r"^\d+,(\d+),(?:collision|invasion),(\w+)(?:,[^\n]*)?$", re.
 
 
 def read_steps(path: Path) -> list[list[float]]:
-    """Up to the arrival. A last line without its end was cut off as Pylot was stopped."""
+    """Up to the arrival. A last line without its two last decimals was cut off as Pylot was stopped."""
     if not path.is_file():
         raise SpoiltRunError("Pylot wrote no log of its steps")
     steps = []
-    for number, line in enumerate(path.read_text("utf-8", "replace").split("\n")[:-1], start=1):
+    *lines, last = path.read_text("utf-8", "replace").split("\n")
+    for number, line in enumerate([*lines, last] if re.search(r"DT:-?\d+\.\d\d", last) else lines, start=1):
         if found := _STEP.search(line):
             steps.append([float(value) for value in found.groups()])
             if steps[-1][-1] < 0:

@@ -103,7 +103,7 @@ def follow(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter)
         if steps != before:
             patience.progress()
             moving_since = moving_since or time.monotonic()
-        if (folder / FINISHED).exists() or re.search(r"DT:-[\d.]+\n", steps):
+        if (folder / FINISHED).exists() or re.search(r"DT:-\d+\.\d\d", steps):
             ending = "arrived"
         elif moving_since and time.monotonic() - moving_since > order["drive_wall_s"]:
             ending = "time"
