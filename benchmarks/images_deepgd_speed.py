@@ -36,23 +36,27 @@ class PlainVolumes:
     def exchange(
         self, kept: np.ndarray, doubted: np.ndarray, newcomers: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        started = time.perf_counter()
+        started = time.process_time()
         without = [self.of(np.hstack([kept, np.delete(doubted, i, axis=1)])) for i in range(doubted.shape[1])]
-        self.leave_one_out_s += time.perf_counter() - started
+        self.leave_one_out_s += time.process_time() - started
         leaving, staying = np.split(np.argsort(-np.transpose(without), axis=1), [newcomers.shape[1]], axis=1)
         return leaving, self.of(np.hstack([kept, np.take_along_axis(doubted, staying, axis=1), newcomers]))
 
 
 folder, images = subject_files("fashion-lenet4")
 subject = Subject(ImageInputs(images, probabilities=folder / "probabilities.npy"))
-_, ours = Round.of(subject, None).pick(choose_method("deepgd", None), arguments.budget, 0)
+subject.features()
+started = time.process_time()
+_, wall = Round.of(subject, None).pick(choose_method("deepgd", None), arguments.budget, 0)
+ours = time.process_time() - started
+print(f"deepgd took {wall:.0f} s on the clock, and {ours:.0f} s of CPU time.\n", flush=True)
 
 uncertainty = gini(subject.probabilities)
 order = np.argsort(-uncertainty)
 plain, marks = PlainVolumes(min_max_scaled(subject.features()[order])), []
 options, rng = SearchOptions(generations=arguments.plain_generations), np.random.default_rng(0)
 search_sets(
-    uncertainty[order], plain, arguments.budget, options, rng, lambda _: marks.append(time.perf_counter())
+    uncertainty[order], plain, arguments.budget, options, rng, lambda _: marks.append(time.process_time())
 )
 scale = SearchOptions().generations / arguments.plain_generations
 whole = scale * (marks[-1] - marks[0])
@@ -62,6 +66,6 @@ times = {
     "plain determinants, less the mutation's": whole - scale * plain.leave_one_out_s,
 }
 print_table(
-    [f"Budget {arguments.budget}, {subject.features().shape[1]:,} features", "Seconds", "Times as long"],
+    [f"Budget {arguments.budget}, {subject.features().shape[1]:,} features", "CPU seconds", "Times as long"],
     [[name, f"{seconds:,.0f}", f"{seconds / ours:.1f}"] for name, seconds in times.items()],
 )

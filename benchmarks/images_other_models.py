@@ -16,7 +16,7 @@ from hairpin.harness import ImageInputs, compare_selectors
 from hairpin.harness.images.arrays import read_array
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--methods", default="scout,deepgd,maxp,gini,ats")
+parser.add_argument("--methods", default="scout,maxp,gini,ats")
 parser.add_argument("--budget", default="100,300")
 parser.add_argument("--seeds", type=int, default=1)
 parser.add_argument("--pool", type=int, default=5000)

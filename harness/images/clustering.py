@@ -1,11 +1,10 @@
 """Mispredictions grouped into faults: those that look alike and confuse the same classes share a cause."""
 
 import warnings
-from itertools import product
 
 import numpy as np
 from sklearn.cluster import HDBSCAN
-from sklearn.metrics import pairwise_distances, silhouette_score
+from sklearn.metrics import pairwise_distances
 
 from ...selectors.images.diversity import min_max_scaled
 from ...selectors.images.pool import Ids, Matrix
@@ -16,8 +15,9 @@ from .labels import NO_FAULT
 FEWEST_CLUSTERED = 20
 _DIMENSIONS = 10
 _MOST_COMPARED_IN_FULL = 4096
-_NEIGHBOURS = (5, 10)
-_SMALLEST_FAULTS = (3, 5)
+# These give faults about as fine as the paper's. Choosing them by silhouette lumps unlike mistakes together.
+_NEIGHBOURS = 5
+_SMALLEST_FAULT = 3
 # Of the features' whole variance. Two columns among thousands, as in the paper, would count for nothing.
 _SHARE_PER_CLASS = 0.25
 
@@ -30,7 +30,7 @@ def by_confusion(labels: Ids, predicted: Ids) -> Ids:
 
 
 def by_clustering(features: Matrix, labels: Ids, predicted: Ids, seed: int) -> Ids:
-    """UMAP, then HDBSCAN, with the settings that give the best silhouette for the most images."""
+    """UMAP, then HDBSCAN."""
     with warnings.catch_warnings(action="ignore"):
         umap = require_extra("images", "umap")
     looks = min_max_scaled(features)
@@ -39,24 +39,16 @@ def by_clustering(features: Matrix, labels: Ids, predicted: Ids, seed: int) -> I
         (codes[:, np.newaxis] == np.unique(codes)) * _SHARE_PER_CLASS**0.5 for codes in (labels, predicted)
     ]
     points = np.hstack([looks, *classes], dtype=np.float32)
-    best_score, best = -np.inf, by_confusion(labels, predicted)
+    # UMAP's own distances, below some thousands of rows, are a Python call for each pair.
+    few = len(points) < _MOST_COMPARED_IN_FULL
+    metric = "precomputed" if few else "euclidean"
     with warnings.catch_warnings(action="ignore"):  # about the threads that a seed rules out
-        # UMAP's own distances, below some thousands of rows, are a Python call for each pair.
-        few = len(points) < _MOST_COMPARED_IN_FULL
-        given = pairwise_distances(points) if few else points
-        settings = {"metric": "precomputed" if few else "euclidean", "min_dist": 0.0, "init": "random"}
-        reduced = [
-            umap.UMAP(neighbours, _DIMENSIONS, random_state=seed, **settings).fit_transform(given)
-            for neighbours in _NEIGHBOURS
-        ]
-    for embedded, smallest in product(reduced, _SMALLEST_FAULTS):
-        faults = HDBSCAN(min_cluster_size=smallest, copy=True).fit_predict(embedded)
-        kept = faults >= 0
-        if faults.max() > 0:
-            score = kept.mean() * silhouette_score(embedded[kept], faults[kept])
-            if score > best_score:
-                best_score, best = score, _largest_first(faults)
-    return best
+        reducer = umap.UMAP(
+            _NEIGHBOURS, _DIMENSIONS, metric=metric, min_dist=0.0, init="random", random_state=seed
+        )
+        embedded = reducer.fit_transform(pairwise_distances(points) if few else points)
+    faults = HDBSCAN(min_cluster_size=_SMALLEST_FAULT, copy=True).fit_predict(embedded)
+    return _largest_first(faults) if faults.max() >= 0 else by_confusion(labels, predicted)
 
 
 def _largest_first(faults: Ids) -> Ids:

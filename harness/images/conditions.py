@@ -19,7 +19,7 @@ class Condition(NamedTuple):
 CONDITIONS = {
     "brightness": Condition(0.0, (-0.2, 0.2), (-1.0, 1.0)),
     "contrast": Condition(1.0, (0.7, 1.3), (0.0, 10.0)),
-    "blur": Condition(0.0, (0.0, 0.03), (0.0, 0.5)),
+    "blur": Condition(0.0, (0.0, 0.02), (0.0, 0.5)),
     "noise": Condition(0.0, (0.0, 0.08), (0.0, 1.0)),
     "rotation": Condition(0.0, (-15.0, 15.0), (-180.0, 180.0)),
     "shift_x": Condition(0.0, (-0.06, 0.06), (-1.0, 1.0)),

@@ -71,7 +71,7 @@ def _front_url(front: pd.DataFrame) -> str:
             "uncertainty", "diversity", "D", data=front[front["chosen"]], color=colour(3), label="Chosen"
         )
         axes.set(xlabel="Mean Gini score", ylabel="Geometric diversity (log)")
-        axes.legend(frameon=False)
+        axes.legend(loc="lower left")
         figure.savefig(content, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
 

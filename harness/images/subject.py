@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...scenarios.errors import InputError
+from ...scenarios.spelling import fold
 from ...scenarios.variables import Floats
 from ...selectors.images.pool import UNLABELLED, Activations, Ids, Matrix
 from .features import features_of
@@ -59,6 +60,8 @@ class Subject:
         else:
             path = Path(inputs.probabilities).expanduser()
             scores, columns = read_scores(path, self.matcher, ("probabilities", "logits", "probs"))
+            if names and columns and sorted(map(fold, names)) == sorted(set(map(fold, columns))):
+                scores = scores[:, [list(map(fold, columns)).index(fold(name)) for name in names]]
             self.probabilities = as_probabilities(scores, str(path))
         self.predicted = self.probabilities.argmax(axis=1)
         count = self.probabilities.shape[1]

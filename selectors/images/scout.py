@@ -12,8 +12,8 @@ _SHORTLIST_PER_PICK = 4
 # The chance that a mistake's nearest fellow has the same cause; how many mistakes away that has halved;
 # and the share of it that is left where the two confuse different classes.
 _SAME_CAUSE = 0.3
-_REACH = 3.0
-_OTHER_CONFUSION = 0.3
+_REACH = 1.5
+_OTHER_CONFUSION = 0.5
 # A confusion that is rare in the pool is likelier to be a fault of its own.
 _RARITY = 0.05
 # A change that upsets this many more predictions than the typical one alters what the images mean.

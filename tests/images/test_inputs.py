@@ -132,6 +132,12 @@ def test_probabilities_find_their_images(photos, save):
     assert np.allclose(Subject(ImageInputs(photos, probabilities="scores.csv")).probabilities, CHANCES)
 
 
+def test_columns_go_by_name_where_the_classes_are_named(photos):
+    table()[["owl", "File", "cat", "dog"]].to_csv("scores.csv", index=False)
+    inputs = ImageInputs(photos, probabilities="scores.csv", classes="Cat,Dog,Owl")
+    assert np.allclose(Subject(inputs).probabilities, CHANCES)
+
+
 def test_labels_and_exclusions_find_their_images(photos, tmp_path):
     matcher, classes = Matcher(open_images(photos)), Classes(["cat", "dog", "owl"])
     labels = write(tmp_path / "l.csv", "id;file;Label\n0;p07.png; OWL\n1;p02.jpg;1.0\n2;p03.png;\n")
