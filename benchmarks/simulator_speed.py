@@ -23,7 +23,7 @@ from hairpin.harness.simulator.profile import load_profile
 from hairpin.harness.simulator.rig import Rig
 from hairpin.scenarios.space_file import load_space
 
-ROUNDS = 9
+ROUNDS = 15
 SPACE = load_space("driving")
 EXAMPLE = f"python:{Path(__file__).parents[1] / 'examples' / 'driver.py'}:drive"
 
@@ -91,6 +91,7 @@ def main() -> None:
         print(f"  times env.step: {spread(single / whole, ',.0f')}")
         print(f"  times the road alone: {spread(single / road, ',.0f')}")
         print(f"  two cores over one: {spread(double / single, '.2f')}")
+        print(f"  the same, from the fastest round of each: {double.max() / single.max():.2f}")
 
     began = time.perf_counter()
     census = take_census(Engine(Rig(), threads=2), load_profile(), SPACE)
