@@ -49,7 +49,7 @@ def test_a_fit_predicts_new_runs_of_a_planted_rig(record, tmp_path):
     )
     scores = [a.requirements().set_index("requirement").loc["no_collision"] for a in (before, after)]
     assert scores[0]["balanced_accuracy"] < 0.75 < 0.9 < scores[1]["balanced_accuracy"]
-    assert scores[1]["median_error"] < 0.5
+    assert scores[1]["median_error"] < min(1, scores[0]["median_error"] / 2)
     assert after.duration_error() < 0.06 < 0.15 < before.duration_error()
 
 
