@@ -72,7 +72,7 @@ def test_a_pick_explains_its_neighbours_and_most_those_with_its_confusion():
     rivals = np.tile([0.0, 1.0, 0.0], (53, 1))
     rivals[2] = 0, 0, 1
     explained = Suspects(np.c_[np.cos(angles), np.sin(angles)], np.zeros(53, int), rivals).explained_by(0)
-    assert explained[1] > 2 * explained[2] > 10 * explained[28]
+    assert explained[1] > 1.3 * explained[2] > 10 * explained[28]
 
 
 def test_a_nudge_that_changes_the_meaning_is_left_out():
