@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
@@ -12,7 +13,9 @@ from .failure_pursuit import FailurePursuit
 OldVerdict = Callable[[Floats], Flags | None]
 
 _SEVERITY_OF_A_MENDED_FAILURE = 0.2
-_BREADTH_UNTIL_A_NEW_FAILURE, _BREADTH_AFTERWARDS = 0.9, 0.5
+# Once a changed region can be described, another region is worth more than further tests in it.
+_ENOUGH_OF_A_KIND = 100
+_BREADTH_WHILE_THIN, _BREADTH_OTHERWISE = 0.5, 0.9
 
 
 class ChangePursuit(FailurePursuit):
@@ -34,5 +37,7 @@ class ChangePursuit(FailurePursuit):
             kinds[-1] = 0.0
         return kinds
 
-    def breadth_share(self, found: Flags) -> float:
-        return _BREADTH_AFTERWARDS if found[:-1].any() else _BREADTH_UNTIL_A_NEW_FAILURE
+    def breadth_share(self, counts: NDArray[np.intp]) -> float:
+        new_failures = counts[:-1]
+        thin = (new_failures > 0) & (new_failures < _ENOUGH_OF_A_KIND)
+        return _BREADTH_WHILE_THIN if thin.any() else _BREADTH_OTHERWISE

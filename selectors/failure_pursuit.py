@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ..scenarios.options import Options as BaseOptions
 from ..scenarios.outcome import Outcome
-from ..scenarios.variables import Flags, Floats
+from ..scenarios.variables import Floats
 from .base import PointGenerator
 from .breeding import cross, mutate
 from .fossils import Layer, NearMisses
@@ -63,8 +63,9 @@ class FailurePursuit(PointGenerator):
         """How far a test was from showing each kind, given its margins to the targeted requirements."""
         return margins if self.options.breadth_and_depth else np.fmin.reduce(margins, keepdims=True)
 
-    def breadth_share(self, found: Flags) -> float:
-        return _BREADTH_OTHERWISE if found.all() else _BREADTH_WHILE_MISSING
+    def breadth_share(self, counts: NDArray[np.intp]) -> float:
+        """From the number of fossils of each kind."""
+        return _BREADTH_OTHERWISE if counts.all() else _BREADTH_WHILE_MISSING
 
     def keep_only(self, kind: int, points: Floats) -> None:
         """Replace a kind's fossils, where some have turned out to be of another."""
@@ -115,7 +116,7 @@ class FailurePursuit(PointGenerator):
         places = min(max(len(self.history) // 20, 1), self.options.population)
         counts = np.array([len(layer) for layer in self._kinds])
         found = counts > 0
-        breadth = int(self.rng.binomial(places, self.breadth_share(found))) if found.any() else places
+        breadth = int(self.rng.binomial(places, self.breadth_share(counts))) if found.any() else places
         generation = [_Child(point) for point in self._newcomers(breadth, np.flatnonzero(~found))]
         if breadth < places:
             need = (

@@ -61,22 +61,22 @@ class KnownFailures:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._regions: dict[str, _Regions] = {}
-        self._standing: Counter[str] = Counter()  # seemingly new failures that the last look left
+        self._before: Counter[str] = Counter()  # seemingly new failures up to the last look
         self._since: Counter[str] = Counter()
 
     def holds(self, case: Case) -> bool:
         """Whether a seemingly new failure is an old one, as far as is known so far."""
         point, broken = case.point[np.newaxis], case.runs[0]
         known = all(name in self._regions and self._regions[name].is_old(point)[0] for name in broken)
-        self._since.update(() if known else broken)
+        self._since.update(broken)
         return known
 
     def due(self, at_the_end: bool = False) -> list[str]:
-        """The requirements whose seemingly new failures have doubled since the last look."""
+        """The requirements whose seemingly new failures have grown by half since the last look."""
         return [
             name
             for name in self._space.target
-            if self._since[name] >= (1 if at_the_end else max(_FEWEST_BETWEEN_LOOKS, self._standing[name]))
+            if self._since[name] >= (1 if at_the_end else max(_FEWEST_BETWEEN_LOOKS, self._before[name] // 2))
         ]
 
     def reconsider(self, requirement: str, cases: Sequence[Case]) -> list[Case]:
@@ -92,5 +92,5 @@ class KnownFailures:
                 if is_old and not case.observed and case.runs[0] == {requirement}:
                     case.known_failure = True
         fresh = [case for case in failing if case.change == "newly_failing" and not case.flaky]
-        self._standing[requirement], self._since[requirement] = len(fresh), 0
+        self._before[requirement] += self._since.pop(requirement, 0)
         return fresh
