@@ -99,6 +99,6 @@ def test_an_exhausted_space_ends_the_session_and_the_prior_is_never_run(tmp_path
 @pytest.mark.parametrize(("body", "priors"), [(TIMED, 3), (UNTIMED, 1)])
 def test_a_random_prior_is_per_repetition_unless_it_costs_wall_time(tmp_path, body, priors):
     results = compare("random,art", 3, tests=4, prior=5, report=False, **rig(tmp_path, body))
-    query = "SELECT COUNT(*), COUNT(DISTINCT scenario) FROM asks JOIN sessions ON id = session WHERE asks.role = 'prior'"
+    query = "SELECT COUNT(*), COUNT(DISTINCT scenario) FROM asks WHERE role = 'prior'"
     assert stored(results.out, query) == [(5 * priors, 5 * priors)]
     assert len(results.tests) == 24
