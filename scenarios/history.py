@@ -39,7 +39,6 @@ class History:
         self.space = space
         self._points = Rows(len(space.names))
         self._margins = Rows(len(space.targets))
-        self._durations = Rows(1)
         for outcome in outcomes:
             self.add(space.point(outcome.scenario), outcome)
 
@@ -54,10 +53,6 @@ class History:
     def margins(self) -> Floats:
         return self._margins.array
 
-    @property
-    def durations(self) -> Floats:
-        return self._durations.array[:, 0]
-
     def add(self, point: Floats, outcome: Outcome) -> None:
         if outcome.error is not None:
             return
@@ -65,7 +60,6 @@ class History:
         self._margins.append(
             [r.margin(outcome.measures.get(r.measure, math.nan)) for r in self.space.targets]
         )
-        self._durations.append([math.nan if outcome.duration_s is None else outcome.duration_s])
 
     def measured(self, target: int) -> tuple[Floats, Floats]:
         """The points that have this target's measure, and their margins."""

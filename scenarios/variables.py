@@ -76,9 +76,6 @@ class Categorical:
         code = self.code(value)
         return self.labels[int(code)] if self.labels and not math.isnan(code) else str(value)
 
-    def bins(self, codes: Floats) -> Floats:
-        return codes
-
     def describe(self) -> str:
         names = [f"{value} ({label})" for value, label in zip(self.values, self.labels, strict=False)]
         names = names or [str(value) for value in self.values]

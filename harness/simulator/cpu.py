@@ -2,14 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numba
 import numpy as np
 
+from ...scenarios.compiling import compiled
 from .layout import FRAME, FRAMES, TO_THE_END, WIDTH, Blocks, Frames, Rules
 from .stepping import advance
 
@@ -26,14 +25,6 @@ def physics_digest() -> str:
     """
     sources = (Path(__file__).with_name(f"{module}.py") for module in _PHYSICS.split())
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Cached beside the source, or in the user's cache folder where that is read-only."""
-    kernel = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # no folder can be written
-        kernel.enable_caching()
-    return kernel
 
 
 @cache

@@ -1,9 +1,7 @@
 """Geometric diversity: the log of the squared volume that a set of feature vectors spans."""
 
 import ctypes
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 import numba
@@ -11,6 +9,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 
+from ...scenarios.compiling import compiled
 from ...scenarios.variables import Floats
 from .pool import Ids, Matrix
 
@@ -23,13 +22,6 @@ _FLOPS_WORTH_A_THREAD = 1e7
 _POTRF = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
     get_cython_function_address("scipy.linalg.cython_lapack", "spotrf")
 )
-
-
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    kernel = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # no folder can be written
-        kernel.enable_caching()
-    return kernel
 
 
 def min_max_scaled(features: Matrix) -> Matrix:
