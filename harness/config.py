@@ -49,6 +49,11 @@ class Config:
         _check_options(generator_class(choice.use), choice, place)
         return choice
 
+    def rehearsal(self, generator: str) -> str | None:
+        """The backend that this variant rehearses on, whatever --rehearse says."""
+        named = self._sections.generators.get(generator, {}).get("rehearse")
+        return named if isinstance(named, str) else None
+
     def backend(self, name: str) -> Choice:
         choice, place = self._choose(name, BACKENDS, self._sections.backends)
         _check_options(backend_class(choice.use)[0], choice, place)
@@ -60,6 +65,8 @@ class Config:
         options = dict(variants.get(name, {}))
         place = f"{self._place}, [{registry.kind}s.{name}]" if name in variants else f"--{registry.kind}"
         use = options.pop("use", name)
+        if registry is GENERATORS and not isinstance(options.pop("rehearse", ""), str):
+            raise InputError(f'{place}: rehearse is not the name of a backend. Write rehearse = "sim".')
         if not isinstance(use, str):
             raise InputError(f'{place}: use = {use!r} is not a name. Write use = "{registry.names()[0]}".')
         base = use.partition(":")[0]

@@ -1,13 +1,18 @@
 """Reading text files as people save them, and writing files whole or not at all."""
 
 import codecs
+import json
 import os
+import re
 import tomllib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from . import limits
 from .errors import InputError, suggestion
 
 _BYTE_ORDER_MARKS = (
@@ -17,6 +22,9 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_SYNTAX_ERRORS = (tomllib.TOMLDecodeError, json.JSONDecodeError)
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_ENDLESS_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{limits.NESTING}}}", re.MULTILINE)
 
 
 def missing_file(path: Path) -> InputError:
@@ -26,29 +34,36 @@ def missing_file(path: Path) -> InputError:
     return InputError(f"{path}: no such file. {advice if 'Did you' in advice else 'Check the path.'}")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = limits.TABLE_BYTES) -> bytes:
     try:
-        return path.read_bytes()
+        if path.stat().st_size <= most:
+            with path.open("rb") as file:  # a pipe does not tell its size
+                data = file.read() if path.is_file() else file.read(most + 1)
+            if len(data) <= most:
+                return data
     except FileNotFoundError:
         raise missing_file(path) from None
     except IsADirectoryError:
         raise InputError(f"{path}: is a folder. Name a file.") from None
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot be read ({error.strerror}). Check the path and its rights."
-        ) from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{path}: cannot be read ({cause}). Check the path and its rights.") from None
+    raise InputError(
+        f"{path}: is larger than {limits.size_text(most)}, which is the limit for such a file. "
+        "Check that it is the right one, or split it."
+    )
 
 
 def decode(data: bytes, path: Path) -> str:
-    """Text from UTF-8, UTF-16, UTF-32 or the Windows code page, with every line ending as \\n."""
+    """Text from UTF-8, UTF-16, UTF-32 or the Windows code page. Line endings stay as they are."""
     for encoding in _likely_encodings(data):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
-            text = text.lstrip("\ufeff").rstrip("\x1a")
-            return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        # Nearly any bytes can be read in the other encodings, and only a NUL shows that they were no text.
+        if encoding == "utf-8" or "\0" not in text:
+            return text.lstrip("\ufeff").rstrip("\x1a")
     raise InputError(f"{path}: is not a text file. Save it as UTF-8 text.")
 
 
@@ -62,23 +77,69 @@ def _likely_encodings(data: bytes) -> list[str]:
     return ["utf-8", "cp1252"]
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
+    """With every line ending as \\n."""
+    return re.sub(r"\r\r?\n|\r", "\n", decode(read_bytes(path, most), path))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path)
+    text = read_text(path, limits.TOML_BYTES)
+    if _ENDLESS_KEY.search(text):  # which would keep the parser busy for hours
+        raise _too_deep(path)
+    try:
+        return dict(_parsed(text, tomllib.loads, path))
+    except tomllib.TOMLDecodeError as error:
+        remedy = "Correct that line."
+        if "\\" in text and re.search("escape|hex value", str(error), re.IGNORECASE):
+            remedy = "Put a Windows path in single quotes, or write it with /."
+        raise InputError(f"{path}: is not valid TOML: {error}. {_about_quotes(text) or remedy}") from None
+
+
+def read_json(path: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        content = dict(pairs)
+        if len(content) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{path}: gives {key} twice. Remove one.")
+        return content
+
+    text = read_text(path, limits.JSON_BYTES)
+    try:
+        return _parsed(text, partial(json.loads, object_pairs_hook=without_repeats), path)
+    except json.JSONDecodeError as error:
+        remedy = _about_quotes(text) or "Correct it."
+        raise InputError(f"{path}, line {error.lineno}: is not valid JSON ({error.msg}). {remedy}") from None
+
+
+def _parsed(text: str, parse: Callable[[str], Any], path: Path) -> Any:
     try:
         try:
-            return tomllib.loads(text)
-        except tomllib.TOMLDecodeError:
-            return tomllib.loads(text.replace("\u00a0", " "))  # as pasted from a web page
-    except tomllib.TOMLDecodeError as error:
-        curly = any(quote in text for quote in "“”‘’")
-        remedy = 'Use straight quotes (") in place of curly ones.' if curly else "Correct that line."
-        raise InputError(f"{path}: is not valid TOML: {error}. {remedy}") from None
+            content = parse(text)
+        except _SYNTAX_ERRORS:
+            content = parse(text.replace("\u00a0", " "))  # as pasted from a web page
+    except (InputError, *_SYNTAX_ERRORS):
+        raise
     except RecursionError:
-        raise InputError(f"{path}: is nested too deeply. Use plain lists and tables.") from None
+        raise _too_deep(path) from None
+    except ValueError:
+        raise InputError(f"{path}: holds a number with thousands of digits. Shorten it.") from None
+    level = [content]
+    for _ in range(limits.NESTING + 1):
+        nested = [part for part in level if isinstance(part, dict | list)]
+        if not nested:
+            return content
+        level = [item for part in nested for item in (part.values() if isinstance(part, dict) else part)]
+    raise _too_deep(path)
+
+
+def _about_quotes(text: str) -> str:
+    return 'Use straight quotes (") in place of curly ones.' if re.search("[“”„‘’]", text) else ""
+
+
+def _too_deep(path: Path) -> InputError:
+    return InputError(
+        f"{path}: is nested more than {limits.NESTING} deep, which is the limit. Use plain lists and tables."
+    )
 
 
 def unwritable(path: Path, error: OSError) -> InputError:

@@ -39,7 +39,7 @@ def open_sheet(path: Path, expected: Collection[str]) -> Sheet:
     if data.startswith(_ZIP_MAGIC):
         readings = [(None, rows) for rows in _worksheets(data, path)]
     else:
-        text = decode(data, path)
+        text = decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
         readings = [(delimiter, _text_rows(text, delimiter, path)) for delimiter in _DELIMITERS]
 
     keys = {column_key(name) for name in expected}

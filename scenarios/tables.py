@@ -13,6 +13,7 @@ import pandas as pd
 
 from .errors import InputError, suggestion
 from .outcome import STATUSES, Outcome
+from .packed import PackedOutcomes
 from .sheets import Row, Sheet, open_sheet
 from .space import Space
 from .space_file import RESERVED_COLUMNS
@@ -79,6 +80,11 @@ class Table:
             error = "recorded as an error" if spoilt else None
             outcomes.append(Outcome(scenario, measures, None if math.isnan(duration) else duration, error))
         return outcomes
+
+    def packed(self) -> PackedOutcomes:
+        """The outcomes of a `usable` table, for one that may be large."""
+        numbers = self.frame.reindex(columns=[*self.space.measures, "duration_s"]).to_numpy(dtype=float)
+        return PackedOutcomes(self.space, self.points, numbers)
 
     def require_targets(self) -> None:
         for requirement in self.space.targets:

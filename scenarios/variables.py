@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 RANGE_BINS = 5
+_NUMBERS = (float, int, np.floating, np.integer)
+_PLAIN_VALUES = (int, str, float, Real, np.bool_)  # the test for Real is slow, so the usual types come first
 
 
 def range_bins(codes: Floats, low: float | Floats, width: float | Floats) -> Floats:
@@ -36,6 +38,9 @@ class Condition:
 
     def holds(self, codes: Floats) -> Flags:
         return np.any([(low <= codes) & (codes <= high) for low, high in self.intervals], axis=0)
+
+    def holds_at(self, code: float) -> bool:
+        return any(low <= code <= high for low, high in self.intervals)
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Categorical:
 
     def code(self, value: object) -> float:
         """The value's code, or NaN where the variable cannot take it."""
-        return self._codes.get(value, math.nan) if isinstance(value, str | Real | np.bool_) else math.nan
+        return self._codes.get(value, math.nan) if isinstance(value, _PLAIN_VALUES) else math.nan
 
     def value(self, code: float) -> Value:
         return self.values[int(code)]
@@ -105,9 +110,10 @@ class Range:
 
     def code(self, value: object) -> float:
         """The value's code, or NaN where the variable cannot take it."""
-        if not isinstance(value, float | int | np.number) or not self.low <= value <= self.high:
+        if not isinstance(value, _NUMBERS) or not self.low <= value <= self.high:
             return math.nan
-        return math.nan if self.integer and value != int(value) else float(value)
+        # Adding zero turns -0.0 into 0.0, so that equal points have equal bytes.
+        return math.nan if self.integer and value != int(value) else float(value) + 0.0
 
     def value(self, code: float) -> Value:
         return int(code) if self.integer else float(code)

@@ -1,0 +1,40 @@
+"""How large an input may be. Each limit lies far above real use, and docs/limits.md states it."""
+
+from .errors import InputError
+
+MB, GB = 2**20, 2**30
+
+# Tables, in any format
+TABLE_BYTES = 2 * GB  # on disk, and also unpacked
+TABLE_ROWS = 5_000_000
+TABLE_COLUMNS = 100_000
+TABLE_CELLS = 500_000_000
+#: A real workbook unpacks to some twenty times its size. Small ones may do as they like.
+PACKING_RATIO, ANY_RATIO_BYTES = 200, 64 * MB
+
+# Space, config and scenario files
+TOML_BYTES = 8 * MB
+JSON_BYTES = 256 * MB
+NESTING = 50
+VARIABLES = 10_000
+VALUES = 100_000  # of one variable
+REQUIREMENTS = 1_000
+
+# Images
+IMAGE_PIXELS = 100_000_000
+ARRAY_BYTES = 16 * GB  # of a file that has to be unpacked
+
+# What a backend gives for one test
+ANSWER_BYTES = MB
+OUTPUT_MB = 256.0  # all that a program prints; its settings can change this one
+MEASURES = 10_000
+ERROR_CHARACTERS = 2_000
+
+
+def size_text(size: int) -> str:
+    return f"{size / GB:g} GB" if size >= GB else f"{size / MB:g} MB"
+
+
+def check_count(count: int, most: int, noun: str, place: object, remedy: str) -> None:
+    if count > most:
+        raise InputError(f"{place}: has more than {most:,} {noun}, which is the limit. {remedy}")
