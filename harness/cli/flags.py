@@ -24,6 +24,12 @@ Prior = Annotated[
     str | None,
     Option(metavar="TABLE|DIR|N", help="Earlier runs to learn from, or N random ones. Outside the budget."),
 ]
+Rehearse = Annotated[
+    str | None,
+    Option(
+        metavar="B", help="A cheap backend on which the generator may try scenarios first. Never counted."
+    ),
+]
 Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same tests. Default: 0.")]
 Workers = Annotated[
     int | None,

@@ -26,6 +26,7 @@ def run(
     tests: flags.Tests = None,
     target: flags.Target = None,
     prior: flags.Prior = None,
+    rehearse: flags.Rehearse = None,
     seed: flags.Seed = None,
     workers: flags.Workers = None,
     driver: flags.Driver = None,
@@ -55,6 +56,7 @@ def compare(
     tests: flags.Tests = None,
     target: flags.Target = None,
     prior: flags.Prior = None,
+    rehearse: flags.Rehearse = None,
     seed: flags.Seed = None,
     workers: flags.Workers = None,
     driver: flags.Driver = None,
@@ -108,6 +110,7 @@ def regress(
 
 def resume(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run or comparison.")],
+    rehearse: flags.Rehearse = None,
     workers: flags.Workers = None,
     timeout: flags.Timeout = None,
     retries: flags.Retries = None,
@@ -118,7 +121,13 @@ def resume(
     """Go on with a run or comparison that was stopped."""
     with working():
         results = harness.resume(
-            folder, workers=workers, timeout=timeout, retries=retries, max_errors=max_errors, progress=True
+            folder,
+            rehearse=rehearse,
+            workers=workers,
+            timeout=timeout,
+            retries=retries,
+            max_errors=max_errors,
+            progress=True,
         )
     _conclude(results, as_json, fail_on_violation)
 

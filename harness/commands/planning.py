@@ -10,7 +10,7 @@ from ...scenarios.spelling import fold
 from ..budget import Budget, whole_number
 from ..config import Choice, Config
 from ..sessions.job import MOST_GENERATORS
-from ..sessions.plan import Command, Plan, Prior
+from ..sessions.plan import Command, Plan, Prior, Rig
 from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
 
 DEFAULT_REPETITIONS = 20
@@ -27,6 +27,7 @@ class SessionOptions(TypedDict, total=False):
     tests: int | None
     target: Names | None
     prior: PathLike | int | None
+    rehearse: str | None
     seed: int | None
     workers: int | None
     driver: str | None
@@ -74,12 +75,66 @@ def make_plan(
     workers = checked_workers(given.get("workers"))
     fields["rigs"] = 1 if command == "compare" else workers or 1
 
-    rig_options = {key: given.get(key) for key in ("backend", "driver", "timeout", "retries")}
-    fields["rig"] = choose_rig(config, **rig_options, stored=fields.get("rig"))
+    fields["generators"] = _choose_generators(names(generators), config, stored.generators if stored else ())
+    if command == "regress" and "rehearse" in given:
+        raise InputError("--rehearse: regress does not rehearse. Leave it out.")
+    fields |= choose_rigs(config, given, [choice.name for choice in fields["generators"]], stored)
+    fields["flags"] = flags_with(stored.flags if stored else {}, given)
     space = given.get("space", stored and stored.load_space())
     fields["space"] = space_to_dict(choose_space(fields["rig"], space, given.get("target")))
-    fields["generators"] = _choose_generators(names(generators), config, stored.generators if stored else ())
     return Plan(**fields)
+
+
+def choose_rigs(
+    config: Config, given: dict[str, Any], generators: list[str], stored: Plan | None
+) -> dict[str, Any]:
+    """The plan's rig and those for rehearsals. `--driver` goes to each that takes one."""
+    timeout = given.get("timeout")
+    rig = choose_rig(config, given.get("backend"), None, timeout, given.get("retries"), stored and stored.rig)
+
+    def for_rehearsals(backend: str | None, before: Rig | None, place: str) -> Rig | None:
+        if backend is None and before is None:
+            return None
+        try:
+            chosen = choose_rig(config, backend, stored=before)
+        except InputError as error:
+            raise InputError(str(error).replace("--backend", place, 1)) from None
+        return chosen.model_copy(update={"timeout_s": rig.timeout_s, "retries": 0})
+
+    rehearsal = for_rehearsals(given.get("rehearse"), stored and stored.rehearsal, "--rehearse")
+    own = {}
+    for name in generators:
+        before = stored.own_rehearsals.get(name) if stored else None
+        if found := for_rehearsals(
+            config.rehearsal(name),
+            before,
+            f"--config, [generators.{name}] rehearse",
+        ):
+            own[name] = found
+    if (driver := given.get("driver", stored and stored.flags.get("driver"))) is not None:
+        cheap = [rehearsal, *own.values()] if rehearsal else own.values()
+        if rig.takes_driver or not any(other.takes_driver for other in cheap):
+            rig = choose_rig(config, None, driver, stored=rig)
+        rehearsal = rehearsal and _driven(config, rehearsal, driver)
+        own = {name: _driven(config, other, driver) for name, other in own.items()}
+    return {"rig": rig, "rehearsal": rehearsal, "own_rehearsals": own}
+
+
+def _driven(config: Config, rig: Rig, driver: str) -> Rig:
+    return choose_rig(config, None, driver, stored=rig) if rig.takes_driver else rig
+
+
+def flags_with(earlier: dict[str, str], given: dict[str, Any]) -> dict[str, str]:
+    """The options as a command line would give them. Those that change no result are left out."""
+    flags = dict(earlier)
+    for name in SessionOptions.__annotations__:
+        if (value := given.get(name)) is None or name in ("workers", "ray", "tests"):
+            continue
+        if isinstance(value, Space):
+            value = value.name  # its file, if it has one, is not known
+        text = ",".join(names(value)) if name == "target" else str(value)
+        flags[name] = text.encode(errors="replace").decode()
+    return flags
 
 
 def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, ...]) -> tuple[Choice, ...]:
@@ -106,6 +161,10 @@ def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, 
     return tuple(chosen.values())
 
 
+def _rehearsed_on(rig: Rig | None) -> tuple[Choice, str | None] | None:
+    return None if rig is None else (rig.backend, rig.driver)
+
+
 def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
     """Sessions can be compared only if they ran under the same conditions."""
     old_space, new_space = stored.load_space(), plan.load_space()
@@ -116,6 +175,17 @@ def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
         "--space": (old_space, new_space, f"'{old_space.name}' as it was then"),
         "--budget or --tests": (stored.budget, plan.budget, stored.budget),
         "--prior": (stored.prior, plan.prior, stored.prior),
+        "--rehearse": (
+            *map(_rehearsed_on, (stored.rehearsal, plan.rehearsal)),
+            stored.flags.get("rehearse", "none"),
+        ),
+        "--config": (
+            *(
+                [_rehearsed_on(p.own_rehearsals.get(g.name)) for g in stored.generators]
+                for p in (stored, plan)
+            ),
+            "a generator rehearsed elsewhere",
+        ),
         "--seed": (stored.seed, plan.seed, stored.seed),
         "--label": (stored.label, plan.label, stored.label or "none"),
     }

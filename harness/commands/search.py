@@ -9,6 +9,7 @@ from typing import Any, Literal, Unpack
 from ...scenarios.errors import HairpinError, InputError
 from ...scenarios.outcome import Outcome
 from ...scenarios.space import Space
+from ...scenarios.variables import Scenario
 from ..budget import whole_number
 from ..config import Config
 from ..report.record import from_store
@@ -16,14 +17,15 @@ from ..report.results import Results
 from ..sessions.campaign import Campaign, enter, time_in_all, worker_count
 from ..sessions.plan import Plan
 from ..sessions.proposals import Proposals
+from ..sessions.rehearsal import RehearsalRig
 from ..sessions.rigs import Rigs
 from ..sessions.store import Store, holds_results
 from ..supervision.folders import RUNS
 from ..supervision.previews import outline_of
 from ..writing import REPORT_NAME
-from .planning import SessionOptions, checked_workers, make_plan, refuse_changes
+from .planning import SessionOptions, checked_workers, choose_rigs, flags_with, make_plan, refuse_changes
 from .report import results_of
-from .setup import Names, PathLike, choose_rig, output_folder, read_prior
+from .setup import Names, PathLike, output_folder, read_prior
 from .share import named_census, quick_census
 
 DEFAULT_GENERATOR = "rbst"
@@ -62,6 +64,7 @@ def compare(
 def resume(
     folder: PathLike,
     *,
+    rehearse: str | None = None,
     workers: int | None = None,
     timeout: str | None = None,
     retries: int | None = None,
@@ -72,9 +75,13 @@ def resume(
     """Go on with whatever is unfinished in an output folder. The options replace the stored ones."""
     with Store(Path(folder).expanduser(), writing=True) as store:
         plan = store.plan()
-        changes: dict[str, Any] = {
-            "rig": choose_rig(Config.load(None), None, None, timeout, retries, plan.rig)
-        }
+        if rehearse is not None and plan.rehearsal is None:
+            raise InputError(
+                f"--rehearse: {store.folder} began without one, so it cannot take one now. Leave it out."
+            )
+        given = {"rehearse": rehearse, "timeout": timeout, "retries": retries, "max_errors": max_errors}
+        changes = choose_rigs(Config.load(None), given, [choice.name for choice in plan.generators], plan)
+        changes["flags"] = flags_with(plan.flags, given)
         if max_errors is not None:
             changes["max_errors"] = whole_number(max_errors, "--max-errors", 0)
         if checked_workers(workers) and plan.command != "compare":
@@ -82,7 +89,7 @@ def resume(
         plan = plan.model_copy(update=changes)
         unfinished = any(session.ending is None for session in store.sessions())
         if unfinished or (plan.command == "regress" and store.setting("findings") is None):
-            plan.rig.announce_users_code()
+            plan.announce_users_code()
             with open_rigs(plan, store.folder) as rigs:
                 enter(store, plan)
                 _carry_out(store, plan, rigs, workers, progress, report)
@@ -106,6 +113,8 @@ def dry_run(
     with closing(plan.rig.open(plan.load_space(), 0, folder / RUNS, offline=True)) as backend:
         _check_inputs(plan, backend.space, folder)
         one_test = outline_of(backend)
+    for cheap in filter(None, (plan.rehearsal, *plan.own_rehearsals.values())):
+        RehearsalRig(cheap, backend.space, offline=True).close()
     sessions = len(plan.generators) * plan.repetitions
     workers = worker_count(options.get("workers"), backend.clock, sessions)
     return {
@@ -116,6 +125,7 @@ def dry_run(
         "target": list(backend.space.target),
         "budget": str(plan.budget),
         "prior": str(plan.prior),
+        "rehearse": plan.rehearsal and plan.rehearsal.backend.use,
         "seed": plan.seed,
         "clock": backend.clock,
         "time": time_in_all(plan, backend.clock, [0.0] * sessions, workers),
@@ -167,12 +177,17 @@ def _check_inputs(plan: Plan, space: Space, folder: Path) -> list[Outcome]:
     prior = read_prior(plan.prior.source, space) if plan.prior.source and is_new else []
     with plan.rig.at_home():
         for choice in plan.generators:
-            Proposals(choice, space, plan.seed, prior)
+            rehearse = _unrehearsed if plan.rehearsal_for(choice.name) else None
+            Proposals(choice, space, plan.seed, prior, rehearse=rehearse)
     return prior
 
 
+def _unrehearsed(scenarios: Sequence[Scenario]) -> list[Outcome]:
+    return [Outcome(dict(scenario), error="the generator is only being checked") for scenario in scenarios]
+
+
 def open_rigs(plan: Plan, folder: Path) -> Rigs:
-    return Rigs(plan.rig, plan.load_space(), plan.rigs, folder=(folder / RUNS).absolute())
+    return Rigs(plan, plan.rigs, folder=(folder / RUNS).absolute())
 
 
 def _start(
@@ -186,6 +201,8 @@ def _start(
     known = None if census is None else named_census(census, plan.load_space())
     with open_rigs(plan, folder) as rigs:
         prior = _check_inputs(plan, rigs.space, folder)
+        for choice in plan.generators:
+            rigs.rehearsal_for(choice.name)
         return carry_out_anew(plan, folder, rigs, prior, (), workers, progress, report, known)
 
 
@@ -204,13 +221,8 @@ def carry_out_anew(
         if not store.blank:  # checked again under the lock, since another process may have come between
             _refuse_unless_extending(store.plan(), plan, folder)
         enter(store, plan, prior, prior_seeds)
-        if rigs.space.variables != (asked := plan.load_space()).variables:
-            fixed = {
-                v.name: v.value(v.low)
-                for v, wide in zip(rigs.space.variables, asked.variables, strict=True)
-                if v.size == 1 < wide.size
-            }
-            store.set("fixed", fixed)
+        if rigs.fixed:
+            store.set("fixed", rigs.fixed)
         if census is not None:
             store.set("census", census)
         _carry_out(store, plan, rigs, workers, progress, report)

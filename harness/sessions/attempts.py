@@ -31,8 +31,10 @@ def attempt(
     retries: int,
     traced: bool = False,
     abandoned: Callable[[], bool] = lambda: False,
+    judged_by: Space | None = None,
 ) -> Attempt:
     """Run one test, again if the rig spoilt it. The durations that its tries state add up."""
+    space = judged_by or backend.space
     started = time.perf_counter()
     runs: list[Run] = []
     while not runs or (runs[-1].error is not None and len(runs) <= retries and not abandoned()):
@@ -42,30 +44,40 @@ def attempt(
             raise
         except Exception as error:
             runs.append(Run(error=describe_failure(error)))
-    run = checked(runs[-1], backend.space)
+    run = checked(runs[-1], space)
     if run.duration_s is not None and len(runs) > 1:
-        spoilt_s = sum(checked(earlier, backend.space).duration_s or 0.0 for earlier in runs[:-1])
+        spoilt_s = sum(checked(earlier, space).duration_s or 0.0 for earlier in runs[:-1])
         run = replace(run, duration_s=run.duration_s + spoilt_s)
     return Attempt(run, len(runs), time.perf_counter() - started)
 
 
 def run_batch(
-    backend: Backend, scenarios: Sequence[Scenario], seeds: Sequence[int], retries: int
+    backend: Backend,
+    scenarios: Sequence[Scenario],
+    seeds: Sequence[int],
+    retries: int,
+    judged_by: Space | None = None,
 ) -> list[Run]:
     """Many tests at the backend's own pace. One that the rig spoilt is tried again on its own."""
-    runs = _in_one_call(backend, scenarios, seeds) if backend.batch_size > 1 else None
+    space = judged_by or backend.space
+    runs = _in_one_call(backend, scenarios, seeds, space) if backend.batch_size > 1 else None
     if runs is None:
-        return [attempt(backend, *test, retries).run for test in zip(scenarios, seeds, strict=True)]
+        return [
+            attempt(backend, *test, retries, judged_by=space).run
+            for test in zip(scenarios, seeds, strict=True)
+        ]
     return [
-        attempt(backend, scenario, seed, retries - 1).run if run.error and retries else run
+        attempt(backend, scenario, seed, retries - 1, judged_by=space).run if run.error and retries else run
         for scenario, seed, run in zip(scenarios, seeds, runs, strict=True)
     ]
 
 
-def _in_one_call(backend: Backend, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> list[Run] | None:
+def _in_one_call(
+    backend: Backend, scenarios: Sequence[Scenario], seeds: Sequence[int], space: Space
+) -> list[Run] | None:
     """None where the batch fails as a whole. Single runs then show which test is at fault."""
     try:
-        runs = [checked(run, backend.space) for run in backend.run_many(scenarios, seeds)]
+        runs = [checked(run, space) for run in backend.run_many(scenarios, seeds)]
     except HairpinError:
         raise
     except Exception:

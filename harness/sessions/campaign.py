@@ -106,6 +106,15 @@ class Campaign:
                 self._run_priors([1])
                 self._run_priors(sorted({self._prior_key(row.key).repetition for row in self._unfinished}))
             self._run(self._unfinished)
+        self._warn_of_unused_rehearsals()
+
+    def _warn_of_unused_rehearsals(self) -> None:
+        plan = self._plan
+        users = {row.key.generator for row in self._store.sessions() if row.key.role == "rehearsal"}
+        if plan.rehearsal and not users - plan.own_rehearsals.keys():
+            log.warning("--rehearse %s: no generator used it. scout does.", plan.rehearsal.backend.name)
+        for name in sorted(plan.own_rehearsals.keys() - users):
+            log.warning("--config: %s names a backend to rehearse on, but never used it.", name)
 
     def _prior_key(self, session: SessionKey) -> SessionKey:
         if not self._plan.prior.random_runs:
@@ -128,11 +137,13 @@ class Campaign:
     def _assignments(self, sessions: Sequence[SessionRow]) -> Iterator[Assignment]:
         rows = {row.key: row for row in self._store.sessions()}
         for session in sessions:
-            prior = []
+            prior, rehearsed = [], []
+            if session.key.role == "test" and (aside := rows.get(session.key.rehearsal)):
+                rehearsed = self._store.log(aside).outcomes()
             if session.key.role == "test" and (source := rows.get(self._prior_key(session.key))):
                 prior = [outcome for outcome in self._store.log(source).outcomes() if outcome.error is None]
             past = self._store.log(session)
             past.clock = past.clock or self._store.clock()
-            job = Job(session.key, prior, past)
+            job = Job(session.key, prior, past, rehearsed)
             journal = self._store.journal(session.key)
             yield job, self._progress.watch(journal, session.key, job.budget(self._plan), past)

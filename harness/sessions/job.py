@@ -12,6 +12,7 @@ from ..config import Choice
 from .log import Ask, Journal, SessionKey, SessionLog, Tell
 from .plan import Plan
 from .proposals import Proposals
+from .rehearsal import Rehearsals
 from .rigs import Rigs
 from .session import Limits, Session
 
@@ -30,20 +31,23 @@ class Job:
     key: SessionKey
     prior: list[Outcome]
     past: SessionLog
+    rehearsed: list[Outcome]
 
     def budget(self, plan: Plan) -> Budget:
         return Budget(tests=plan.prior.random_runs) if self.key.role == "prior" else plan.budget
 
     def run(self, plan: Plan, rigs: Rigs, journal: Journal) -> None:
         seed_path: tuple[int | str, ...] = (plan.seed, self.key.repetition)
+        rehearse = None
         if self.key.role == "prior":
             choice, seed_path = Choice(name="random", use="random"), (*seed_path, "prior")
         else:
             choice = next(choice for choice in plan.generators if choice.name == self.key.generator)
+            if cheap := rigs.rehearsal_for(choice.name):
+                rehearse = Rehearsals(cheap, journal, (*seed_path, "rehearsal"), self.rehearsed)
         with plan.rig.at_home():
-            proposals = Proposals(
-                choice, rigs.space, derive_seed(*seed_path, "generator"), self.prior, self.key.role
-            )
+            seed = derive_seed(*seed_path, "generator")
+            proposals = Proposals(choice, rigs.space, seed, self.prior, self.key.role, rehearse)
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         limits = Limits(self.budget(plan), plan.max_errors, most_tests)
         # The matrices are small, and a sum must not depend on how many threads took part in it.
@@ -52,10 +56,12 @@ class Job:
 
     def to_json(self) -> Any:
         past = self.past
-        return [self.key, [astuple(o) for o in self.prior], past.asks, past.tells, past.clock, past.elapsed_s]
+        outcomes = [[astuple(outcome) for outcome in part] for part in (self.prior, self.rehearsed)]
+        return [self.key, outcomes, past.asks, past.tells, past.clock, past.elapsed_s]
 
     @classmethod
     def from_json(cls, message: Any) -> Self:
-        key, prior, asks, tells, clock, elapsed_s = message
+        key, outcomes, asks, tells, clock, elapsed_s = message
+        prior, rehearsed = ([Outcome(*fields) for fields in part] for part in outcomes)
         past = SessionLog([*map(Ask._make, asks)], [*map(Tell._make, tells)], clock, elapsed_s)
-        return cls(SessionKey(*key), [Outcome(*fields) for fields in prior], past)
+        return cls(SessionKey(*key), prior, past, rehearsed)

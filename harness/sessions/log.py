@@ -17,6 +17,11 @@ class SessionKey(NamedTuple):
     generator: str
     repetition: int  # from 1
 
+    @property
+    def rehearsal(self) -> "SessionKey":
+        """Where this session's rehearsed runs are kept."""
+        return self._replace(role="rehearsal")
+
 
 class Proposal(NamedTuple):
     scenario: Scenario
@@ -90,6 +95,8 @@ class Journal(Protocol):
     def asked(self, asks: Sequence[Ask]) -> None: ...
 
     def told(self, tell: Tell) -> None: ...
+
+    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None: ...
 
     def timed(self, clock: ClockKind | None, elapsed_s: float) -> None: ...
 

@@ -1,6 +1,7 @@
 """Everything that decides what a run or comparison does. It is stored with the results."""
 
 import logging
+import shlex
 from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +33,11 @@ class Rig(BaseModel):
     timeout_s: float = 900.0
     retries: int = 2
     directory: str  # where the user started, which their relative paths refer to
+
+    @property
+    def takes_driver(self) -> bool:
+        with self.at_home():
+            return bool(getattr(backend_class(self.backend.use)[0], "takes_driver", False))
 
     def announce_users_code(self) -> None:
         """Whoever opens a folder should know whose code that runs."""
@@ -101,6 +107,32 @@ class Plan(BaseModel):
     seed: int = 0
     max_errors: int = DEFAULT_MAX_ERRORS
     label: str | None = None
+    rehearsal: Rig | None = None
+    own_rehearsals: dict[str, Rig] = {}  # by generator, for the variants that name one
+    flags: dict[str, str] = {}  # as the user gave them
+
+    @property
+    def command_line(self) -> str:
+        """Gives the same results again, from the folder where the user started."""
+        names = ",".join(choice.name for choice in self.generators)
+        subject = {
+            "run": ["--generator", names],
+            "compare": ["--generators", names, "--repetitions", str(self.repetitions)],
+            "regress": (self.prior.source or "").split(", "),
+        }[self.command]
+        flags = self.flags | ({"workers": str(self.rigs)} if self.rigs > 1 else {})
+        if self.budget.tests is not None:
+            flags["tests"] = str(self.budget.tests)
+        words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", value)]
+        return shlex.join(["hairpin", self.command, *subject, *words])
+
+    def rehearsal_for(self, generator: str) -> Rig | None:
+        return self.own_rehearsals.get(generator, self.rehearsal)
+
+    def announce_users_code(self) -> None:
+        for rig in (self.rig, self.rehearsal, *self.own_rehearsals.values()):
+            if rig is not None:
+                rig.announce_users_code()
 
     def load_space(self) -> Space:
         return space_from_dict(self.space, "the stored space")

@@ -37,6 +37,9 @@ class WatchedJournal:
         self._journal.told(tell)
         self._count(tell)
 
+    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
+        self._journal.rehearsed(asks, tells)
+
     def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:
         self._journal.timed(clock, elapsed_s)
         self._elapsed_s = elapsed_s

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...scenarios.errors import HairpinError, InputError
+from ...scenarios.generator import Rehearse
 from ...scenarios.outcome import Outcome
 from ...scenarios.space import Space
 from ...scenarios.untried import Untried
@@ -20,7 +21,13 @@ _MOST_REPEATS_IN_A_ROW = 1000
 
 class Proposals:
     def __init__(
-        self, choice: Choice, space: Space, seed: int, prior: Sequence[Outcome], role: Role = "test"
+        self,
+        choice: Choice,
+        space: Space,
+        seed: int,
+        prior: Sequence[Outcome],
+        role: Role = "test",
+        rehearse: Rehearse | None = None,
     ) -> None:
         self._name, self._space, self._role = choice.name, space, role
         self._untried = Untried(space)
@@ -28,8 +35,9 @@ class Proposals:
             self.mark_tried(outcome.scenario)
         found = generator_class(choice.use)
         copies = [Outcome(dict(o.scenario), dict(o.measures), o.duration_s, o.error) for o in prior]
+        extra = {} if rehearse is None else {"rehearse": rehearse}
         self._generator = self._call(
-            lambda: found(space=space, seed=seed, prior=copies, options=dict(choice.options))
+            lambda: found(space=space, seed=seed, prior=copies, options=dict(choice.options), **extra)
         )
 
     @property

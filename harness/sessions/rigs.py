@@ -8,10 +8,10 @@ from types import TracebackType
 from typing import Self
 
 from ...scenarios.backend import Backend
-from ...scenarios.space import Space
 from .attempts import Attempt, attempt
 from .log import Ask
-from .plan import Rig
+from .plan import Plan
+from .rehearsal import RehearsalRig
 
 OnFinish = Callable[[Ask, Attempt | BaseException], None]
 
@@ -19,15 +19,17 @@ OnFinish = Callable[[Ask, Attempt | BaseException], None]
 class Rigs:
     """Each rig has a backend and a thread. A simulated clock needs neither: one backend stands for all."""
 
-    def __init__(
-        self, rig: Rig, space: Space, count: int = 1, first_number: int = 0, folder: Path | None = None
-    ) -> None:
+    def __init__(self, plan: Plan, count: int = 1, first_number: int = 0, folder: Path | None = None) -> None:
+        rig, space = plan.rig, plan.load_space()
+        self._plan, self._first_number = plan, first_number
+        self._rehearsals: dict[str, RehearsalRig] = {}
         self.count, self.folder = count, folder
         self._retries = rig.retries
         self._closed = False
         self._backends = [rig.open(space, first_number, folder)]
         self._queues: list[queue.SimpleQueue[tuple[Ask, OnFinish] | None]] = []
         self.space, self.clock = self._backends[0].space, self._backends[0].clock
+        self.fixed = self._backends[0].fixed
         if self.clock == "simulated":
             return
         try:
@@ -40,6 +42,14 @@ class Rigs:
             self._queues.append(queue.SimpleQueue())
             threading.Thread(target=self._serve, args=(backend, self._queues[-1]), daemon=True).start()
 
+    def rehearsal_for(self, generator: str) -> RehearsalRig | None:
+        """Opened at the first call, and shared by the generators that name the same backend."""
+        if (rig := self._plan.rehearsal_for(generator)) is None:
+            return None
+        if (key := rig.model_dump_json()) not in self._rehearsals:
+            self._rehearsals[key] = RehearsalRig(rig, self.space, self._first_number)
+        return self._rehearsals[key]
+
     def start(self, ask: Ask, on_finish: OnFinish) -> None:
         """Run a test on its rig. `on_finish` may be called at once, or later from another thread."""
         if self._queues:
@@ -51,8 +61,9 @@ class Rigs:
         self._closed = True
         for waiting in self._queues:
             waiting.put(None)
-        closers = [threading.Thread(target=backend.close) for backend in self._backends]
-        self._backends = []
+        held: list[Backend | RehearsalRig] = [*self._backends, *self._rehearsals.values()]
+        closers = [threading.Thread(target=backend.close) for backend in held]
+        self._backends, self._rehearsals = [], {}
         for closer in closers:
             closer.start()
         for closer in closers:

@@ -171,7 +171,7 @@ class Store:
             columns = "role, generator, repetition, number_base"
             db.execute(f"INSERT OR IGNORE INTO sessions ({columns}) VALUES (?, ?, ?, ?)", (*key, number_base))
             found = db.execute("SELECT id FROM sessions WHERE (role, generator, repetition) = (?, ?, ?)", key)
-            return StoredJournal(self, found.fetchone()[0])
+            return StoredJournal(self, key, found.fetchone()[0])
 
     def _take_lock(self) -> None:
         try:
@@ -239,6 +239,7 @@ class Store:
 @dataclass(frozen=True)
 class StoredJournal:
     store: Store
+    key: SessionKey
     session: int
 
     def asked(self, asks: Sequence[Ask]) -> None:
@@ -247,9 +248,14 @@ class StoredJournal:
             db.executemany("INSERT INTO asks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def told(self, tell: Tell) -> None:
-        row = (self.session, *tell[:2], json.dumps(tell.measures), *tell[3:], time.time())
-        with self.store.transaction(forced_to_disk=tell.wall_s > _FORCED_TO_DISK_AFTER_S) as db:
-            db.execute("INSERT INTO tells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._write_tells([tell], forced_to_disk=tell.wall_s > _FORCED_TO_DISK_AFTER_S)
+
+    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
+        with self.store.transaction():
+            aside = self.store.journal(self.key.rehearsal)
+            aside.asked(asks)
+            aside._write_tells(tells)
+            aside.ended("generator")  # it is never left unfinished
 
     def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:
         with self.store.transaction() as db:
@@ -260,6 +266,12 @@ class StoredJournal:
     def ended(self, ending: Ending) -> None:
         with self.store.transaction() as db:
             db.execute("UPDATE sessions SET ending = ? WHERE id = ?", (ending, self.session))
+
+    def _write_tells(self, tells: Sequence[Tell], forced_to_disk: bool = False) -> None:
+        now = time.time()
+        rows = [(self.session, *tell[:2], json.dumps(tell.measures), *tell[3:], now) for tell in tells]
+        with self.store.transaction(forced_to_disk) as db:
+            db.executemany("INSERT INTO tells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
 def _ask(row: Sequence[Any]) -> Ask:

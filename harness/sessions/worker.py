@@ -27,6 +27,9 @@ class _SentJournal:
     def told(self, tell: Tell) -> None:
         self._send("told", tell)
 
+    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
+        self._send("rehearsed", asks, tells)
+
     def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:
         self._send("timed", clock, elapsed_s)
 
@@ -46,7 +49,7 @@ def main() -> None:
     plan, number, folder = Plan.model_validate(opening[0]), opening[1], opening[2] and Path(opening[2])
     try:
         logging.disable(logging.WARNING)  # the parent has opened this backend too, and has said it all
-        with Rigs(plan.rig, plan.load_space(), first_number=number, folder=folder) as rigs:
+        with Rigs(plan, first_number=number, folder=folder) as rigs:
             logging.disable(logging.NOTSET)
             while (message := channel.receive()) is not CLOSED:
                 Job.from_json(message).run(plan, rigs, _SentJournal(channel))

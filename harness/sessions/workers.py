@@ -72,6 +72,8 @@ def _relay(child: Child, journal: Journal) -> bool:
         journal.asked([Ask._make(ask) for ask in fields[0]])
     elif kind == "told":
         journal.told(Tell._make(fields[0]))
+    elif kind == "rehearsed":
+        journal.rehearsed([*map(Ask._make, fields[0])], [*map(Tell._make, fields[1])])
     elif kind == "timed":
         journal.timed(*fields)
     else:
