@@ -30,6 +30,7 @@ class _Sections(Options):
     generators: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
     backends: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
     selectors: dict[str, dict[str, JsonValue]] = {}  # noqa: RUF012
+    ray: dict[str, JsonValue] = {}  # noqa: RUF012
 
 
 class Config:
@@ -53,6 +54,10 @@ class Config:
         """The backend that this variant rehearses on, whatever --rehearse says."""
         named = self._sections.generators.get(generator, {}).get("rehearse")
         return named if isinstance(named, str) else None
+
+    def ray(self) -> tuple[dict[str, Any], str]:
+        """The section on a cluster's workers, and its place for messages."""
+        return dict(self._sections.ray), f"{self._place}, [ray]"
 
     def backend(self, name: str) -> Choice:
         choice, place = self._choose(name, BACKENDS, self._sections.backends)
