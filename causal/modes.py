@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, xlogy
 
 from ..scenarios.space import Space
-from ..scenarios.variables import Categorical, Flags, Floats
+from ..scenarios.variables import Categorical, Flags, Floats, Value
 
 _MOST_CONDITIONS = 6
 _MOST_MODES = 8
 _MOST_CUTS = 64
+_MOST_STARTS = 16
+_MOST_PARTS = 4
+_PRICE_OF_A_CLAUSE = 4.0
 _FEWEST_HITS = 3
 _SMALLEST_SHARE = 0.05
 _LEVEL = 0.05
@@ -37,12 +40,23 @@ class Clause:
     def describe(self, space: Space) -> str:
         variable = space.variables[self.column]
         if isinstance(variable, Categorical):
-            codes = self.codes or [c for c in range(len(variable.values)) if self.low <= c <= self.high]
-            return f"{variable.name} = {' or '.join(variable.label(variable.value(code)) for code in codes)}"
+            return f"{variable.name} = {' or '.join(map(variable.label, self._values(variable)))}"
         low, high = (f"{end:.0f}" if variable.integer else f"{end:.4g}" for end in (self.low, self.high))
         if math.isinf(self.low) or math.isinf(self.high):
             return f"{variable.name} ≤ {high}" if math.isinf(self.low) else f"{variable.name} ≥ {low}"
         return f"{variable.name} = {low}" if low == high else f"{variable.name} from {low} to {high}"
+
+    def to_json(self, space: Space) -> dict[str, object]:
+        """As a space file would give it: a list of values, or the ends of a range."""
+        variable = space.variables[self.column]
+        if isinstance(variable, Categorical):
+            return {"values": self._values(variable)}
+        low, high = max(self.low, variable.low), min(self.high, variable.high)
+        return {"min": variable.value(low), "max": variable.value(high)}
+
+    def _values(self, variable: Categorical) -> list[Value]:
+        codes = self.codes or [c for c in range(len(variable.values)) if self.low <= c <= self.high]
+        return [variable.value(code) for code in codes]
 
 
 @dataclass(frozen=True)
@@ -65,15 +79,18 @@ class Mode:
 
 
 def find_modes(
-    space: Space, points: Floats, marked: Flags, columns: Sequence[int] | None = None
+    space: Space, points: Floats, marked: Flags, columns: Sequence[int] | None = None, thorough: bool = False
 ) -> list[Mode]:
-    """Grow the best rule, set its hits aside, and go on. A clause must be more than chance would give."""
+    """Grow the best rule, set its hits aside, and go on. A clause must be more than chance would give.
+
+    `thorough` also grows a rule from each part of each variable, which finds variables that act only together.
+    """
     columns = range(len(space.names)) if columns is None else columns
     modes: list[Mode] = []
     left = np.ones(len(points), dtype=bool)
     fewest = max(_FEWEST_HITS, _SMALLEST_SHARE * marked.sum())
     while len(modes) < _MOST_MODES and (marked & left).sum() >= fewest:
-        clauses = _grow(space, points[left], marked[left], columns)
+        clauses = (_best_rule if thorough else _grow)(space, points[left], marked[left], columns)
         covered = _covered(clauses, points)
         if (marked & left & covered).sum() < fewest or (not clauses and (modes or marked.mean() < 0.5)):
             break
@@ -106,8 +123,32 @@ def _covered(clauses: Sequence[Clause], points: Floats) -> Flags:
     return covered
 
 
-def _grow(space: Space, points: Floats, marked: Flags, columns: Sequence[int]) -> tuple[Clause, ...]:
-    clauses: dict[int, Clause] = {}
+def _best_rule(space: Space, points: Floats, marked: Flags, columns: Sequence[int]) -> tuple[Clause, ...]:
+    def merit(clauses: tuple[Clause, ...]) -> float:
+        covered = _covered(clauses, points)
+        tests, hits = np.array([[max(covered.sum(), 1)], [(covered & marked).sum()]], dtype=float)
+        # Weighted by precision, a rule for one region beats a loose one around several.
+        return float(_g_statistics(tests, hits, marked)[0] * hits[0] / tests[0]) - _PRICE_OF_A_CLAUSE * len(
+            clauses
+        )
+
+    starts = [start for column in columns for start in _parts(space, column, points[marked, column])]
+    rules = [_grow(space, points, marked, columns, start) for start in (None, *starts[:_MOST_STARTS])]
+    return max(rules, key=merit)
+
+
+def _parts(space: Space, column: int, codes: Floats) -> list[Clause]:
+    values, counts = np.unique(codes, return_counts=True)
+    if not space.ordered[column]:
+        return [Clause(column, codes=(value,)) for value in values[np.argsort(-counts)[:_MOST_PARTS]]]
+    first, second = np.quantile(codes, [1 / 3, 2 / 3], method="nearest")
+    return [Clause(column, high=first), Clause(column, low=second)]
+
+
+def _grow(
+    space: Space, points: Floats, marked: Flags, columns: Sequence[int], start: Clause | None = None
+) -> tuple[Clause, ...]:
+    clauses = {} if start is None else {start.column: start}
 
     def best_clause(column: int) -> tuple[float, Clause]:
         rows = _covered([clause for other, clause in clauses.items() if other != column], points)

@@ -1,0 +1,98 @@
+"""`explain` on systems whose causes are known, beside two plain ways to judge a variable."""
+
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from _common import print_table
+from subjects.planted_systems import DESIGNS, SPACE, SYSTEMS, System, measure
+
+from hairpin.causal.explanation import explain_runs
+from hairpin.causal.independence import RegressionTest
+from hairpin.scenarios.variables import Floats
+
+TESTS, REPETITIONS, FIRST_SEED = 200, 10, 1000
+_METHODS = ("explain", "one at a time", "regression")
+
+
+def true_effect(system: System, points: Floats, column: int) -> float:
+    """The chance of a violation at the worst value less that at the safest, by brute force."""
+    variable = SPACE.variables[column]
+    chances = []
+    for code in np.linspace(variable.low, variable.high, int(min(variable.size, 11))):
+        changed = np.repeat(points, 400, axis=0)
+        changed[:, column] = code
+        chances.append(
+            (measure(system, changed, np.random.default_rng(0)) <= 0).reshape(len(points), -1).mean(1)
+        )
+    return float(np.ptp(chances, axis=0).mean())
+
+
+def scores(system: System, points: Floats, margins: Floats) -> dict[str, float]:
+    started = time.process_time()
+    causes = explain_runs(SPACE, points, margins[:, np.newaxis]).causes
+    found = {"seconds": time.process_time() - started}
+    true = {SPACE.names[column] for column in system.causes}
+    idle = [cause for cause in causes if cause.variable not in true]
+    found["explain first"] = {cause.variable for cause in causes[: len(true)]} == true
+    found["explain zero"] = np.mean([cause.low <= 0 <= cause.high for cause in idle])
+    found["named"] = sum(cause.finding == "cause" for cause in causes if cause.variable in true) / len(true)
+    found["falsely named"] = np.mean([cause.finding == "cause" for cause in idle])
+    found["covered"] = np.mean(
+        [
+            cause.low <= true_effect(system, points, SPACE.column(cause.variable)) <= cause.high
+            for cause in causes
+            if cause.variable in true
+        ]
+    )
+    test = RegressionTest(SPACE, points, (margins <= 0).astype(float))
+    for method, held in (("one at a time", []), ("regression", test.inputs)):
+        p_values = {SPACE.names[column]: test.p_value(column, held) for column in test.inputs}
+        found[f"{method} first"] = set(sorted(p_values, key=p_values.__getitem__)[: len(true)]) == true
+        found[f"{method} zero"] = np.mean([p > 0.05 for name, p in p_values.items() if name not in true])
+    return found
+
+
+if __name__ == "__main__":
+    tests, repetitions = map(int, sys.argv[1:]) if sys.argv[1:] else (TESTS, REPETITIONS)
+    rows = [
+        {"system": name, "design": design}
+        | scores(system, *choose(system, tests, np.random.default_rng(FIRST_SEED + repetition)))
+        for name, system in SYSTEMS.items()
+        for design, choose in DESIGNS.items()
+        for repetition in range(repetitions)
+    ]
+    frame = pd.DataFrame(rows).set_index(["system", "design"]).astype(float)
+    means = pd.concat([frame.groupby(key, sort=False).mean() for key in ("design", "system")])
+    means.loc["all"] = frame.mean()
+    print(
+        f"{tests} tests, {repetitions} repetitions of each system and design. In threes: {', '.join(_METHODS)}."
+    )
+    print_table(
+        [
+            "",
+            "True causes first",
+            "Idle interval holds zero",
+            "Causes named",
+            "Idle named",
+            "True effect held",
+        ],
+        (
+            [
+                name,
+                *(
+                    " / ".join(f"{row[f'{method} {key}']:.0%}" for method in _METHODS)
+                    for key in ("first", "zero")
+                ),
+                f"{row['named']:.0%}",
+                f"{row['falsely named']:.1%}",
+                f"{row['covered']:.0%}",
+            ]
+            for name, row in means.iterrows()
+        ),
+    )
+    worst = frame.groupby(["system", "design"]).mean()
+    for key in ("explain zero", "explain first"):
+        print(f"Lowest '{key}': {worst[key].min():.0%}, on {' / '.join(worst[key].idxmin())}.")
+    print(f"Seconds of processor time per explanation: {frame['seconds'].mean():.1f}")

@@ -1,0 +1,117 @@
+"""What a model expects of changes to one failing test. Nothing here is verified."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..scenarios.geometry import distances
+from ..scenarios.history import History
+from ..scenarios.outcome import Outcome
+from ..scenarios.space import Space
+from ..scenarios.variables import Flags, Floats
+from .effects import MARGIN, VERDICT, EffectModel
+from .evidence import different_rows, gather
+from .forest import HeldOutForest, Inputs
+from .levels import rounded
+
+_VALUES_PER_RANGE = 7
+_MOST_UNORDERED_VALUES = 24
+_MOST_CHANGES = 3
+_BEAM = 40
+_FEWEST_TO_SELECT_BY, _FEWEST_OF_A_VERDICT = 40, 5
+_FEWEST_TO_LEARN_FROM = 4
+_ROUNDS = 6
+_MARGIN_WEIGHT = 0.3
+_DISTANCE_WEIGHT = 0.02
+
+
+class Counterfactuals:
+    """`points` and `margins` are the earlier runs. The `frozen` variables cannot be changed."""
+
+    def __init__(
+        self,
+        space: Space,
+        points: Floats,
+        margins: Floats,
+        original: Floats,
+        frozen: Sequence[int],
+        seed: int,
+    ) -> None:
+        self.space, self.original, self._seed = space, original, seed
+        self.free = [c for c, variable in enumerate(space.variables) if variable.size > 1 and c not in frozen]
+        evidence = gather(points, margins, seed)
+        #: The variables that the model goes by.
+        self.columns = list(range(len(space.names)))
+        fewer = min(evidence.failing.sum(), (~evidence.failing).sum())
+        if len(evidence.points) >= _FEWEST_TO_SELECT_BY and fewer >= _FEWEST_OF_A_VERDICT:
+            model = EffectModel(space, evidence.points, evidence.outcomes, evidence.weights, seed)
+            # What never varied is not known to be idle.
+            self.columns = [c for c in self.columns if c in model.predictors or c not in model.varied]
+        self.passing = evidence.points[~evidence.failing]
+        self._points, self._margins = points, margins
+        self.learn(())
+
+    def learn(self, outcomes: Iterable[Outcome]) -> None:
+        """Fit again, to the earlier runs and these."""
+        news = History(self.space, outcomes)
+        points, margins = np.vstack([self._points, news.points]), np.vstack([self._margins, news.margins])
+        evidence, self._forest = gather(points, margins, self._seed), None
+        if len(evidence.points) >= _FEWEST_TO_LEARN_FROM:
+            inputs = Inputs(self.space, evidence.points, evidence.weights)
+            self._forest = HeldOutForest(inputs, self.columns, evidence.outcomes, _ROUNDS, 1, self._seed)
+
+    def chance_to_pass(self, points: Floats) -> Floats:
+        return 1 - self._predicted(points)[:, VERDICT]
+
+    def promise(self, points: Floats) -> Floats:
+        """The chance to pass; where that is the same, the margin; where that is too, the size of the step."""
+        predicted = self._predicted(points)
+        nearness = np.clip(predicted[:, MARGIN], 0, 1)
+        step = distances(self.space, self.original[np.newaxis], points)[0]
+        return 1 - predicted[:, VERDICT] + _MARGIN_WEIGHT * (1 - nearness) + _DISTANCE_WEIGHT * step
+
+    def changed(self, points: Floats, base: Floats | None = None) -> Flags:
+        """Where each point differs. A variable that a change makes inactive follows by itself, and does not count."""
+        return np.asarray((points != (self.original if base is None else base)) & self._active(points))
+
+    def proposals(self) -> Floats:
+        """Every change of one variable, and those of two and three that build on the most promising."""
+        found, beam = [], self.original[np.newaxis]
+        for size in range(1, _MOST_CHANGES + 1):
+            grown = self._one_more(beam)
+            grown = grown[self.changed(grown).sum(axis=1) == size]
+            if not len(grown):
+                break
+            best_first = grown[np.argsort(-self.promise(grown), kind="stable")]
+            # One for each set of variables, so that near copies do not fill the beam.
+            _, first = np.unique(self.changed(best_first), axis=0, return_index=True)
+            beam = best_first[np.sort(first)[:_BEAM]]
+            found.append(grown if size == 1 else beam)
+            if size == 1:  # a variable that another one wakes has to be tried with it
+                wakes = self._active(grown) > self._active(self.original[np.newaxis])
+                beam = np.vstack([beam, grown[wakes.any(axis=1)]])
+        return np.vstack(found) if found else np.empty((0, len(self.original)))
+
+    def _active(self, points: Floats) -> Flags:
+        return np.column_stack([self.space.active(points, column) for column in range(points.shape[1])])
+
+    def _one_more(self, points: Floats) -> Floats:
+        steps = np.array([(column, code) for column in self.free for code in self._values(column)]).reshape(
+            -1, 2
+        )
+        if not len(steps):
+            return points
+        grown = np.repeat(points, len(steps), axis=0)
+        grown[np.arange(len(grown)), np.tile(steps[:, 0].astype(int), len(points))] = np.tile(
+            steps[:, 1], len(points)
+        )
+        return different_rows(self.space.repair(grown))[0]
+
+    def _values(self, column: int) -> list[float]:
+        variable = self.space.variables[column]
+        count = min(variable.size, _VALUES_PER_RANGE if variable.ordered else _MOST_UNORDERED_VALUES)
+        inner = np.linspace(variable.low, variable.high, int(count))[1:-1]
+        return [variable.low, *(rounded(variable, code, 2) for code in inner.tolist()), variable.high]
+
+    def _predicted(self, points: Floats) -> Floats:
+        return np.ones((len(points), 2)) if self._forest is None else self._forest.predict(points)

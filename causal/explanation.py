@@ -1,0 +1,240 @@
+"""Why a set of tests failed: the causes, the failure modes, and what the tests are too few to say."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..scenarios.space import Space
+from ..scenarios.variables import Flags, Floats
+from .causes import Cause, find_causes
+from .evidence import MOST_SCENARIOS, different_rows, gather
+from .modes import Mode, find_modes
+
+FEWEST_SCENARIOS = 12
+# With fewer of a verdict, hardly any interval can leave zero out.
+_FEWEST_OF_A_VERDICT = 10
+_SCENARIOS_PER_VARIABLE = 4
+_MOST_SCENARIOS_PER_REQUIREMENT = 1000
+_MOST_SCENARIOS_FOR_RULES = 6000
+_MOST_VARIABLES_IN_RULES = 8
+_WIDE_INTERVAL = 0.25
+
+
+@dataclass(frozen=True)
+class FailureMode:
+    """Of the `tests` that meet the rule, `hits` break the requirement. Modes may overlap."""
+
+    requirement: str
+    mode: Mode
+    space: Space = field(repr=False)
+
+    @property
+    def rule(self) -> str:
+        return self.mode.describe(self.space)
+
+    @property
+    def hits(self) -> int:
+        return self.mode.hits
+
+    @property
+    def tests(self) -> int:
+        return self.mode.tests
+
+    @property
+    def variables(self) -> list[str]:
+        return [self.space.names[clause.column] for clause in self.mode.clauses]
+
+    def covers(self, points: Floats) -> Flags:
+        return self.mode.covers(points)
+
+    def describe(self) -> str:
+        return f"{self.rule}: {self.hits:,} of {self.tests:,} break {self.requirement}"
+
+    def to_json(self) -> dict[str, Any]:
+        conditions = {self.space.names[c.column]: c.to_json(self.space) for c in self.mode.clauses}
+        return {**self.mode.to_json(self.space), "requirement": self.requirement, "conditions": conditions}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    space: Space = field(repr=False)
+    tests: int
+    violations: int
+    causes: tuple[Cause, ...] = ()  # of any violation: every variable that varied, strongest first
+    by_requirement: Mapping[str, tuple[Cause, ...]] = field(default_factory=dict)  # those that matter
+    modes: tuple[FailureMode, ...] = ()
+    notes: tuple[str, ...] = ()
+    enough_data: bool = False
+
+    effect_label = "Rise in the chance of a violation, from the safest value to the worst"
+
+    def headline(self) -> str:
+        found = f"{self.violations:,} of {self.tests:,} tests violate"
+        if not self.tests:
+            return "There is no test to explain."
+        if not self.violations:
+            return f"None of the {self.tests:,} tests violates." if self.tests > 1 else "The one test passes."
+        if names := [cause.variable for cause in self.causes if cause.finding == "cause"]:
+            return f"{found}. {'The causes are' if len(names) > 1 else 'The cause is'} {_listed(names)}."
+        if names := [cause.variable for cause in self.causes if cause.matters]:
+            return f"{found}. No cause is certain; the signs point to {_listed(names)}."
+        return f"{found}. " + (
+            "No variable shows an effect." if self.enough_data else "They are too few to say why."
+        )
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        """Nodes are (kind, name): a "variable" points to a "requirement", or to a variable that it goes with."""
+        graph = nx.DiGraph()
+        for requirement, causes in self.by_requirement.items():
+            graph.add_node(("requirement", requirement))
+            for cause in causes:
+                graph.add_edge(("variable", cause.variable), ("requirement", requirement), cause=cause)
+        for cause in self.causes:
+            for other in cause.goes_with:
+                if ("variable", cause.variable) not in graph and ("variable", other) in graph:
+                    graph.add_edge(("variable", cause.variable), ("variable", other), cause=cause)
+        return graph
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "tests": self.tests,
+            "violations": self.violations,
+            "enough_data": self.enough_data,
+            "causes": [cause.to_json() for cause in self.causes],
+            "by_requirement": {
+                name: [cause.to_json() for cause in causes] for name, causes in self.by_requirement.items()
+            },
+            "modes": [mode.to_json() for mode in self.modes],
+            "notes": list(self.notes),
+        }
+
+
+def judged_rows(points: Floats, margins: Floats) -> Flags:
+    """The runs inside the space that have a verdict."""
+    has_verdict = (margins <= 0).any(axis=1) | ~np.isnan(margins).any(axis=1)
+    return np.asarray(has_verdict & ~np.isnan(points).any(axis=1))
+
+
+def explain_runs(
+    space: Space, points: Floats, margins: Floats, usable: Flags | None = None, seed: int = 0
+) -> Explanation:
+    """`margins` has a column per targeted requirement. Rows that are not `usable` are errors of the rig."""
+    usable = np.ones(len(points), dtype=bool) if usable is None else usable
+    kept = usable & judged_rows(points, margins)
+    outside = usable & np.isnan(points).any(axis=1)
+    notes = [
+        f"Set aside: {rows.sum():,} of {len(rows):,} tests, {reason}."
+        for rows, reason in (
+            (~kept & ~outside, "which gave no verdict"),
+            (outside, "which lie outside the space"),
+        )
+        if rows.any()
+    ]
+    points, margins = points[kept], margins[kept]
+    violated = (margins <= 0).any(axis=1)
+    counts = len(points), int(violated.sum())
+    scenarios = len(different_rows(points)[0])
+    if scenarios < FEWEST_SCENARIOS:
+        shortage = (
+            f"Too few data: causes need {FEWEST_SCENARIOS} different scenarios, and these are {scenarios}."
+        )
+        return Explanation(space, *counts, notes=(shortage, *notes))
+
+    evidence = gather(points, margins, seed)
+    with threadpool_limits(1):  # the matrices are small
+        causes = tuple(find_causes(space, evidence, seed))
+        by_requirement = dict(_by_requirement(space, points, margins, causes, seed))
+    modes = tuple(
+        FailureMode(requirement.name, mode, space)
+        for requirement, own in zip(space.targets, margins.T, strict=True)
+        if (own <= 0).any()
+        for mode in _modes(space, points, own, by_requirement.get(requirement.name, ()), causes, seed)
+    )
+    shortage = _shortage(scenarios, int((evidence.outcomes[:, 0] > 0).sum()), evidence.failing, len(causes))
+    notes = [shortage] * bool(shortage) + notes + list(_cautions(space, causes, scenarios, bool(shortage)))
+    if modes:
+        covered = np.any([mode.covers(points) for mode in modes], axis=0)
+        if left := int((violated & ~covered).sum()):
+            notes.append(f"No mode covers {left:,} of the {counts[1]:,} violations.")
+    return Explanation(space, *counts, causes, by_requirement, modes, tuple(notes), not shortage)
+
+
+def _by_requirement(
+    space: Space, points: Floats, margins: Floats, causes: Sequence[Cause], seed: int
+) -> Iterator[tuple[str, tuple[Cause, ...]]]:
+    for requirement, own in zip(space.targets, margins.T, strict=True):
+        found, known = causes, ~np.isnan(own)
+        if len(space.targets) > 1:
+            if not (own <= 0).any():
+                continue
+            evidence = gather(points[known], own[known, np.newaxis], seed, _MOST_SCENARIOS_PER_REQUIREMENT)
+            enough = len(evidence.points) >= FEWEST_SCENARIOS
+            found = find_causes(space, evidence, seed, every_variable=False) if enough else []
+        yield requirement.name, tuple(cause for cause in found if cause.matters)
+
+
+def _modes(
+    space: Space, points: Floats, margins: Floats, own: Sequence[Cause], overall: Sequence[Cause], seed: int
+) -> list[Mode]:
+    """Rules are made of causes, so that a bystander cannot stand in for one. Their support counts every test."""
+    known = ~np.isnan(margins)
+    points, broken = points[known], margins[known] <= 0
+    evidence = gather(points, margins[known, np.newaxis], seed, _MOST_SCENARIOS_FOR_RULES)
+    names = [cause.variable for cause in own[:_MOST_VARIABLES_IN_RULES]] or [c.variable for c in overall]
+    columns = [space.column(name) for name in names]
+    rules = find_modes(space, evidence.points, evidence.failing, columns, thorough=bool(own))
+    counted = [
+        Mode(
+            tuple(sorted(rule.clauses, key=lambda clause: clause.column)),
+            int(broken[rows].sum()),
+            int(rows.sum()),
+        )
+        for rule in rules
+        for rows in [rule.covers(points)]
+    ]
+    return sorted(counted, key=lambda mode: -(mode.hits**2) / mode.tests)
+
+
+def _shortage(scenarios: int, violating: int, failing: Flags, variables: int) -> str:
+    passing = int((~failing).sum())
+    if not violating:
+        return "There is no violation to explain. A variable can only be shown to move the measure."
+    for count, verdict in ((violating, "violating"), (passing, "passing")):
+        if count < _FEWEST_OF_A_VERDICT:
+            return (
+                f"Too few data: an effect on the verdict needs about {_FEWEST_OF_A_VERDICT} different {verdict} "
+                f"scenarios to show, and these are {count}. Causes may be missing."
+            )
+    if scenarios < _SCENARIOS_PER_VARIABLE * variables:
+        return (
+            f"Too few data: {variables} variables need about {_SCENARIOS_PER_VARIABLE * variables} different "
+            f"scenarios, and these are {scenarios}. Causes may be missing."
+        )
+    return ""
+
+
+def _cautions(space: Space, causes: Sequence[Cause], scenarios: int, short: bool) -> Iterator[str]:
+    if scenarios > MOST_SCENARIOS:
+        yield (
+            f"The effects come from a weighted sample of {MOST_SCENARIOS:,} of the {scenarios:,} different "
+            "scenarios. The modes count every test."
+        )
+    varied = {cause.variable for cause in causes}
+    if constant := [v.name for v in space.variables if v.size > 1 and v.name not in varied]:
+        yield f"Never varied, so not judged: {_listed(constant)}."
+    if any(cause.goes_with for cause in causes):
+        yield "Some variables went together, as they do in a search. Each is judged with the others held."
+    undecided = [c.variable for c in causes if c.finding != "cause" and c.high >= _WIDE_INTERVAL]
+    if undecided and not short:
+        yield f"Too few data to rule out a large effect of {_listed(undecided)}. Random tests would settle it."
+
+
+def _listed(names: Sequence[str], most: int = 8) -> str:
+    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else list(names)
+    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"

@@ -1,0 +1,158 @@
+"""The search for the smallest changes that make a failing test pass."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+
+from ..scenarios.variables import Flags, Floats
+from .counterfactuals import Counterfactuals
+from .reduction import fewer_variables, smaller_steps
+from .trials import BudgetSpentError, Trials
+
+_MOST_FIXES = 6
+_MOST_FIXES_FROM_A_POOL = 3
+_PRICE_OF_A_CHANGE = 0.4
+_LIKELY = 0.5
+_MISSES_BETWEEN_FITS = 10
+_MISSES_AFTER_SINGLE_CHANGES = 12
+_RANDOM_SCENARIOS = 200
+_SHARE_FOR_SINGLE_CHANGES = 0.6
+_MOST_RUNS_PER_HALVING = 4
+
+
+class FixSearch:
+    """Every step leaves `found` valid, because the budget may end at any run."""
+
+    def __init__(self, model: Counterfactuals, trials: Trials, seed: int) -> None:
+        self._model, self._trials, self._space = model, trials, model.space
+        self._rng = np.random.default_rng(seed)
+        #: The verified fixes.
+        self.found: list[Floats] = []
+        self._misses = 0
+        self._proposals = model.proposals()
+
+    def search(self) -> None:
+        with suppress(BudgetSpentError):
+            for point in self._from_the_pool() if self._space.pool is not None else self._candidates():
+                if self._trials.passes(point):
+                    self._accept(point)
+                elif self._space.pool is None:
+                    self._missed()
+
+    def shorten(self) -> None:
+        """Bring each fix's numbers nearer to the test's own, and check it with seeds that played no part in that."""
+        with suppress(BudgetSpentError):
+            for position in range(len(self.found)):
+                for column in np.flatnonzero(self._changed(self.found[position]) & self._space.ordered):
+                    if self._space.pool is None:
+                        self._shorten(position, int(column))
+            # The rig may have turned out flaky after a fix was accepted.
+            for point in self.found:
+                self._trials.passes(point)
+        self.found = [point for point in self.found if not self._trials.tally(point).failures]
+
+    def is_new(self, points: Floats) -> Flags:
+        """Which points do not merely add to the variables of a verified fix."""
+        changed = self._model.changed(points)
+        new = changed.any(axis=1)
+        for fix in self.found:
+            new &= ~changed[:, self._changed(fix)].all(axis=1)
+        return np.asarray(new)
+
+    def _changed(self, point: Floats) -> Flags:
+        return np.asarray(self._model.changed(point[np.newaxis])[0])
+
+    def _candidates(self) -> Iterator[Floats]:
+        trials = self._trials
+        if trials.ample:
+            last = trials.runs_left() - _SHARE_FOR_SINGLE_CHANGES * (trials.runs_left() - trials.reserve)
+            while trials.runs_left() > last and (point := self._best(most_changes=1)) is not None:
+                yield point
+        leaps, before = self._leaps(), self._misses
+        while len(self.found) < _MOST_FIXES:
+            point, misses = self._best(), self._misses - before
+            likely = point is not None and self._model.chance_to_pass(point[np.newaxis])[0] >= _LIKELY
+            if self.found and (not likely or misses >= _MISSES_AFTER_SINGLE_CHANGES):
+                return
+            # Where the model is at a loss, any passing scenario will do to start from.
+            if point is None or (not likely and misses % 3 == 2):
+                point = next(leaps, point)
+            if point is None:
+                return
+            yield point
+
+    def _best(self, most_changes: float = np.inf) -> Floats | None:
+        points = self._proposals
+        sizes = self._model.changed(points).sum(axis=1)
+        untried = np.array([point.tobytes() not in self._trials.tallies for point in points], dtype=bool)
+        open_ = untried & self.is_new(points) & (sizes <= most_changes)
+        if not open_.any() or len(self.found) >= _MOST_FIXES:
+            return None
+        scores = self._model.promise(points[open_]) * _PRICE_OF_A_CHANGE ** sizes[open_]
+        return np.asarray(points[open_][scores.argmax()])
+
+    def _leaps(self) -> Iterator[Floats]:
+        """The earlier passes that differ least, and then scenarios at random."""
+        known = self._model.passing
+        nearest = known[np.argsort(self._model.changed(known).sum(axis=1), kind="stable")[:_RANDOM_SCENARIOS]]
+        for leap in chain(nearest, self._space.sample(self._rng, _RANDOM_SCENARIOS)):
+            point = self._model.original.copy()
+            point[self._model.free] = leap[self._model.free]
+            point = self._space.repair(point[np.newaxis])[0]
+            if point.tobytes() not in self._trials.tallies:
+                yield point
+
+    def _from_the_pool(self) -> Iterator[Floats]:
+        pool = self._space.enumerate()
+        sizes, promise = self._model.changed(pool).sum(axis=1), self._model.promise(pool)
+        order = np.lexsort((-promise, sizes if self._trials.ample else -promise * _PRICE_OF_A_CHANGE**sizes))
+        for row in order:
+            smallest = min((self._changed(fix).sum() for fix in self.found), default=np.inf)
+            if len(self.found) == _MOST_FIXES_FROM_A_POOL:
+                return
+            if sizes[row] <= smallest + 1 and self.is_new(pool[[row]])[0]:
+                yield pool[row]
+
+    def _missed(self) -> None:
+        self._misses += 1
+        if not self._trials.ample or self._misses % _MISSES_BETWEEN_FITS == 0:
+            self._model.learn(
+                outcome for tally in self._trials.tallies.values() for outcome in tally.outcomes
+            )
+            self._proposals = self._model.proposals()
+
+    def _accept(self, point: Floats) -> None:
+        self.found.append(point)
+        columns = np.flatnonzero(self._changed(point))
+        if len(columns) > 1 and self._space.pool is None:
+            undone = np.repeat(point[np.newaxis], len(columns), axis=0)
+            undone[np.arange(len(columns)), columns] = self._model.original[columns]
+            idle_first = columns[np.argsort(-self._model.promise(self._space.repair(undone)), kind="stable")]
+            # An inactive variable keeps the test's value, for when it is woken again.
+            wanted = np.where(self._changed(point), point, self._model.original)
+            for smaller in fewer_variables(
+                self._space, self._model.original, wanted, idle_first.tolist(), self._trials.passes
+            ):
+                self.found[-1] = smaller
+        latest = self._changed(self.found[-1])
+        self.found[:-1] = [fix for fix in self.found[:-1] if not self._changed(fix)[latest].all()]
+
+    def _shorten(self, position: int, column: int) -> None:
+        trials, point = self._trials, self.found[position]
+
+        def seems_to_pass(moved: Floats) -> bool:
+            # Runs must be left to check the result.
+            if (
+                trials.runs_left() - trials.reserve <= trials.repeats
+                or (self._changed(moved) > self._changed(point)).any()
+            ):
+                return False
+            return trials.passes(moved, min(trials.repeats, _MOST_RUNS_PER_HALVING) if trials.flaky else 1)
+
+        steps = list(smaller_steps(self._space, self._model.original, point, column, seems_to_pass))
+        for step in reversed(steps):
+            if trials.passes(step, trials.repeats + trials.tally(step).runs * trials.flaky):
+                self.found[position] = step
+                return

@@ -1,0 +1,141 @@
+"""Runs that check a claim about one scenario, repeated as often as the rig's flakiness calls for."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ..scenarios.outcome import Outcome
+from ..scenarios.space import Space
+from ..scenarios.variables import Floats, Scenario
+
+#: Runs a scenario. Repeat 0 has the explained test's own seed, and each later repeat a seed of its own.
+Verify = Callable[[Scenario, int], Outcome]
+
+_AMPLE_RUNS = 60
+_STEADY_REPEATS, _FLAKY_REPEATS, _MOST_REPEATS = 5, 8, 20
+_ORIGINAL_RUNS, _FLAKY_ORIGINAL_RUNS = 6, 12
+_ERRORS_PER_SCENARIO = 3
+_CHANCE_OF_A_LUCKY_FIX = 0.005
+_SHARE_OF_THE_FAILURE_RATE = 0.6
+
+
+class BudgetSpentError(Exception):
+    """No run is left for this part of the work."""
+
+
+@dataclass
+class Tally:
+    """One scenario's runs, by repeat. An error of the rig is neither a pass nor a failure."""
+
+    point: Floats
+    outcomes: list[Outcome] = field(default_factory=list)
+    broken: list[list[str]] = field(default_factory=list)  # for each run that gave a verdict
+
+    @property
+    def runs(self) -> int:
+        return len(self.broken)
+
+    @property
+    def failures(self) -> int:
+        return sum(map(bool, self.broken))
+
+    @property
+    def passes(self) -> int:
+        return self.runs - self.failures
+
+    @property
+    def hopeless(self) -> bool:
+        return len(self.outcomes) - self.runs >= _ERRORS_PER_SCENARIO
+
+    @property
+    def own_seed_ran(self) -> bool:
+        return bool(self.outcomes) and self.outcomes[0].error is None
+
+
+class Trials:
+    def __init__(
+        self, space: Space, verify: Verify, runs_left: Callable[[], int], repeats: int | None
+    ) -> None:
+        self.space, self._verify, self._runs_left, self._repeats = space, verify, runs_left, repeats
+        self.tallies: dict[bytes, Tally] = {}
+        #: Runs that are kept back for later work.
+        self.reserve = 0
+        self._planned = 0
+        self._original: Tally | None = None
+
+    @property
+    def ample(self) -> bool:
+        """Whether there are runs enough to try things that the model does not expect to work."""
+        return self._planned >= _AMPLE_RUNS
+
+    @property
+    def flaky(self) -> bool:
+        return any(tally.passes and tally.failures for tally in self.tallies.values())
+
+    @property
+    def repeats(self) -> int:
+        """How many passes in a row make a fix: so many that the unchanged test would hardly ever give them."""
+        if self._repeats is not None:
+            return self._repeats
+        original = self._original
+        passing = (original.passes + 0.5) / (original.runs + 1) if original else 0.5
+        needed = math.ceil(math.log(_CHANCE_OF_A_LUCKY_FIX) / math.log(passing))
+        if self.ample:
+            return min(max(needed, _FLAKY_REPEATS if self.flaky else _STEADY_REPEATS), _MOST_REPEATS)
+        affordable = max(self._planned // 4, 1)
+        return min(max(needed, 3) if self.flaky else 2, affordable)
+
+    def runs_left(self) -> int:
+        return self._runs_left()
+
+    def tally(self, point: Floats) -> Tally:
+        return self.tallies.get(point.tobytes()) or Tally(point)
+
+    def reproduce(self, point: Floats, rerun: bool = True) -> None:
+        """Rerun the unchanged test, to learn whether and how reliably it fails."""
+        self._planned = self._runs_left()
+        if not rerun:
+            return
+        self._original = tally = self._run(point)
+        self._planned = self._runs_left() + 1  # on the wall clock, one run tells what the others will cost
+        usual, most = (_ORIGINAL_RUNS, _FLAKY_ORIGINAL_RUNS) if self.ample else (2, 4)
+        usual = min(usual, self._planned // 4, self._repeats or usual)
+        while not tally.hopeless and tally.runs < (
+            most if tally.passes and (self.ample or not tally.failures) else usual
+        ):
+            self._run(point)
+
+    def passes(self, point: Floats, times: int | None = None) -> bool:
+        """Whether it passes with the test's own seed and with further ones. The first failure settles it."""
+        tally = self.tally(point)
+        while not tally.failures and not tally.hopeless and tally.runs < (times or self.repeats):
+            tally = self._run(point)
+        return not tally.failures and not tally.hopeless and tally.own_seed_ran
+
+    def fails(self, point: Floats, requirements: Sequence[str], times: int | None = None) -> bool:
+        """Whether it breaks one of these requirements, about as reliably as the unchanged test."""
+        original, times = self._original, times or self.repeats
+        rate = original.failures / original.runs if original and original.runs else 1.0
+        needed = max(
+            math.ceil(times * (1.0 if rate == 1 and not self.flaky else _SHARE_OF_THE_FAILURE_RATE * rate)), 1
+        )
+        seeded = original is not None and original.own_seed_ran and bool(original.broken[0])
+        tally = self.tally(point)
+        while not tally.hopeless:
+            hits = [bool(set(broken) & set(requirements)) for broken in tally.broken[:times]]
+            if (seeded and hits[:1] == [False]) or sum(hits) + times - len(hits) < needed:
+                return False
+            if len(hits) == times:
+                return True
+            tally = self._run(point)
+        return False
+
+    def _run(self, point: Floats) -> Tally:
+        if self._runs_left() <= self.reserve:
+            raise BudgetSpentError
+        tally = self.tallies.setdefault(point.tobytes(), Tally(point))
+        outcome = self._verify(self.space.scenario(point), len(tally.outcomes))
+        tally.outcomes.append(outcome)
+        if outcome.error is None:
+            tally.broken.append(self.space.broken(outcome.measures))
+        return tally

@@ -1,0 +1,171 @@
+"""The `explain` command."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from . import flags
+from .output import print_json, print_table, say, working
+
+if TYPE_CHECKING:
+    from ...causal.explanation import Explanation
+    from ...causal.fixes import Change
+    from ...scenarios.space import Space
+    from ...scenarios.variables import Scenario
+    from ..explaining.result import ExplainedTest
+
+
+def explain(
+    source: Annotated[Path, Argument(metavar="DIR|TABLE", help="An output folder, or any table of runs.")],
+    test: Annotated[
+        int | None,
+        Option(metavar="N", help="Also find and verify the smallest changes that make this test pass."),
+    ] = None,
+    backend: Annotated[
+        str | None,
+        Option(metavar="B", help="What verifies them. Default: the folder's own; for a table, none."),
+    ] = None,
+    space: flags.Space = None,
+    target: flags.Target = None,
+    with_prior: Annotated[
+        bool, Option("--with-prior", help="Count the folder's prior among the tests.")
+    ] = False,
+    runs: Annotated[int | None, Option(metavar="N", help="At most N runs to verify. Default: 500.")] = None,
+    budget: Annotated[
+        str | None,
+        Option(metavar="TIME", help="The backend's time to verify. Default: two hours of real time."),
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="A fix must pass N runs. Default: by how flaky the test is.")
+    ] = None,
+    seed: flags.Seed = None,
+    driver: flags.Driver = None,
+    timeout: flags.Timeout = None,
+    retries: flags.Retries = None,
+    config: flags.Config = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the pictures go. Default: explanation/ in the folder.")
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Say which variables cause the violations, and what would make a test pass."""
+    from ..commands.explain import explain as find
+
+    with working():
+        result = find(
+            source,
+            test,
+            backend=backend,
+            space=space,
+            target=target,
+            with_prior=with_prior,
+            runs=runs,
+            budget=budget,
+            repeats=repeats,
+            seed=seed or 0,
+            driver=driver,
+            timeout=timeout,
+            retries=retries,
+            config=config,
+            out=out,
+        )
+    if as_json:
+        print_json(result.to_json())
+        return
+    _print_explanation(result.explanation)
+    if result.test is not None:
+        _print_test(result.test, result.explanation.space)
+        if source.is_dir():
+            given = {"--backend": backend, "--driver": driver, "--config": config}
+            _print_replay(
+                result.test, source, [str(word) for flag in given.items() if flag[1] for word in flag]
+            )
+    say(f"Wrote {', '.join(path.name for path in result.files)} to {result.files[0].parent}")
+
+
+def _print_explanation(found: Explanation) -> None:
+    from ...causal.causes import percent
+
+    say(f"{found.headline()}\n")
+    if found.causes:
+        say(f"{found.effect_label}:")
+        rows = [
+            [c.variable, percent(c.effect), f"{percent(c.low)} to {percent(c.high)}"]
+            + ([c.worst, c.safest] if c.matters else ["", ""])
+            + [c.describe()]
+            for c in found.causes
+        ]
+        print_table(["Variable", "Effect", "95% interval", "Worst", "Safest", "Finding"], rows, numeric=False)
+    if len(found.by_requirement) > 1:
+        rows = [
+            [
+                name,
+                ", ".join(f"{c.variable} ({percent(c.effect)})" for c in causes if c.finding == "cause")
+                or "none shown",
+            ]
+            for name, causes in found.by_requirement.items()
+        ]
+        print_table(["Requirement", "Causes"], rows, numeric=False)
+    _print_paragraph([f"  {mode.describe()}" for mode in found.modes], "Failure modes:")
+    _print_paragraph(found.notes)
+
+
+def _print_test(test: ExplainedTest, space: Space) -> None:
+    from ..budget import counted, format_duration
+
+    found, original = test.found, test.found.original
+    rerun = f" It failed {original.runs - original.passes} of {counted(original.runs, 'rerun')}." * bool(
+        original.runs
+    )
+    say(f"Test {test.number} breaks {', '.join(found.broken)}.{rerun}\n")
+    if found.fixes:
+        rows = [[_changes(space, original.scenario, fix), _support(fix, passing=True)] for fix in found.fixes]
+        print_table(["Smallest changes that make it pass", ""], rows, numeric=False)
+    else:
+        say("No change was found that makes it pass.\n")
+    if found.simplest is not None:
+        needs = ", ".join(f"{name} = {_label(space, found.simplest.scenario, name)}" for name in found.needs)
+        rest = f"{'all else' if needs else 'every variable'} at its first value" * (
+            len(found.needs) < len(space.names)
+        )
+        say(f"Simplest scenario that still fails ({_support(found.simplest, passing=False)}):")
+        say(f"  {'; '.join(filter(None, [needs, rest]))}\n")
+    if test.backend is not None:
+        spent = f"{counted(len(test.runs), 'run')} and {format_duration(test.spent_s)}"
+        say(f"Used {spent} on {test.backend}, of at most {test.budget}.")
+    _print_paragraph(found.notes)
+
+
+def _print_replay(test: ExplainedTest, source: Path, rig_flags: list[str]) -> None:
+    for fix in test.found.fixes[:1]:
+        changes = [word for name, value in fix.set.items() for word in ("--set", f"{name}={value}")]
+        command = ["hairpin", "replay", str(source), str(test.number), *changes, *rig_flags]
+        say(f"Watch the first change with: {shlex.join(command)}")
+
+
+def _changes(space: Space, original: Scenario, fix: Change) -> str:
+    return ", ".join(
+        f"{name}: {_label(space, original, name)} → {_label(space, fix.set, name)}" for name in fix.set
+    )
+
+
+def _label(space: Space, scenario: Scenario, name: str) -> str:
+    return space.variables[space.column(name)].label(scenario[name])
+
+
+def _support(change: Change, passing: bool) -> str:
+    count, verb = (change.passes, "passed") if passing else (change.runs - change.passes, "failed")
+    runs = f"{verb} {count} of {change.runs}"
+    if change.verified:
+        return f"verified: {runs}"
+    return f"UNVERIFIED: {runs}, which is too few" if change.runs else "UNVERIFIED: only predicted"
+
+
+def _print_paragraph(lines: Iterable[str], title: str = "") -> None:
+    if text := "\n".join(lines):
+        say(f"{title}\n{text}\n".lstrip("\n"))

@@ -1,0 +1,1 @@
+"""What `explain` needs beside the statistics: pictures, and runs that verify a fix."""
