@@ -88,8 +88,12 @@ class ProcessTree:
 class Child:
     """Runs `python -m MODULE`, where the module calls `connect_to_parent`."""
 
-    def __init__(self, module: str, directory: Path, grace_s: float) -> None:
-        self._tree = ProcessTree([sys.executable, "-P", "-m", module], directory, grace_s)
+    def __init__(
+        self, module: str, directory: Path, grace_s: float, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self._tree = ProcessTree(
+            [sys.executable, "-P", "-m", module], directory, grace_s, environment=environment
+        )
         self._process = self._tree.process
         assert self._process.stdin and self._process.stdout
         self._channel = Channel(self._process.stdout, self._process.stdin)
@@ -114,6 +118,10 @@ class Child:
                 raise ChildGoneError(describe_exit(self._process.returncode))
             return message
         raise TimeoutError
+
+    def exchange(self, message: Any) -> Any:
+        self.send(message)
+        return self.receive()
 
     def answer(self, watch: Watch) -> Any:
         """The child's next message, within the watch's limits."""

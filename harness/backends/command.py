@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ...scenarios.backend import BackendSetup, Check, Preview, Run
+from ...scenarios.limits import OUTPUT_MB
 from ...scenarios.options import Options
 from ...scenarios.variables import Scenario
 from ..supervision.folders import new_folder
@@ -23,7 +24,7 @@ _KEPT_BYTES = 2**16
 
 class CommandOptions(Options):
     stall_s: Seconds | None = None
-    max_output_mb: Annotated[float, Field(gt=0, le=1e9, strict=True)] = 256.0
+    max_output_mb: Annotated[float, Field(gt=0, le=1e9, strict=True)] = OUTPUT_MB
     port: Port = 20_000
 
 

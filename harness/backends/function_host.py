@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...scenarios.errors import InputError
+from ...scenarios.limits import MEASURES
 from ..channel import CLOSED, connect_to_parent
 from ..user_code import describe_failure, load_object
 
@@ -41,6 +42,8 @@ def run_fields(answer: object) -> dict[str, Any]:
     """Sort a rig's answer into measures and a duration. What is not a number is no measure."""
     if not isinstance(answer, Mapping):
         return {"error": f"returned {type(answer).__name__}, not a dict of measures"}
+    if len(answer) > MEASURES:
+        return {"error": f"returned more than {MEASURES:,} measures, which is the limit"}
     numbers = {}
     for name, value in answer.items():
         if not isinstance(value, str | bytes):

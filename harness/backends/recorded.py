@@ -32,13 +32,15 @@ class RecordedBackend(Backend):
         self.clock = "simulated" if timed else "wall"
         self.space = setup.space.with_pool(table.points)
         self._path = table.path
-        self._runs: dict[bytes, list[Run]] = {}
-        for point, outcome in zip(table.points, table.outcomes(), strict=True):
-            self._runs.setdefault(point.tobytes(), []).append(Run(outcome.measures, outcome.duration_s))
+        self._outcomes = table.packed()
+        self._rows: dict[bytes, list[int]] = {}
+        for row, point in enumerate(table.points):
+            self._rows.setdefault(point.tobytes(), []).append(row)
 
     def run(self, scenario: Scenario, seed: int) -> Run:
         try:
-            runs = self._runs[self.space.point(scenario).tobytes()]
+            rows = self._rows[self.space.point(scenario).tobytes()]
         except (KeyError, InputError):
             return Run(error=f"the pool from {self._path.name} holds no run of this scenario")
-        return runs[derive_seed(seed) % len(runs)]
+        outcome = self._outcomes[rows[derive_seed(seed) % len(rows)]]
+        return Run(outcome.measures, outcome.duration_s)

@@ -35,6 +35,10 @@ Workers = Annotated[
     int | None,
     Option(metavar="N", help="For a run, rigs that work at once. For a comparison, sessions at once."),
 ]
+Ray = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Put the workers on this Ray cluster: HOST:PORT of its head, or auto."),
+]
 Driver = Annotated[
     str | None,
     Option(

@@ -29,6 +29,7 @@ def run(
     rehearse: flags.Rehearse = None,
     seed: flags.Seed = None,
     workers: flags.Workers = None,
+    ray: flags.Ray = None,
     driver: flags.Driver = None,
     timeout: flags.Timeout = None,
     retries: flags.Retries = None,
@@ -59,6 +60,7 @@ def compare(
     rehearse: flags.Rehearse = None,
     seed: flags.Seed = None,
     workers: flags.Workers = None,
+    ray: flags.Ray = None,
     driver: flags.Driver = None,
     timeout: flags.Timeout = None,
     retries: flags.Retries = None,
@@ -87,6 +89,7 @@ def regress(
     target: flags.Target = None,
     seed: flags.Seed = None,
     workers: flags.Workers = None,
+    ray: flags.Ray = None,
     driver: flags.Driver = None,
     timeout: flags.Timeout = None,
     retries: flags.Retries = None,
@@ -100,35 +103,29 @@ def regress(
     as_json: flags.Json = False,
 ) -> None:
     """Find what fails now that passed before."""
-    options = {
-        name: value for name, value in context.params.items() if name not in ("as_json", "fail_on_violation")
-    }
     with working():
-        results = harness.regress(progress=True, **options)
+        results = harness.regress(progress=True, **_options_in(context))
     _conclude(results, as_json, fail_on_violation)
 
 
 def resume(
+    context: Context,
     folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run or comparison.")],
     rehearse: flags.Rehearse = None,
     workers: flags.Workers = None,
+    ray: flags.Ray = None,
     timeout: flags.Timeout = None,
     retries: flags.Retries = None,
     max_errors: flags.MaxErrors = None,
+    accept_changes: Annotated[
+        bool, Option("--accept-changes", help="Go on although a file of the backend has changed.")
+    ] = False,
     fail_on_violation: flags.FailOnViolation = False,
     as_json: flags.Json = False,
 ) -> None:
     """Go on with a run or comparison that was stopped."""
     with working():
-        results = harness.resume(
-            folder,
-            rehearse=rehearse,
-            workers=workers,
-            timeout=timeout,
-            retries=retries,
-            max_errors=max_errors,
-            progress=True,
-        )
+        results = harness.resume(progress=True, **_options_in(context))
     _conclude(results, as_json, fail_on_violation)
 
 
@@ -137,16 +134,31 @@ def report(
     space: flags.Space = None,
     target: flags.Target = None,
     census: flags.Census = None,
+    replay: Annotated[
+        str | None,
+        Option(
+            metavar="TEST,…", help="Run these tests again on the folder's backend, to play in the report."
+        ),
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write it. Default: a folder's own.")
     ] = None,
     fail_on_violation: flags.FailOnViolation = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Counts, statistics and figures, in the terminal and as report.html."""
+    """Counts and statistics, in the terminal and as report.html, with figures as SVG and PNG."""
     with working():
-        results = harness.make_report(source, space=space, target=target, census=census, out=out)
+        results = harness.make_report(
+            source, space=space, target=target, census=census, replay=replay or (), out=out
+        )
     _conclude(results, as_json, fail_on_violation)
+
+
+def _options_in(context: Context) -> dict[str, Any]:
+    """Without those that are only about printing and the exit code."""
+    return {
+        name: value for name, value in context.params.items() if name not in ("as_json", "fail_on_violation")
+    }
 
 
 def _search(

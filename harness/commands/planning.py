@@ -8,6 +8,8 @@ from ...scenarios.space import Space
 from ...scenarios.space_file import space_to_dict
 from ...scenarios.spelling import fold
 from ..budget import Budget, whole_number
+from ..cluster.client import checked_address
+from ..cluster.needs import RayOptions
 from ..config import Choice, Config
 from ..sessions.job import MOST_GENERATORS
 from ..sessions.plan import Command, Plan, Prior, Rig
@@ -30,6 +32,7 @@ class SessionOptions(TypedDict, total=False):
     rehearse: str | None
     seed: int | None
     workers: int | None
+    ray: str | None
     driver: str | None
     timeout: str | None
     retries: int | None
@@ -75,6 +78,10 @@ def make_plan(
     workers = checked_workers(given.get("workers"))
     fields["rigs"] = 1 if command == "compare" else workers or 1
 
+    if "ray" in given:
+        fields["ray_address"] = checked_address(given["ray"])
+    if (section := config.ray())[0]:
+        fields["ray"] = RayOptions.parse(*section)
     fields["generators"] = _choose_generators(names(generators), config, stored.generators if stored else ())
     if command == "regress" and "rehearse" in given:
         raise InputError("--rehearse: regress does not rehearse. Leave it out.")
@@ -90,7 +97,9 @@ def choose_rigs(
 ) -> dict[str, Any]:
     """The plan's rig and those for rehearsals. `--driver` goes to each that takes one."""
     timeout = given.get("timeout")
-    rig = choose_rig(config, given.get("backend"), None, timeout, given.get("retries"), stored and stored.rig)
+    rig = choose_rig(
+        config, given.get("backend"), None, timeout, given.get("retries"), stored.rig if stored else None
+    )
 
     def for_rehearsals(backend: str | None, before: Rig | None, place: str) -> Rig | None:
         if backend is None and before is None:
@@ -101,7 +110,7 @@ def choose_rigs(
             raise InputError(str(error).replace("--backend", place, 1)) from None
         return chosen.model_copy(update={"timeout_s": rig.timeout_s, "retries": 0})
 
-    rehearsal = for_rehearsals(given.get("rehearse"), stored and stored.rehearsal, "--rehearse")
+    rehearsal = for_rehearsals(given.get("rehearse"), stored.rehearsal if stored else None, "--rehearse")
     own = {}
     for name in generators:
         before = stored.own_rehearsals.get(name) if stored else None

@@ -10,15 +10,19 @@ from ...scenarios.errors import HairpinError, InputError
 from ...scenarios.outcome import Outcome
 from ...scenarios.space import Space
 from ...scenarios.variables import Scenario
-from ..budget import whole_number
+from ..budget import counted, whole_number
+from ..cluster.client import checked_address
+from ..cluster.rigs import ClusterRigs
 from ..config import Config
 from ..report.record import from_store
 from ..report.results import Results
 from ..sessions.campaign import Campaign, enter, time_in_all, worker_count
+from ..sessions.changes import check_files, check_scope, warn_of_a_changed_space
+from ..sessions.claim import refuse_busy
 from ..sessions.plan import Plan
 from ..sessions.proposals import Proposals
 from ..sessions.rehearsal import RehearsalRig
-from ..sessions.rigs import Rigs
+from ..sessions.rigs import LocalRigs, Rigs
 from ..sessions.store import Store, holds_results
 from ..supervision.folders import RUNS
 from ..supervision.previews import outline_of
@@ -66,13 +70,18 @@ def resume(
     *,
     rehearse: str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     timeout: str | None = None,
     retries: int | None = None,
     max_errors: int | None = None,
+    accept_changes: bool = False,
     progress: bool = False,
     report: bool = True,
 ) -> Results:
-    """Go on with whatever is unfinished in an output folder. The options replace the stored ones."""
+    """Go on with whatever is unfinished in an output folder. The options replace the stored ones.
+
+    `accept_changes` goes on although a file of the backend has changed since its tests ran.
+    """
     with Store(Path(folder).expanduser(), writing=True) as store:
         plan = store.plan()
         if rehearse is not None and plan.rehearsal is None:
@@ -81,6 +90,7 @@ def resume(
             )
         given = {"rehearse": rehearse, "timeout": timeout, "retries": retries, "max_errors": max_errors}
         changes = choose_rigs(Config.load(None), given, [choice.name for choice in plan.generators], plan)
+        changes["ray_address"] = None if ray is None else checked_address(ray)
         changes["flags"] = flags_with(plan.flags, given)
         if max_errors is not None:
             changes["max_errors"] = whole_number(max_errors, "--max-errors", 0)
@@ -89,10 +99,13 @@ def resume(
         plan = plan.model_copy(update=changes)
         unfinished = any(session.ending is None for session in store.sessions())
         if unfinished or (plan.command == "regress" and store.setting("findings") is None):
+            warn_of_a_changed_space(plan)
             plan.announce_users_code()
-            with open_rigs(plan, store.folder) as rigs:
-                enter(store, plan)
+            with open_rigs(plan, store.folder, workers) as rigs:
+                _enter(store, plan, rigs, accept_changes=accept_changes)
                 _carry_out(store, plan, rigs, workers, progress, report)
+        elif accept_changes:  # before a finished comparison is added to
+            check_files(store, plan, accepted=True)
         record = from_store(store)
     return results_of(record, store.folder, report)
 
@@ -113,7 +126,7 @@ def dry_run(
     with closing(plan.rig.open(plan.load_space(), 0, folder / RUNS, offline=True)) as backend:
         _check_inputs(plan, backend.space, folder)
         one_test = outline_of(backend)
-    for cheap in filter(None, (plan.rehearsal, *plan.own_rehearsals.values())):
+    for cheap in plan.all_rigs[1:]:
         RehearsalRig(cheap, backend.space, offline=True).close()
     sessions = len(plan.generators) * plan.repetitions
     workers = worker_count(options.get("workers"), backend.clock, sessions)
@@ -141,6 +154,7 @@ def _plan(
     options: SessionOptions,
     folder: Path,
 ) -> Plan:
+    refuse_busy(folder)
     if command == "run" or not holds_results(folder):
         refuse_occupied(folder)
         return make_plan(command, generators, repetitions, options)
@@ -171,7 +185,7 @@ def _resume_command(folder: Path) -> str:
     return f"hairpin resume {shlex.quote(str(folder))}"
 
 
-def _check_inputs(plan: Plan, space: Space, folder: Path) -> list[Outcome]:
+def _check_inputs(plan: Plan, space: Space, folder: Path) -> Sequence[Outcome]:
     """Read the prior and build each generator once, so that no mistake waits until its turn has come."""
     is_new = not holds_results(folder)
     prior = read_prior(plan.prior.source, space) if plan.prior.source and is_new else []
@@ -186,8 +200,11 @@ def _unrehearsed(scenarios: Sequence[Scenario]) -> list[Outcome]:
     return [Outcome(dict(scenario), error="the generator is only being checked") for scenario in scenarios]
 
 
-def open_rigs(plan: Plan, folder: Path) -> Rigs:
-    return Rigs(plan, plan.rigs, folder=(folder / RUNS).absolute())
+def open_rigs(plan: Plan, folder: Path, workers: int | None = None) -> Rigs:
+    logs = (folder / RUNS).absolute()
+    if plan.ray_address is None:
+        return LocalRigs(plan, plan.rigs, 0, logs)
+    return ClusterRigs(plan, plan.ray_address, workers, logs)
 
 
 def _start(
@@ -199,7 +216,7 @@ def _start(
     census: PathLike | None = None,
 ) -> Results:
     known = None if census is None else named_census(census, plan.load_space())
-    with open_rigs(plan, folder) as rigs:
+    with open_rigs(plan, folder, workers) as rigs:
         prior = _check_inputs(plan, rigs.space, folder)
         for choice in plan.generators:
             rigs.rehearsal_for(choice.name)
@@ -220,14 +237,30 @@ def carry_out_anew(
     with Store(folder, writing=True, blank_allowed=True) as store:
         if not store.blank:  # checked again under the lock, since another process may have come between
             _refuse_unless_extending(store.plan(), plan, folder)
-        enter(store, plan, prior, prior_seeds)
-        if rigs.fixed:
-            store.set("fixed", rigs.fixed)
+        _enter(store, plan, rigs, prior, prior_seeds)
         if census is not None:
             store.set("census", census)
         _carry_out(store, plan, rigs, workers, progress, report)
         record = from_store(store)
     return results_of(record, folder, report)
+
+
+def _enter(
+    store: Store,
+    plan: Plan,
+    rigs: Rigs,
+    prior: Sequence[Outcome] = (),
+    prior_seeds: Sequence[int] = (),
+    accept_changes: bool = False,
+) -> None:
+    """All or nothing, so that a refusal leaves the folder as it was."""
+    with store.transaction(forced_to_disk=True):
+        check_scope(store, plan, rigs.space)
+        check_files(store, plan, accept_changes)
+        enter(store, plan, prior, prior_seeds)
+        if rigs.fixed:
+            store.set("fixed", rigs.fixed)
+    store.set_space_aside()
 
 
 def _carry_out(
@@ -243,5 +276,11 @@ def _carry_out(
         if report and plan.command == "compare" and store.setting("census") is None:
             store.set("census", quick_census(plan))
     except (HairpinError, KeyboardInterrupt) as stop:
-        stop.add_note(f"Every finished test is stored. Go on with: {_resume_command(store.folder)}")
+        stored = "Every finished test is stored."
+        if store.unsaved_results:
+            stored = (
+                f"{counted(store.unsaved_results, 'finished test')} could not be stored, and will run again."
+            )
+        cluster = f" --ray {plan.ray_address}" if plan.ray_address else ""
+        stop.add_note(f"{stored} Go on with: {_resume_command(store.folder)}{cluster}")
         raise

@@ -72,7 +72,7 @@ def describe_prior(prior: PathLike | int) -> Prior:
     return Prior(source=str(Path(prior).expanduser().resolve()))
 
 
-def read_prior(source: PathLike, space: Space) -> list[Outcome]:
+def read_prior(source: PathLike, space: Space) -> Sequence[Outcome]:
     path = Path(source).expanduser()
     if not path.exists():
         raise missing_file(path)
@@ -90,7 +90,7 @@ def read_prior(source: PathLike, space: Space) -> list[Outcome]:
         table = table_from_frame(earlier.tests, space, path)
     if not any(requirement.measure in table.frame for requirement in space.targets):
         table.require_targets()
-    return table.usable().outcomes()
+    return table.usable().packed()
 
 
 def output_folder(out: PathLike | None, command: str) -> Path:

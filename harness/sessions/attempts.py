@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ...scenarios import limits
 from ...scenarios.backend import Backend, Run
 from ...scenarios.errors import HairpinError
 from ...scenarios.space import Space
@@ -14,8 +15,6 @@ from ...scenarios.space_file import RESERVED_COLUMNS
 from ...scenarios.spelling import column_key
 from ...scenarios.variables import Scenario
 from ..user_code import describe_failure
-
-_LONGEST_MESSAGE = 2000
 
 
 class Attempt(NamedTuple):
@@ -49,6 +48,11 @@ def attempt(
         spoilt_s = sum(checked(earlier, space).duration_s or 0.0 for earlier in runs[:-1])
         run = replace(run, duration_s=run.duration_s + spoilt_s)
     return Attempt(run, len(runs), time.perf_counter() - started)
+
+
+def lost_twice(cause: str) -> Attempt:
+    """A test that has cost two workers gets no third."""
+    return Attempt(Run(error=f"{cause}, for the second time"), 2, 0.0)
 
 
 def run_batch(
@@ -96,7 +100,7 @@ def checked(run: Run, space: Space) -> Run:
     if error is None:
         measures, error = _measures_in(run.measures, space)
     if error is not None:
-        text = str(error)[:_LONGEST_MESSAGE].encode(errors="replace").decode()
+        text = str(error)[: limits.ERROR_CHARACTERS].encode(errors="replace").decode()
         return replace(run, measures={}, duration_s=duration_s, error=text or "failed without a message")
     return replace(run, measures=measures, duration_s=duration_s)
 
@@ -105,6 +109,8 @@ def _measures_in(given: Mapping[str, float], space: Space) -> tuple[dict[str, fl
     """The measures, and what is wrong with them. One that no requirement names may lack a value."""
     if not isinstance(given, Mapping):
         return {}, f"returned {type(given).__name__}, not a dict of measures"
+    if len(given) > limits.MEASURES:
+        return {}, f"returned more than {limits.MEASURES:,} measures, which is the limit"
     measures = {}
     for name in _own_columns(tuple(given), space.names, space.measures):
         if not math.isnan(number := _number(given[name])):

@@ -3,22 +3,24 @@
 import logging
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib.metadata import version
 from platform import python_version
 
 from ...scenarios.backend import ClockKind
 from ...scenarios.outcome import Outcome
+from ...scenarios.packed import PackedOutcomes
 from ...scenarios.space import Space
 from ..budget import counted, format_duration
 from .job import Job, number_base
-from .log import Ask, SessionKey, Tell
+from .log import Ask, Journal, SessionKey, Tell
 from .plan import Plan
+from .pool import Pool
 from .progress import Progress
 from .rigs import Rigs
 from .store import SessionRow, Store
-from .workers import Assignment, Workers
+from .workers import run_sessions
 
 log = logging.getLogger(__name__)
 
@@ -87,20 +89,20 @@ class Campaign:
         tests = [row for row in store.sessions() if row.key.role == "test"]
         self._unfinished = [row for row in tests if row.ending is None]
         self._progress = Progress(len(tests), len(tests) - len(self._unfinished))
-        self._workers: Workers | None = None
+        self._workers: tuple[Pool, int] | None = None
+        self._last_prior: tuple[SessionKey, PackedOutcomes] | None = None
 
     def run(self, workers: int | None, show_progress: bool) -> None:
         """Generators take turns, repetition by repetition, so that a comparison cut short is still fair."""
+        if room := self._rigs.room:
+            workers = min(workers or room, room)
         count = worker_count(workers, self._rigs.clock, len(self._unfinished))
         clock = self._rigs.clock or self._store.clock()
         if notice := time_in_all(self._plan, clock, [row.elapsed_s for row in self._unfinished], count):
             log.info(notice)
-        with ExitStack() as stack:
-            if count > 1:
-                self._rigs.close()  # the workers open their own
-                self._workers = stack.enter_context(closing(Workers(self._plan, count, self._rigs.folder)))
-            if show_progress:
-                stack.enter_context(self._progress.shown())
+        if count > 1 or (room and self._plan.command == "compare"):
+            self._workers = self._rigs.workers(count), count
+        with self._progress.shown() if show_progress else nullcontext():
             if self._plan.prior.random_runs and self._unfinished:
                 # The first prior settles the clock, and with it whether each repetition gets its own.
                 self._run_priors([1])
@@ -128,22 +130,31 @@ class Campaign:
         self._run([row for row in self._store.sessions() if row.key in keys and row.ending is None])
 
     def _run(self, sessions: Sequence[SessionRow]) -> None:
+        keys = [session.key for session in sessions]
         if self._workers:
-            self._workers.run(self._assignments(sessions))
+            run_sessions(*self._workers, keys, self._assign)
             return
-        for job, journal in self._assignments(sessions):
+        for job, journal in map(self._assign, keys):
             job.run(self._plan, self._rigs, journal)
 
-    def _assignments(self, sessions: Sequence[SessionRow]) -> Iterator[Assignment]:
-        rows = {row.key: row for row in self._store.sessions()}
-        for session in sessions:
-            prior, rehearsed = [], []
-            if session.key.role == "test" and (aside := rows.get(session.key.rehearsal)):
-                rehearsed = self._store.log(aside).outcomes()
-            if session.key.role == "test" and (source := rows.get(self._prior_key(session.key))):
-                prior = [outcome for outcome in self._store.log(source).outcomes() if outcome.error is None]
-            past = self._store.log(session)
-            past.clock = past.clock or self._store.clock()
-            job = Job(session.key, prior, past, rehearsed)
-            journal = self._store.journal(session.key)
-            yield job, self._progress.watch(journal, session.key, job.budget(self._plan), past)
+    def _assign(self, key: SessionKey) -> tuple[Job, Journal]:
+        store = self._store
+        journal = store.journal(key)
+        (session,) = store.sessions(key)
+        past = store.log(session)
+        past.clock = past.clock or store.clock()
+        if key.role == "test":
+            rehearsed = [
+                outcome for row in store.sessions(key.rehearsal) for outcome in store.log(row).outcomes()
+            ]
+            job = Job(key, self._prior(self._prior_key(key)), past, rehearsed)
+        else:
+            job = Job(key, PackedOutcomes.of(self._rigs.space, ()), past, [])
+        return job, self._progress.watch(journal, key, job.budget(self._plan), past)
+
+    def _prior(self, key: SessionKey) -> PackedOutcomes:
+        if (known := self._last_prior) is None or known[0] != key:
+            tests = (test for row in self._store.sessions(key) for test in self._store.finished_tests(row))
+            outcomes = (tell.outcome(ask.scenario) for ask, tell in tests)
+            known = self._last_prior = key, PackedOutcomes.of(self._rigs.space, outcomes)
+        return known[1]

@@ -32,11 +32,16 @@ class Clock:
 
     @property
     def spent(self) -> bool:
-        return self._limit_s is not None and self.now >= self._limit_s
+        return not self.has_time_at(self.now)
 
-    def start_time(self) -> float:
-        """When a test starts. Should the clock prove simulated, wall time must not have crept in."""
-        return self.now if self.kind == "wall" else self._last_end_s
+    def has_time_at(self, start_s: float) -> bool:
+        return self._limit_s is None or start_s < self._limit_s
+
+    def start_time(self, free_since_s: float | None) -> float:
+        """When a rig's next test starts. Should the clock prove simulated, wall time must not have crept in."""
+        if self.kind == "wall":
+            return self.now
+        return self._last_end_s if free_since_s is None else free_since_s
 
     def is_late(self, ended_s: float) -> bool:
         # Durations that add up to the budget exactly must not miss it by a rounding error.

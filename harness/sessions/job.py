@@ -1,12 +1,15 @@
 """One session, with all that it needs to run in this process or in another."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...scenarios.outcome import Outcome
+from ...scenarios.packed import PackedOutcomes
 from ...scenarios.seeds import derive_seed
+from ...scenarios.space import Space
 from ..budget import Budget
 from ..config import Choice
 from .log import Ask, Journal, SessionKey, SessionLog, Tell
@@ -29,9 +32,12 @@ def number_base(generator: int, repetition: int) -> int:
 @dataclass(frozen=True)
 class Job:
     key: SessionKey
-    prior: list[Outcome]
+    prior: PackedOutcomes
     past: SessionLog
     rehearsed: list[Outcome]
+    given_up: dict[int, str] = field(
+        default_factory=dict
+    )  # unfinished tests that are not to run again, and why
 
     def budget(self, plan: Plan) -> Budget:
         return Budget(tests=plan.prior.random_runs) if self.key.role == "prior" else plan.budget
@@ -47,21 +53,33 @@ class Job:
                 rehearse = Rehearsals(cheap, journal, (*seed_path, "rehearsal"), self.rehearsed)
         with plan.rig.at_home():
             seed = derive_seed(*seed_path, "generator")
-            proposals = Proposals(choice, rigs.space, seed, self.prior, self.key.role, rehearse)
+            proposals = Proposals(
+                choice, rigs.space, seed, self.prior, self.key.role, rehearse, plan.budget.seconds is not None
+            )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         limits = Limits(self.budget(plan), plan.max_errors, most_tests)
         # The matrices are small, and a sum must not depend on how many threads took part in it.
         with threadpool_limits(1, user_api="blas"):
-            Session(proposals, rigs, journal, limits, seed_path, self.past).run()
+            Session(proposals, rigs, journal, limits, seed_path, self.past).run(self.given_up)
 
     def to_json(self) -> Any:
         past = self.past
-        outcomes = [[astuple(outcome) for outcome in part] for part in (self.prior, self.rehearsed)]
-        return [self.key, outcomes, past.asks, past.tells, past.clock, past.elapsed_s]
+        return [
+            self.key,
+            [self.prior.points.ravel().tolist(), self.prior.numbers.ravel().tolist()],
+            [past.asks, past.tells, past.clock, past.elapsed_s],
+            [[o.scenario, o.measures, o.duration_s, o.error] for o in self.rehearsed],
+            list(self.given_up.items()),
+        ]
 
     @classmethod
-    def from_json(cls, message: Any) -> Self:
-        key, outcomes, asks, tells, clock, elapsed_s = message
-        prior, rehearsed = ([Outcome(*fields) for fields in part] for part in outcomes)
-        past = SessionLog([*map(Ask._make, asks)], [*map(Tell._make, tells)], clock, elapsed_s)
-        return cls(SessionKey(*key), prior, past, rehearsed)
+    def from_json(cls, message: Any, space: Space) -> Self:
+        key, (points, numbers), (asks, tells, clock, elapsed_s), rehearsed, given_up = message
+        shapes = (-1, len(space.names)), (-1, len(space.measures) + 1)
+        return cls(
+            SessionKey(*key),
+            PackedOutcomes(space, np.reshape(points, shapes[0]), np.reshape(numbers, shapes[1])),
+            SessionLog([*map(Ask._make, asks)], [*map(Tell._make, tells)], clock, elapsed_s),
+            [Outcome(*fields) for fields in rehearsed],
+            dict(given_up),
+        )

@@ -81,6 +81,10 @@ class SessionLog:
     clock: ClockKind | None = None
     elapsed_s: float = 0.0
 
+    def unfinished(self) -> list[Ask]:
+        ended = {tell.position for tell in self.tells}
+        return [ask for ask in self.asks if ask.position not in ended]
+
     def outcomes(self) -> list[Outcome]:
         """By position, so that the order of arrival plays no part."""
         scenarios = {ask.position: ask.scenario for ask in self.asks}

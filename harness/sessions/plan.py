@@ -6,16 +6,18 @@ from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ...scenarios.backend import Backend, BackendSetup
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.space import Space
 from ...scenarios.space_file import space_from_dict
 from ..budget import Budget
+from ..cluster.needs import RayOptions
 from ..config import Choice
 from ..registry import backend_class
 from ..user_code import describe_failure
+from ..user_files import UserFile, files_of
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +47,19 @@ class Rig(BaseModel):
             if name.startswith(("python:", "command:", "image:")):
                 log.info("Running your code: %s", name)
 
+    @property
+    def home(self) -> str:
+        """Results that moved to another machine fall back on the current folder."""
+        return self.directory if Path(self.directory).is_dir() else str(Path.cwd())
+
+    def files(self) -> list[UserFile]:
+        return [
+            *files_of(self.backend.use, self.backend.options, self.home),
+            *files_of(self.driver or "", {}, self.home),
+        ]
+
     def at_home(self) -> AbstractContextManager[None]:
-        """While paths are resolved. Results that moved to another machine fall back on the current folder."""
+        """While paths are resolved."""
         return chdir(self.directory) if Path(self.directory).is_dir() else nullcontext()
 
     def open(
@@ -110,6 +123,8 @@ class Plan(BaseModel):
     rehearsal: Rig | None = None
     own_rehearsals: dict[str, Rig] = {}  # by generator, for the variants that name one
     flags: dict[str, str] = {}  # as the user gave them
+    ray: RayOptions = RayOptions()
+    ray_address: str | None = Field(None, exclude=True)  # not stored: a cluster rarely outlasts its job
 
     @property
     def command_line(self) -> str:
@@ -129,10 +144,14 @@ class Plan(BaseModel):
     def rehearsal_for(self, generator: str) -> Rig | None:
         return self.own_rehearsals.get(generator, self.rehearsal)
 
+    @property
+    def all_rigs(self) -> list[Rig]:
+        """The one for tests, then those for rehearsals."""
+        return [rig for rig in (self.rig, self.rehearsal, *self.own_rehearsals.values()) if rig is not None]
+
     def announce_users_code(self) -> None:
-        for rig in (self.rig, self.rehearsal, *self.own_rehearsals.values()):
-            if rig is not None:
-                rig.announce_users_code()
+        for rig in self.all_rigs:
+            rig.announce_users_code()
 
     def load_space(self) -> Space:
         return space_from_dict(self.space, "the stored space")

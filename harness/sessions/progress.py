@@ -73,16 +73,17 @@ class WatchedJournal:
 class Progress:
     def __init__(self, sessions: int, done: int) -> None:
         self._sessions, self._done_before = sessions, done
-        self._watched: list[tuple[SessionKey, WatchedJournal]] = []
+        self._watched: dict[SessionKey, WatchedJournal] = {}
 
     def watch(self, journal: Journal, key: SessionKey, budget: Budget, past: SessionLog) -> Journal:
-        self._watched.append((key, WatchedJournal(journal, key, budget, past)))
-        return self._watched[-1][1]
+        self._watched[key] = WatchedJournal(journal, key, budget, past)
+        return self._watched[key]
 
     def lines(self) -> list[str]:
-        done = self._done_before + sum(key.role == "test" and watched.over for key, watched in self._watched)
+        sessions = list(self._watched.items())  # other threads add to it
+        done = self._done_before + sum(key.role == "test" and watched.over for key, watched in sessions)
         overall = [f"{done} of {self._sessions} sessions done"] if self._sessions > 1 else []
-        return overall + [str(watched) for _, watched in self._watched if not watched.over]
+        return overall + [str(watched) for _, watched in sessions if not watched.over]
 
     @contextmanager
     def shown(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ import numpy as np
 from ...scenarios.errors import HairpinError, InputError
 from ...scenarios.generator import Rehearse
 from ...scenarios.outcome import Outcome
+from ...scenarios.packed import PackedOutcomes
 from ...scenarios.space import Space
 from ...scenarios.untried import Untried
 from ...scenarios.variables import Scenario
@@ -28,16 +29,25 @@ class Proposals:
         prior: Sequence[Outcome],
         role: Role = "test",
         rehearse: Rehearse | None = None,
+        budget_is_time: bool = True,
     ) -> None:
         self._name, self._space, self._role = choice.name, space, role
         self._untried = Untried(space)
-        for outcome in prior:
-            self.mark_tried(outcome.scenario)
+        if not isinstance(prior, PackedOutcomes):  # which makes a fresh copy of an outcome at each look
+            prior = [Outcome(dict(o.scenario), dict(o.measures), o.duration_s, o.error) for o in prior]
+        for point in (
+            prior.points if isinstance(prior, PackedOutcomes) else space.encode(o.scenario for o in prior)
+        ):
+            self._untried.remove(point)
         found = generator_class(choice.use)
-        copies = [Outcome(dict(o.scenario), dict(o.measures), o.duration_s, o.error) for o in prior]
+        options = dict(choice.options)
+        if not budget_is_time and "per_second" in getattr(
+            getattr(found, "Options", None), "model_fields", ()
+        ):
+            options.setdefault("per_second", False)  # short runs are then worth nothing
         extra = {} if rehearse is None else {"rehearse": rehearse}
         self._generator = self._call(
-            lambda: found(space=space, seed=seed, prior=copies, options=dict(choice.options), **extra)
+            lambda: found(space=space, seed=seed, prior=prior, options=options, **extra)
         )
 
     @property

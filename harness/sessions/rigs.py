@@ -2,45 +2,58 @@
 
 import queue
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Protocol, Self
 
-from ...scenarios.backend import Backend
+from ...scenarios.backend import Backend, ClockKind
+from ...scenarios.errors import HairpinError
+from ...scenarios.space import Space
+from ...scenarios.space_file import space_to_dict
+from ...scenarios.variables import Value
+from ..processes import Child
 from .attempts import Attempt, attempt
 from .log import Ask
 from .plan import Plan
+from .pool import WORKER_GRACE_S, WORKER_MODULE, Pool
 from .rehearsal import RehearsalRig
 
 OnFinish = Callable[[Ask, Attempt | BaseException], None]
 
 
-class Rigs:
-    """Each rig has a backend and a thread. A simulated clock needs neither: one backend stands for all."""
+class _Closable(Protocol):
+    def close(self) -> None: ...
 
-    def __init__(self, plan: Plan, count: int = 1, first_number: int = 0, folder: Path | None = None) -> None:
-        rig, space = plan.rig, plan.load_space()
-        self._plan, self._first_number = plan, first_number
-        self._rehearsals: dict[str, RehearsalRig] = {}
-        self.count, self.folder = count, folder
-        self._retries = rig.retries
+
+class Rigs(ABC):
+    """Each rig has a thread, unless one backend stands for all."""
+
+    space: Space
+    clock: ClockKind | None
+    fixed: dict[str, Value]
+    #: Simulated, and so quick that running its tests side by side would gain nothing.
+    is_instant: bool
+    #: For how many workers a cluster has room. None on this machine.
+    room: int | None = None
+
+    def __init__(self, plan: Plan, count: int, first_number: int, folder: Path) -> None:
+        self.count = count
+        self._plan, self._first_number, self._folder = plan, first_number, folder
         self._closed = False
-        self._backends = [rig.open(space, first_number, folder)]
+        self._held: list[_Closable] = []
+        self._rehearsals: dict[str, RehearsalRig] = {}
         self._queues: list[queue.SimpleQueue[tuple[Ask, OnFinish] | None]] = []
-        self.space, self.clock = self._backends[0].space, self._backends[0].clock
-        self.fixed = self._backends[0].fixed
-        if self.clock == "simulated":
-            return
-        try:
-            for number in range(1, count):
-                self._backends.append(rig.open(space, first_number + number, folder))
-        except BaseException:
-            self.close()
-            raise
-        for backend in self._backends:
-            self._queues.append(queue.SimpleQueue())
-            threading.Thread(target=self._serve, args=(backend, self._queues[-1]), daemon=True).start()
+
+    @abstractmethod
+    def attempt(self, ask: Ask) -> Attempt:
+        """Run a test on its rig, and wait for it."""
+
+    @abstractmethod
+    def workers(self, count: int) -> Pool:
+        """Processes that run whole sessions, each with a rig of its own, in place of these rigs."""
 
     def rehearsal_for(self, generator: str) -> RehearsalRig | None:
         """Opened at the first call, and shared by the generators that name the same backend."""
@@ -48,26 +61,29 @@ class Rigs:
             return None
         if (key := rig.model_dump_json()) not in self._rehearsals:
             self._rehearsals[key] = RehearsalRig(rig, self.space, self._first_number)
+            self._held.append(self._rehearsals[key])
         return self._rehearsals[key]
 
     def start(self, ask: Ask, on_finish: OnFinish) -> None:
         """Run a test on its rig. `on_finish` may be called at once, or later from another thread."""
-        if self._queues:
-            self._queues[ask.rig % self.count].put((ask, on_finish))
-        else:
-            on_finish(ask, attempt(self._backends[0], ask.scenario, ask.seed, self._retries))
+        if self.is_instant:
+            result: Attempt | HairpinError
+            try:
+                result = self.attempt(ask)
+            except HairpinError as error:
+                result = error
+            on_finish(ask, result)
+            return
+        while len(self._queues) < self.count:
+            self._queues.append(queue.SimpleQueue())
+            threading.Thread(target=self._serve, args=(self._queues[-1],), daemon=True).start()
+        self._queues[ask.rig % self.count].put((ask, on_finish))
 
     def close(self) -> None:
         self._closed = True
         for waiting in self._queues:
             waiting.put(None)
-        held: list[Backend | RehearsalRig] = [*self._backends, *self._rehearsals.values()]
-        closers = [threading.Thread(target=backend.close) for backend in held]
-        self._backends, self._rehearsals = [], {}
-        for closer in closers:
-            closer.start()
-        for closer in closers:
-            closer.join()
+        self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -75,16 +91,79 @@ class Rigs:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self.close()
 
-    def _serve(self, backend: Backend, waiting: queue.SimpleQueue[tuple[Ask, OnFinish] | None]) -> None:
+    def _release(self) -> None:
+        closers = [threading.Thread(target=held.close) for held in self._held]
+        self._held, self._rehearsals = [], {}
+        for closer in closers:
+            closer.start()
+        for closer in closers:
+            closer.join()
+
+    def _opening(self, parcel: dict[str, Any] | None = None) -> dict[str, Any]:
+        """A worker's first message."""
+        shared = next(folder for folder in self._folder.parents if folder.is_dir())
+        places = {"folder": str(self._folder), "home": str(shared)}
+        return {
+            "version": version("hairpin"),
+            "plan": self._plan.model_dump(mode="json"),
+            "parcel": parcel,
+        } | places
+
+    def _serve(self, waiting: queue.SimpleQueue[tuple[Ask, OnFinish] | None]) -> None:
         while (order := waiting.get()) is not None and not self._closed:
             ask, on_finish = order
             result: Attempt | BaseException
             try:
-                result = attempt(
-                    backend, ask.scenario, ask.seed, self._retries, abandoned=lambda: self._closed
-                )
+                result = self.attempt(ask)
             except BaseException as error:
                 result = error
             # A run that was cut short by closing its rig is unfinished, not an error.
             if not self._closed:
                 on_finish(ask, result)
+
+
+class LocalRigs(Rigs):
+    """Backends in this process."""
+
+    def __init__(self, plan: Plan, count: int, first_number: int, folder: Path) -> None:
+        super().__init__(plan, count, first_number, folder)
+        self._backends: list[Backend] = []
+        first = self._open(plan.load_space())
+        self.space, self.clock, self.fixed = first.space, first.clock, first.fixed
+        self.is_instant = first.clock == "simulated" and first.batch_size > 1
+        try:
+            while len(self._backends) < count and not self.is_instant:
+                self._open(plan.load_space())
+        except BaseException:
+            self.close()
+            raise
+
+    def attempt(self, ask: Ask) -> Attempt:
+        backend = self._backends[ask.rig % len(self._backends)]
+        return attempt(
+            backend, ask.scenario, ask.seed, self._plan.rig.retries, abandoned=lambda: self._closed
+        )
+
+    def workers(self, count: int) -> Pool:
+        self._release()  # the workers open their own
+        directory = Path.cwd()
+        pool = Pool(lambda: _LocalLink(WORKER_MODULE, directory, WORKER_GRACE_S), self._opening())
+        self._held.append(pool)
+        pool.grow(count)
+        return pool
+
+    def to_json(self) -> list[Any]:
+        """What the writer must know of a backend that only its workers can open."""
+        pool = None if self.space.pool is None else self.space.pool.tolist()
+        return [space_to_dict(self.space), pool, self.clock, self.fixed, self.is_instant]
+
+    def _open(self, space: Space) -> Backend:
+        backend = self._plan.rig.open(space, self._first_number + len(self._backends), self._folder)
+        self._backends.append(backend)
+        self._held.append(backend)
+        return backend
+
+
+class _LocalLink(Child):
+    def await_start(self) -> None:
+        """This machine always has room."""

@@ -3,15 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ...scenarios.errors import BackendUnusableError
+from ...scenarios.errors import BackendUnusableError, HairpinError
 from ...scenarios.outcome import Outcome
 from ...scenarios.seeds import derive_seed
 from ..budget import Budget
-from .attempts import Attempt
+from .attempts import Attempt, lost_twice
 from .clock import Clock
 from .log import Ask, Journal, SessionLog, Source, Tell
 from .rigs import Rigs
@@ -19,6 +19,9 @@ from .rigs import Rigs
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_S = 1.0
+# Results are put in the order of the simulated clock only while no test takes longer than this. Beyond
+# it, waiting for that order would leave rigs idle, and costly results unstored.
+_PATIENCE_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,19 +52,22 @@ class Session:
         self._choosing_s = 0.0  # spent in the source, and not yet charged to a test
         self._in_flight: dict[int, Ask] = {}
         self._ahead_of_time: list[Tell] = []  # done, but not yet on the simulated clock
+        self._keeps_order = True
         self._unheard: list[Outcome] = []
+        self._free_since_s: dict[int, float] = {}  # by rig, for those that have just finished a test
         self._errors_in_a_row = 0
         self._failure: BaseException | None = None
 
-    def run(self) -> None:
-        unfinished = self._catch_up()
+    def run(self, given_up: Mapping[int, str] | None = None) -> None:
+        """`given_up` has the cause for each unfinished test that is not to run again."""
+        self._catch_up()
         self._clock.start()
         self._journal.timed(self._clock.kind, self._clock.now)
-        self._launch(unfinished)
+        self._launch(self._past.unfinished(), given_up or {})
         while self._step():
             pass
         self._journal.timed(self._clock.kind, self._clock.now)
-        if self._tests_left() == 0:
+        if self._clock.spent or self._tests_left() == 0:
             self._journal.ended("budget")
         else:
             self._journal.ended("exhausted" if self._source.exhausted else "generator")
@@ -70,10 +76,14 @@ class Session:
         with self._changed:
             outcomes, self._unheard = self._unheard, []
             busy = {ask.rig for ask in self._in_flight.values()}
-        for outcome in outcomes:
-            self._tell(outcome)
-        if self._failure is None:
-            self._fill([rig for rig in range(self._rigs.count) if rig not in busy])
+            free_since_s, self._free_since_s = self._free_since_s, {}
+        try:
+            if self._failure is None:
+                for outcome in outcomes:
+                    self._tell(outcome)
+                self._fill({rig: free_since_s.get(rig) for rig in range(self._rigs.count) if rig not in busy})
+        except HairpinError as error:
+            self._failure = self._failure or error
         with self._changed:
             # After a failure, the tests that are still running are paid for: wait for them.
             if not self._in_flight and not self._unheard:
@@ -83,8 +93,8 @@ class Session:
             self._await_arrival()
         return True
 
-    def _catch_up(self) -> list[Ask]:
-        """Repeat the logged calls, which puts the generator back in its state. Returns what never ended."""
+    def _catch_up(self) -> None:
+        """Repeat the logged calls, which puts the generator back in its state."""
         scenarios = {ask.position: ask.scenario for ask in self._past.asks}
         outcomes = [tell.outcome(scenarios[tell.position]) for tell in self._past.tells]
         in_step = True
@@ -101,8 +111,8 @@ class Session:
                 self._source.mark_tried(ask.scenario)
         self._unheard = outcomes[self._heard :]
         self._choosing_s = 0.0
-        ended = {tell.position for tell in self._past.tells}
-        return [ask for ask in self._past.asks if ask.position not in ended]
+        for tell in self._past.tells[self._heard :]:
+            self._free_since_s[self._past.asks[tell.position - 1].rig] = tell.ended_s
 
     def _tell(self, outcome: Outcome) -> None:
         started = time.perf_counter()
@@ -112,42 +122,55 @@ class Session:
 
     def _tests_left(self) -> int:
         caps = [cap for cap in (self._limits.budget.tests, self._limits.most_tests) if cap is not None]
-        return 0 if self._clock.spent else min([cap - self._asked for cap in caps], default=self._rigs.count)
+        return min([cap - self._asked for cap in caps], default=self._rigs.count)
 
-    def _fill(self, idle: list[int]) -> None:
-        wanted = min(len(idle), self._tests_left())
+    def _fill(self, idle: dict[int, float | None]) -> None:
+        """`idle` has each free rig, and when it finished if that was just now."""
+        clock = self._clock
+        rigs = [rig for rig, since_s in idle.items() if clock.has_time_at(clock.start_time(since_s))]
+        if (wanted := min(len(rigs), self._tests_left())) <= 0:
+            return
         started = time.perf_counter()
-        proposals = self._source.ask(wanted) if wanted > 0 else []
+        proposals = self._source.ask(wanted)
         self._choosing_s += time.perf_counter() - started
         # On the wall clock, choosing may have used up the last of the budget.
-        if not proposals or self._clock.spent:
+        if not proposals or (clock.kind == "wall" and clock.spent):
             return
         first = self._asked + 1
-        shared = self._clock.start_time(), self._choosing_s / len(proposals), first, wanted, self._heard
+        shared = self._choosing_s / len(proposals), first, wanted, self._heard
         self._choosing_s = 0.0
         asks = []
-        for position, (proposal, rig) in enumerate(zip(proposals, idle, strict=False), start=first):
+        for position, (proposal, rig) in enumerate(zip(proposals, rigs, strict=False), start=first):
             seed = derive_seed(*self._seed_path, position) if proposal.seed is None else proposal.seed
-            asks.append(Ask(position, proposal.scenario, seed, rig, *shared, proposal.role))
+            start_s = clock.start_time(idle[rig])
+            asks.append(Ask(position, proposal.scenario, seed, rig, start_s, *shared, proposal.role))
         with self._changed:
             self._journal.asked(asks)
         self._asked += len(asks)
-        self._launch(asks)
+        self._launch(asks, {})
 
-    def _launch(self, asks: list[Ask]) -> None:
+    def _launch(self, asks: list[Ask], given_up: Mapping[int, str]) -> None:
         with self._changed:
             self._in_flight.update({ask.position: ask for ask in asks})
         for ask in asks:
-            self._rigs.start(ask, self._finished)
+            if ask.position in given_up:
+                self._finished(ask, lost_twice(given_up[ask.position]))
+            else:
+                self._rigs.start(ask, self._finished)
 
     def _await_arrival(self) -> None:
         while self._in_flight and not self._unheard:
-            if len(self._ahead_of_time) == len(self._in_flight):
-                earliest = min(self._ahead_of_time, key=lambda tell: (tell.ended_s, tell.position))
-                self._ahead_of_time.remove(earliest)
-                self._record(earliest)
+            ahead = self._ahead_of_time
+            if ahead and (len(ahead) == len(self._in_flight) or not self._keeps_order):
+                ahead.sort(key=lambda tell: (tell.ended_s, tell.position))
+                self._record(ahead.pop(0))
+            elif ahead:
+                self._keeps_order = self._changed.wait(_PATIENCE_S) and self._keeps_order
             elif not self._changed.wait(_HEARTBEAT_S):
-                self._journal.timed(self._clock.kind, self._clock.now)
+                try:
+                    self._journal.timed(self._clock.kind, self._clock.now)
+                except HairpinError as error:
+                    self._failure = self._failure or error
 
     def _finished(self, ask: Ask, attempt: Attempt | BaseException) -> None:
         with self._changed:
@@ -155,7 +178,9 @@ class Session:
                 if isinstance(attempt, BaseException):
                     raise attempt
                 tell = self._judge(ask, attempt)
-                if self._clock.kind == "simulated":
+                if attempt.wall_s > _PATIENCE_S and not self._rigs.is_instant:
+                    self._keeps_order = False
+                if self._clock.kind == "simulated" and self._keeps_order:
                     self._ahead_of_time.append(tell)
                 else:
                     self._record(tell)
@@ -184,9 +209,16 @@ class Session:
         )
 
     def _record(self, tell: Tell) -> None:
-        self._journal.told(tell)
+        try:
+            self._journal.told(tell)
+        except HairpinError as error:
+            del self._in_flight[tell.position]
+            self._failure = self._failure or error
+            return
         self._clock.advance(tell)
-        self._unheard.append(tell.outcome(self._in_flight.pop(tell.position).scenario))
+        ask = self._in_flight.pop(tell.position)
+        self._unheard.append(tell.outcome(ask.scenario))
+        self._free_since_s[ask.rig] = tell.ended_s
         self._errors_in_a_row = 0 if tell.error is None else self._errors_in_a_row + 1
         if 0 < self._limits.max_errors <= self._errors_in_a_row and self._failure is None:
             self._failure = BackendUnusableError(

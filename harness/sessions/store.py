@@ -4,6 +4,7 @@ import json
 import sqlite3
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,41 +12,23 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from ...scenarios.backend import ClockKind
 from ...scenarios.errors import InputError
-from ...scenarios.files import unwritable
+from . import rows
+from .claim import Claim
 from .log import Ask, Ending, SessionKey, SessionLog, Tell
 from .plan import Plan
 
 FILE_NAME = "results.sqlite"
-FORMAT_VERSION = 1
-_APPLICATION_ID = 0x4850494E  # "HPIN"
 _FORCED_TO_DISK_AFTER_S = 1.0
+_RUN_ON_THE_BACKEND = """FROM tells JOIN sessions ON session = id
+    WHERE role = 'test' OR (role, generator) = ('prior', 'random')"""
 
-_SCHEMA = (
-    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE sessions (
-        id INTEGER PRIMARY KEY, role TEXT NOT NULL, generator TEXT NOT NULL, repetition INTEGER NOT NULL,
-        number_base INTEGER, clock TEXT, elapsed_s REAL NOT NULL DEFAULT 0, ending TEXT,
-        UNIQUE (role, generator, repetition))""",
-    """CREATE TABLE asks (
-        session INTEGER NOT NULL REFERENCES sessions, position INTEGER NOT NULL, scenario TEXT NOT NULL,
-        seed INTEGER NOT NULL, rig INTEGER NOT NULL, started_s REAL NOT NULL, generation_s REAL NOT NULL,
-        batch INTEGER NOT NULL, wanted INTEGER NOT NULL, heard INTEGER NOT NULL, role TEXT NOT NULL,
-        PRIMARY KEY (session, position))""",
-    """CREATE TABLE tells (
-        arrival INTEGER PRIMARY KEY, session INTEGER NOT NULL REFERENCES sessions, position INTEGER NOT NULL,
-        status TEXT NOT NULL, measures TEXT NOT NULL, duration_s REAL, error TEXT, attempts INTEGER NOT NULL,
-        ended_s REAL NOT NULL, wall_s REAL NOT NULL, late INTEGER NOT NULL, unix_time REAL NOT NULL,
-        UNIQUE (session, position))""",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
-_ASK_COLUMNS = ", ".join(f"asks.{name}" for name in Ask._fields)
-_TELL_COLUMNS = ", ".join(f"tells.{name}" for name in Tell._fields)
+
+class DiskError(InputError):
+    """The store cannot be written, most often because the disk is full."""
 
 
 class SessionRow(NamedTuple):
@@ -71,16 +54,19 @@ class Store:
     def __init__(self, folder: Path, writing: bool, blank_allowed: bool = False) -> None:
         self.folder, self.path = folder, folder / FILE_NAME
         self._threads = threading.RLock()
-        self._lock = FileLock(folder / ".lock", timeout=0, thread_local=False)
+        #: Set once a write has failed. From then on results are still tried, but no test may begin.
+        self.disk_error: DiskError | None = None
+        self.unsaved_results = 0
         if not (writing and blank_allowed) and not self.path.is_file():
             cause = "holds no Hairpin results" if folder.exists() else "no such folder"
             raise InputError(f"{folder}: {cause}. Name the --out folder of an earlier run or comparison.")
-        if writing:
-            self._take_lock()
+        self._claim = Claim(folder) if writing else None
         try:
             with self._explaining():
                 self._db = self._connect(writing)
                 self.blank = self._check_format(blank_allowed)
+                if writing or not blank_allowed:
+                    self._check_pages()
                 if writing:
                     self._db.execute("PRAGMA journal_mode = WAL")
                     self._db.execute("PRAGMA synchronous = NORMAL")
@@ -90,9 +76,12 @@ class Store:
 
     def close(self) -> None:
         with self._threads:
+            if self._claim:
+                self._claim.free_space()  # closing moves the write-ahead log into the file
             if hasattr(self, "_db"):
                 self._db.close()
-            self._lock.release()
+            if self._claim:
+                self._claim.release()
 
     def __enter__(self) -> Self:
         return self
@@ -103,41 +92,57 @@ class Store:
     # Reading
 
     def setting(self, key: str) -> Any:
-        rows = self._query("SELECT value FROM settings WHERE key = ?", key)
+        found = self._query("SELECT value, checksum FROM settings WHERE key = ?", key)
         with self._explaining():
-            return json.loads(rows[0][0]) if rows else None
+            return json.loads(rows.unsealed(found[0], f"the entry '{key}'")[0]) if found else None
 
     def plan(self) -> Plan:
         with self._explaining():
             return Plan.model_validate(self.setting("plan"))
 
-    def sessions(self) -> list[SessionRow]:
+    def sessions(self, only: SessionKey | None = None) -> list[SessionRow]:
+        where = "WHERE (role, generator, repetition) = (?, ?, ?)" if only else ""
         last_end = "SELECT ended_s FROM tells WHERE session = id ORDER BY position DESC LIMIT 1"
         elapsed = f"MAX(elapsed_s, IFNULL(({last_end}), 0))"
         columns = f"id, role, generator, repetition, number_base, clock, {elapsed}, ending"
-        rows = self._query(f"SELECT {columns} FROM sessions ORDER BY number_base, id")
-        return [SessionRow(row[0], SessionKey(*row[1:4]), *row[4:]) for row in rows]
+        found = self._query(f"SELECT {columns} FROM sessions {where} ORDER BY number_base, id", *only or ())
+        return [SessionRow(row[0], SessionKey(*row[1:4]), *row[4:]) for row in found]
 
     def clock(self) -> ClockKind | None:
-        rows = self._query("SELECT clock FROM sessions WHERE clock IS NOT NULL LIMIT 1")
-        return rows[0][0] if rows else None
+        found = self._query("SELECT clock FROM sessions WHERE clock IS NOT NULL LIMIT 1")
+        return found[0][0] if found else None
+
+    def result_counts(self) -> Counter[str]:
+        """Of the tests that the backend has run, by status."""
+        return Counter(dict(self._query(f"SELECT status, COUNT(*) {_RUN_ON_THE_BACKEND} GROUP BY status")))
+
+    def last_status(self) -> str | None:
+        found = self._query(f"SELECT status {_RUN_ON_THE_BACKEND} ORDER BY arrival DESC LIMIT 1")
+        return found[0][0] if found else None
 
     def log(self, session: SessionRow) -> SessionLog:
         # Tells first: while a session runs, an ask may lack its tell, but never the other way round.
         tells = self._query(
-            f"SELECT {_TELL_COLUMNS} FROM tells WHERE session = ? ORDER BY arrival", session.id
+            f"SELECT {rows.TELL_COLUMNS} FROM tells WHERE session = ? ORDER BY arrival", session.id
         )
-        asks = self._query(f"SELECT {_ASK_COLUMNS} FROM asks WHERE session = ? ORDER BY position", session.id)
+        asks = self._query(
+            f"SELECT {rows.ASK_COLUMNS} FROM asks WHERE session = ? ORDER BY position", session.id
+        )
         with self._explaining():
-            return SessionLog([*map(_ask, asks)], [*map(_tell, tells)], session.clock, session.elapsed_s)
+            log = SessionLog(
+                [*map(rows.ask_from, asks)], [*map(rows.tell_from, tells)], session.clock, session.elapsed_s
+            )
+            rows.check_whole(log.asks, log.tells)
+        return log
 
     def finished_tests(self, session: SessionRow, position: int | None = None) -> Iterator[tuple[Ask, Tell]]:
         """By position, without holding them all in memory."""
-        query = f"""SELECT {_ASK_COLUMNS}, {_TELL_COLUMNS} FROM asks JOIN tells USING (session, position)
+        query = f"""SELECT {rows.ASK_COLUMNS}, {rows.TELL_COLUMNS} FROM asks JOIN tells USING (session, position)
             WHERE session = ?1 AND (?2 IS NULL OR position = ?2) ORDER BY position"""
+        split = len(Ask._fields) + 1
         with self._threads, self._explaining():
             for row in self._db.execute(query, (session.id, position)):
-                yield _ask(row[: len(Ask._fields)]), _tell(row[len(Ask._fields) :])
+                yield rows.ask_from(row[:split]), rows.tell_from(row[split:])
 
     # Writing
 
@@ -153,7 +158,7 @@ class Store:
             try:
                 with self._db:
                     self._db.execute("BEGIN IMMEDIATE")
-                    for statement in _SCHEMA if self.blank else ():
+                    for statement in rows.SCHEMA if self.blank else ():
                         self._db.execute(statement)
                     yield self._db
                 self.blank = False
@@ -163,7 +168,27 @@ class Store:
 
     def set(self, key: str, value: Any) -> None:
         with self.transaction() as db:
-            db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, json.dumps(value)))
+            db.execute(
+                "INSERT OR REPLACE INTO settings VALUES (?, ?, ?)", (key, *rows.sealed(json.dumps(value)))
+            )
+
+    def set_space_aside(self) -> None:
+        """For the results of the tests that are running when the disk fills up."""
+        if self._claim:
+            self._claim.set_space_aside()
+
+    def write(self, statement: str, entries: Sequence[rows.Row], forced_to_disk: bool = False) -> None:
+        """All or nothing. Where the disk is full, the space that was set aside is used."""
+        with self._threads:
+            is_part_of_more = self._db.in_transaction
+            try:
+                self._write(statement, entries, forced_to_disk)
+            except DiskError as error:
+                if is_part_of_more or self._claim is None:
+                    raise
+                self.disk_error = error
+                self._claim.free_space()
+                self._write(statement, entries, forced_to_disk)
 
     def journal(self, key: SessionKey, number_base: int | None = None) -> "StoredJournal":
         """The session's journal. The session is entered if it is new."""
@@ -173,16 +198,13 @@ class Store:
             found = db.execute("SELECT id FROM sessions WHERE (role, generator, repetition) = (?, ?, ?)", key)
             return StoredJournal(self, key, found.fetchone()[0])
 
-    def _take_lock(self) -> None:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"{self.folder}: another Hairpin is writing there. Wait for it, or stop it."
-            ) from None
-        except OSError as error:
-            raise unwritable(self.folder, error) from None
+    def _write(self, statement: str, entries: Sequence[rows.Row], forced_to_disk: bool) -> None:
+        if len(entries) > 1 or forced_to_disk:
+            with self.transaction(forced_to_disk) as db:
+                db.executemany(statement, entries)
+        elif entries:  # one statement is a transaction by itself, at half the cost
+            with self._explaining():
+                self._db.execute(statement, entries[0])
 
     def _connect(self, writing: bool) -> sqlite3.Connection:
         def connect(mode: str) -> sqlite3.Connection:
@@ -208,13 +230,18 @@ class Store:
             if not blank_allowed:
                 raise InputError(f"{self.folder}: was stopped before it stored anything. Start it again.")
             return True
-        if self._query("PRAGMA application_id")[0][0] != _APPLICATION_ID:
+        if self._query("PRAGMA application_id")[0][0] != rows.APPLICATION_ID:
             raise InputError(f"{self.path}: is not a Hairpin store. Name another folder.")
-        if (version := self._query("PRAGMA user_version")[0][0]) > FORMAT_VERSION:
+        if (version := self._query("PRAGMA user_version")[0][0]) > rows.FORMAT_VERSION:
             raise InputError(
-                f"{self.path}: has format {version}, and this Hairpin reads up to {FORMAT_VERSION}. Upgrade Hairpin."
+                f"{self.path}: has format {version}, and this Hairpin reads up to {rows.FORMAT_VERSION}. "
+                "Upgrade Hairpin."
             )
         return False
+
+    def _check_pages(self) -> None:
+        if (verdict := self._query("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise rows.DamageError(verdict.splitlines()[-1])
 
     def _query(self, statement: str, *values: object) -> list[Any]:
         with self._threads, self._explaining():
@@ -224,16 +251,19 @@ class Store:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, json.JSONDecodeError, ValidationError) as error:
+        except (sqlite3.Error, rows.DamageError, UnicodeDecodeError, ValidationError) as error:
             kind = getattr(error, "sqlite_errorname", "")
-            if kind.startswith(
-                ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
-            ):
-                raise InputError(
+            if kind.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                raise DiskError(
                     f"{self.path}: {error}. Check the disk's free space and your rights."
                 ) from error
-            cause = str(error).splitlines()[0]
-            raise InputError(f"{self.path}: is damaged ({cause}). Restore it from a copy.") from error
+            if kind.startswith("SQLITE_BUSY"):
+                raise DiskError(f"{self.path}: another program has locked it. Close that program.") from error
+            cause = str(error).splitlines()[0][:200]
+            raise InputError(
+                f"{self.path}: is damaged ({cause}). Restore it from a copy. Without one, "
+                "the .recover command of sqlite3 prints the tests that can still be read."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -243,12 +273,17 @@ class StoredJournal:
     session: int
 
     def asked(self, asks: Sequence[Ask]) -> None:
-        rows = [(self.session, ask.position, json.dumps(ask.scenario), *ask[2:]) for ask in asks]
-        with self.store.transaction() as db:
-            db.executemany("INSERT INTO asks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._refuse_on_a_full_disk()
+        entries = [(self.session, *rows.ask_row(ask)) for ask in asks]
+        self.store.write("INSERT INTO asks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", entries)
+        self._refuse_on_a_full_disk()
 
     def told(self, tell: Tell) -> None:
-        self._write_tells([tell], forced_to_disk=tell.wall_s > _FORCED_TO_DISK_AFTER_S)
+        try:
+            self._write_tells([tell], forced_to_disk=tell.wall_s > _FORCED_TO_DISK_AFTER_S)
+        except DiskError:
+            self.store.unsaved_results += 1
+            raise
 
     def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
         with self.store.transaction():
@@ -258,25 +293,19 @@ class StoredJournal:
             aside.ended("generator")  # it is never left unfinished
 
     def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:
-        with self.store.transaction() as db:
-            db.execute(
-                "UPDATE sessions SET clock = ?, elapsed_s = ? WHERE id = ?", (clock, elapsed_s, self.session)
-            )
+        statement = "UPDATE sessions SET clock = ?1, elapsed_s = ?2 WHERE id = ?3"
+        if self.store.disk_error:  # the last of the space is for results, not for a heartbeat
+            statement += " AND clock IS NOT ?1"
+        self.store.write(statement, [(clock, elapsed_s, self.session)])
 
     def ended(self, ending: Ending) -> None:
-        with self.store.transaction() as db:
-            db.execute("UPDATE sessions SET ending = ? WHERE id = ?", (ending, self.session))
+        self.store.write("UPDATE sessions SET ending = ? WHERE id = ?", [(ending, self.session)])
 
     def _write_tells(self, tells: Sequence[Tell], forced_to_disk: bool = False) -> None:
-        now = time.time()
-        rows = [(self.session, *tell[:2], json.dumps(tell.measures), *tell[3:], now) for tell in tells]
-        with self.store.transaction(forced_to_disk) as db:
-            db.executemany("INSERT INTO tells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        entries = [(self.session, *rows.tell_row(tell), time.time()) for tell in tells]
+        statement = "INSERT INTO tells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self.store.write(statement, entries, forced_to_disk)
 
-
-def _ask(row: Sequence[Any]) -> Ask:
-    return Ask(row[0], json.loads(row[1]), *row[2:])
-
-
-def _tell(row: Sequence[Any]) -> Tell:
-    return Tell._make((*row[:2], json.loads(row[2]), *row[3:-1], bool(row[-1])))
+    def _refuse_on_a_full_disk(self) -> None:
+        if self.store.disk_error:
+            raise DiskError(str(self.store.disk_error))

@@ -1,25 +1,48 @@
-"""A child process that runs whole sessions. Its log goes to the parent, the store's only writer."""
+"""A child process that runs whole sessions, or single tests. Only its parent writes to the store."""
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...scenarios.backend import ClockKind
-from ...scenarios.errors import HairpinError
+from ...scenarios.errors import BackendUnusableError, HairpinError
 from ..channel import CLOSED, Channel, connect_to_parent
+from ..cluster.shipping import unpack
 from .job import Job
 from .log import Ask, Ending, Tell
 from .plan import Plan
-from .rigs import Rigs
+from .pool import WORKER_GRACE_S
+from .rigs import LocalRigs
 
-GRACE_S = 30.0
+
+class _Parent(logging.Handler):
+    """Answers the parent's messages, with the warnings that have gathered meanwhile."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(logging.WARNING)
+        self._channel = channel
+        self.warnings: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.warnings.append(record.getMessage())
+
+    def answer(self, *content: Any) -> None:
+        warnings, self.warnings = self.warnings, []
+        self._channel.send([warnings, content])
+
+    def next_message(self) -> list[Any]:
+        if (message := self._channel.receive()) is CLOSED:
+            raise KeyboardInterrupt
+        return list(message)
 
 
 class _SentJournal:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, parent: _Parent) -> None:
+        self._parent = parent
 
     def asked(self, asks: Sequence[Ask]) -> None:
         self._send("asked", asks)
@@ -34,27 +57,52 @@ class _SentJournal:
         self._send("timed", clock, elapsed_s)
 
     def ended(self, ending: Ending) -> None:
-        self._send("ended", ending)
+        self._parent.answer("ended", ending)
 
     def _send(self, *entry: Any) -> None:
-        self._channel.send(entry)
-        if self._channel.receive() is CLOSED:
-            raise KeyboardInterrupt
+        self._parent.answer(*entry)
+        self._parent.next_message()  # which says that it is stored
+
+
+def _open(opening: dict[str, Any], held: ExitStack) -> tuple[Plan, LocalRigs]:
+    if (own := version("hairpin")) != opening["version"]:
+        raise BackendUnusableError(f"A worker has Hairpin {own}. Install {opening['version']} on every node.")
+    plan, folder = Plan.model_validate(opening["plan"]), Path(opening["folder"])
+    if opening["parcel"] is not None:
+        root = held.enter_context(TemporaryDirectory(prefix="hairpin-", ignore_cleanup_errors=True))
+        plan = unpack(plan, opening["parcel"], Path(root))
+        if not Path(opening["home"]).is_dir():  # no disk is shared with the writer
+            folder = Path.home() / "hairpin-results" / folder.parent.name / folder.name
+    return plan, held.enter_context(LocalRigs(plan, 1, opening["number"], folder))
+
+
+def _serve(parent: _Parent, held: ExitStack) -> None:
+    _, opening = parent.next_message()
+    plan, rigs = _open(opening, held)
+    if opening["parcel"] is None:
+        parent.warnings.clear()  # the parent has opened this backend too, and has said it all
+        parent.answer("opened")
+    else:
+        parent.answer("opened", *rigs.to_json())
+    while True:
+        kind, *content = parent.next_message()
+        if kind == "session":
+            Job.from_json(content[0], rigs.space).run(plan, rigs, _SentJournal(parent))
+        elif kind == "test":
+            run, tries, wall_s = rigs.attempt(Ask._make(content[0]))
+            parent.answer("attempt", [run.measures, run.duration_s, run.error], tries, wall_s)
+        else:
+            parent.answer("alive")
 
 
 def main() -> None:
-    channel = connect_to_parent(GRACE_S)
-    if (opening := channel.receive()) is CLOSED:
-        return
-    plan, number, folder = Plan.model_validate(opening[0]), opening[1], opening[2] and Path(opening[2])
+    parent = _Parent(connect_to_parent(WORKER_GRACE_S))
+    logging.getLogger("hairpin").addHandler(parent)
     try:
-        logging.disable(logging.WARNING)  # the parent has opened this backend too, and has said it all
-        with Rigs(plan, first_number=number, folder=folder) as rigs:
-            logging.disable(logging.NOTSET)
-            while (message := channel.receive()) is not CLOSED:
-                Job.from_json(message).run(plan, rigs, _SentJournal(channel))
+        with ExitStack() as held:
+            _serve(parent, held)
     except HairpinError as error:
-        channel.send(["failed", error.exit_code, str(error)])
+        parent.answer("failed", error.exit_code, str(error))
 
 
 if __name__ == "__main__":

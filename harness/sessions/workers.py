@@ -1,82 +1,84 @@
-"""Sessions side by side, each in a worker process."""
+"""Sessions side by side, each in a worker process that sends its log here to be stored."""
 
+import logging
 import queue
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from ...scenarios.errors import BackendUnusableError, InputError
-from ..processes import Child, ChildGoneError
-from . import worker
+from ...scenarios.errors import BackendUnusableError
+from ..processes import ChildGoneError
 from .job import Job
-from .log import Ask, Journal, Tell
-from .plan import Plan
+from .log import Ask, Journal, SessionKey, Tell
+from .pool import Pool, Worker
 
-Assignment = tuple[Job, Journal]
+log = logging.getLogger(__name__)
 
-
-class Workers:
-    def __init__(self, plan: Plan, count: int, folder: Path | None) -> None:
-        self._children = [Child(worker.__name__, Path.cwd(), worker.GRACE_S) for _ in range(count)]
-        for number, child in enumerate(self._children):
-            child.send([plan.model_dump(mode="json"), number, folder and str(folder)])
-
-    def run(self, assignments: Iterator[Assignment]) -> None:
-        """Each worker takes the next session as soon as it is free. After a failure none is begun."""
-        turn = threading.Lock()
-        failures: list[BaseException] = []
-        finished: queue.SimpleQueue[None] = queue.SimpleQueue()
-
-        def take() -> Assignment | None:
-            with turn:
-                return None if failures else next(assignments, None)
-
-        def serve(child: Child) -> None:
-            try:
-                _serve(child, take)
-            except BaseException as error:
-                failures.append(error)
-            finished.put(None)
-
-        for child in self._children:
-            threading.Thread(target=serve, args=(child,), daemon=True).start()
-        for _ in self._children:
-            finished.get()
-        if failures:
-            raise failures[0]
-
-    def close(self) -> None:
-        with ThreadPoolExecutor(len(self._children)) as pool:
-            list(pool.map(Child.close, self._children))
+#: A session as the store has it at this moment, and where its log goes.
+Assign = Callable[[SessionKey], tuple[Job, Journal]]
 
 
-def _serve(child: Child, take: Callable[[], Assignment | None]) -> None:
-    while (assignment := take()) is not None:
-        job, journal = assignment
-        child.send(job.to_json())
+def run_sessions(pool: Pool, count: int, sessions: Sequence[SessionKey], assign: Assign) -> None:
+    """Each worker takes the next session as soon as it is free. After a failure none is begun."""
+    waiting = deque(sessions)
+    turn = threading.Lock()
+    failures: list[BaseException] = []
+    finished: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def take() -> SessionKey | None:
+        with turn:
+            return waiting.popleft() if waiting and not failures else None
+
+    def serve() -> None:
         try:
-            while _relay(child, journal):
-                pass
+            while (key := take()) is not None:
+                _see_through(pool, key, assign)
+        except BaseException as error:
+            failures.append(error)
+        finished.put(None)
+
+    for _ in range(count):
+        threading.Thread(target=serve, daemon=True).start()
+    for _ in range(count):
+        finished.get()
+    if failures:
+        raise failures[0]
+
+
+def _see_through(pool: Pool, key: SessionKey, assign: Assign) -> None:
+    """A lost worker's session resumes on another. A test that loses two workers is an error."""
+    losses: Counter[tuple[int, int]] = Counter()
+    name, cause = f"{key.generator}, repetition {key.repetition}", None
+    while True:
+        job, journal = assign(key)
+        if cause is not None:
+            place, unfinished = (len(job.past.asks), len(job.past.tells)), job.past.unfinished()
+            losses[place] += 1
+            if losses[place] > (2 if unfinished else 1):
+                raise BackendUnusableError(f"The worker that ran {name} {cause}, and so was the one before.")
+            if losses[place] == 2:
+                job = replace(job, given_up={ask.position: f"its worker {cause}" for ask in unfinished})
+            log.warning("The worker that ran %s %s. The session goes on with another.", name, cause)
+        try:
+            with pool.borrow(proven=cause is not None) as worker:
+                _relay(worker, job, journal)
         except ChildGoneError as gone:
-            session = f"{job.key.generator}, repetition {job.key.repetition}"
-            raise BackendUnusableError(f"The worker that ran {session} {gone}.") from None
+            cause = str(gone)
+        else:
+            return
 
 
-def _relay(child: Child, journal: Journal) -> bool:
-    """Write down the worker's next entry, and say whether its session goes on."""
-    kind, *fields = child.receive()
-    if kind == "failed":
-        raise (InputError if fields[0] == InputError.exit_code else BackendUnusableError)(fields[1])
-    if kind == "asked":
-        journal.asked([Ask._make(ask) for ask in fields[0]])
-    elif kind == "told":
-        journal.told(Tell._make(fields[0]))
-    elif kind == "rehearsed":
-        journal.rehearsed([*map(Ask._make, fields[0])], [*map(Tell._make, fields[1])])
-    elif kind == "timed":
-        journal.timed(*fields)
-    else:
-        journal.ended(*fields)
-    child.send(None)
-    return kind != "ended"
+def _relay(worker: Worker, job: Job, journal: Journal) -> None:
+    kind, *fields = worker.call("session", job.to_json())
+    while kind != "ended":
+        if kind == "asked":
+            journal.asked([*map(Ask._make, fields[0])])
+        elif kind == "told":
+            journal.told(Tell._make(fields[0]))
+        elif kind == "rehearsed":
+            journal.rehearsed([*map(Ask._make, fields[0])], [*map(Tell._make, fields[1])])
+        else:
+            journal.timed(*fields)
+        kind, *fields = worker.call("stored")
+    journal.ended(*fields)

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import IO, Self
 
 from ...scenarios.errors import InputError
+from ...scenarios.limits import ANSWER_BYTES
 from ..processes import ProcessTree, describe_exit
 from .watch import SpoiltRunError, Watch
 
-TAIL_BYTES = 2**20
+TAIL_BYTES = ANSWER_BYTES
 MOST_LOG_BYTES = 2**24
 _WORDS_QUOTED = 400
 
