@@ -9,6 +9,7 @@ _HOMES = {
     "Calibration": "commands.calibrate",
     "Census": "simulator.census",
     "Diagnosis": "commands.doctor",
+    "Explained": "explaining.result",
     "Faults": "images.faults",
     "ImageInputs": "images.subject",
     "Observation": "simulator.observation",
@@ -25,6 +26,7 @@ _HOMES = {
     "doctor": "commands.doctor",
     "dry_run": "commands.search",
     "evaluate": "commands.evaluate",
+    "explain": "commands.explain",
     "export": "commands.export",
     "find_faults": "images.faults",
     "import_sessions": "commands.import_sessions",
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from .commands.doctor import Diagnosis as Diagnosis
     from .commands.doctor import doctor as doctor
     from .commands.evaluate import evaluate as evaluate
+    from .commands.explain import explain as explain
     from .commands.export import export as export
     from .commands.import_sessions import import_sessions as import_sessions
     from .commands.listing import list_available as list_available
@@ -64,6 +67,7 @@ if TYPE_CHECKING:
     from .commands.search import dry_run as dry_run
     from .commands.search import resume as resume
     from .commands.search import run as run
+    from .explaining.result import Explained as Explained
     from .images.compare import SelectorComparison as SelectorComparison
     from .images.compare import compare_selectors as compare_selectors
     from .images.faults import Faults as Faults

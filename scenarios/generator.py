@@ -8,6 +8,7 @@ import numpy as np
 
 from .options import Options
 from .outcome import Outcome
+from .packed import PackedOutcomes
 from .space import Space
 from .variables import Scenario
 
@@ -34,7 +35,7 @@ class Generator(ABC):
     ) -> None:
         self.space = space
         self.rng = np.random.default_rng(seed)
-        self.prior = tuple(prior)
+        self.prior: Sequence[Outcome] = prior if isinstance(prior, PackedOutcomes) else tuple(prior)
         self.options: Any = self.Options.parse(options, f"options of {type(self).__name__}")
         self.rehearse = rehearse
 

@@ -120,8 +120,10 @@ def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, float]:
     return {"min_distance_m": 0.0, "min_ttc_s": 0.0, "impact_speed_kmh": 3.6 * float(impact)}
 
 
-def trace(scenario: Mapping[str, Any], seed: int) -> traces.Trace:
+def trace(scenario: Mapping[str, Any], seed: int, ghost: bool = False) -> traces.Trace:
+    """A `ghost` ego touches nothing, so the run goes on to its end."""
     scene = _Scene(scenario, seed)
+    scene.ego.collidable = not ghost
     times, states, gaps = [], [], []
     for time_s in scene.steps():
         times.append(time_s)

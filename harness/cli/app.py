@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError
-from . import doctor, images, sessions, simulator, tests_and_tables
+from . import doctor, explain, images, sessions, simulator, tables, tests_and_tables
 from .output import StderrLog, complain
 
 _INTERRUPTED = 130
@@ -63,9 +63,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "resume": sessions.resume,
     "report": sessions.report,
     "replay": tests_and_tables.replay,
-    "evaluate": tests_and_tables.evaluate,
-    "export": tests_and_tables.export,
-    "import": tests_and_tables.import_sessions,
+    "explain": explain.explain,
+    "evaluate": tables.evaluate,
+    "export": tables.export,
+    "import": tables.import_sessions,
     "calibrate": simulator.calibrate,
     "census": simulator.census,
     "regress": sessions.regress,
