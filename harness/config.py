@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 from ..scenarios.errors import InputError, unknown_name
 from ..scenarios.files import read_toml
 from ..scenarios.options import Options
+from ..scenarios.spelling import named
 from .registry import BACKENDS, GENERATORS, Registry, backend_class, generator_class
 
 
@@ -67,14 +68,17 @@ class Config:
     def _choose(
         self, name: str, registry: Registry, variants: dict[str, dict[str, Any]]
     ) -> tuple[Choice, str]:
-        options = dict(variants.get(name, {}))
+        options = {named(key, ("use", "rehearse")): value for key, value in variants.get(name, {}).items()}
         place = f"{self._place}, [{registry.kind}s.{name}]" if name in variants else f"--{registry.kind}"
         use = options.pop("use", name)
         if registry is GENERATORS and not isinstance(options.pop("rehearse", ""), str):
             raise InputError(f'{place}: rehearse is not the name of a backend. Write rehearse = "sim".')
         if not isinstance(use, str):
             raise InputError(f'{place}: use = {use!r} is not a name. Write use = "{registry.names()[0]}".')
-        base = use.partition(":")[0]
+        base, colon, argument = use.strip().partition(":")
+        if base not in registry.built_in and base not in registry.plug_ins():
+            base = named(base, [*registry.built_in, "python"])
+        use = base + colon + argument
         if base != "python" and base not in registry.built_in and base not in registry.plug_ins():
             if name in variants and use == name:
                 raise InputError(f'{place}: does not say what it is. Add a line use = "NAME".')

@@ -22,6 +22,14 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_FENCE = re.compile(r"^```\w* *(?=\r?$)", re.MULTILINE)  # around text that was copied from Markdown
+# What people type or paste, but the formats forbid. The first group is a string or a comment, and stays.
+_SLIPS = r"|(?P<space>\u00a0)|\b(?P<truth>True|TRUE|False|FALSE)\b(?![ \t]*[=.])"
+_STRING = r""""(?:[^"\\\n]|\\.)*+"?"""
+_TOML_SLIPS = re.compile(
+    rf"""("{{3}}[\s\S]*?(?:"{{3}}|\Z)|'{{3}}[\s\S]*?(?:'{{3}}|\Z)|{_STRING}|'[^'\n]*+'?|#.*){_SLIPS}"""
+)
+_JSON_SLIPS = re.compile(rf"({_STRING}){_SLIPS}|(?P<extra>(?://|#).*|,(?=\s*+[\]}}]))")
 _SYNTAX_ERRORS = (tomllib.TOMLDecodeError, json.JSONDecodeError)
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _ENDLESS_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{limits.NESTING}}}", re.MULTILINE)
@@ -63,7 +71,8 @@ def decode(data: bytes, path: Path) -> str:
             continue
         # Nearly any bytes can be read in the other encodings, and only a NUL shows that they were no text.
         if encoding == "utf-8" or "\0" not in text:
-            return text.lstrip("\ufeff").rstrip("\x1a")
+            text = text.lstrip("\ufeff").rstrip("\x1a")
+            return _FENCE.sub("", text) if text[:100].lstrip().startswith("```") else text
     raise InputError(f"{path}: is not a text file. Save it as UTF-8 text.")
 
 
@@ -87,9 +96,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     if _ENDLESS_KEY.search(text):  # which would keep the parser busy for hours
         raise _too_deep(path)
     try:
-        return dict(_parsed(text, tomllib.loads, path))
+        return dict(_parsed(text, tomllib.loads, _TOML_SLIPS, path))
     except tomllib.TOMLDecodeError as error:
         remedy = "Correct that line."
+        if re.search(r"=\s*-?\d+,\d", text):
+            remedy = "Write numbers with a decimal point, not a comma."
         if "\\" in text and re.search("escape|hex value", str(error), re.IGNORECASE):
             remedy = "Put a Windows path in single quotes, or write it with /."
         raise InputError(f"{path}: is not valid TOML: {error}. {_about_quotes(text) or remedy}") from None
@@ -105,18 +116,18 @@ def read_json(path: Path) -> Any:
 
     text = read_text(path, limits.JSON_BYTES)
     try:
-        return _parsed(text, partial(json.loads, object_pairs_hook=without_repeats), path)
+        return _parsed(text, partial(json.loads, object_pairs_hook=without_repeats), _JSON_SLIPS, path)
     except json.JSONDecodeError as error:
         remedy = _about_quotes(text) or "Correct it."
         raise InputError(f"{path}, line {error.lineno}: is not valid JSON ({error.msg}). {remedy}") from None
 
 
-def _parsed(text: str, parse: Callable[[str], Any], path: Path) -> Any:
+def _parsed(text: str, parse: Callable[[str], Any], slips: re.Pattern[str], path: Path) -> Any:
     try:
         try:
             content = parse(text)
         except _SYNTAX_ERRORS:
-            content = parse(text.replace("\u00a0", " "))  # as pasted from a web page
+            content = parse(slips.sub(_mended, text))
     except (InputError, *_SYNTAX_ERRORS):
         raise
     except RecursionError:
@@ -130,6 +141,10 @@ def _parsed(text: str, parse: Callable[[str], Any], path: Path) -> Any:
             return content
         level = [item for part in nested for item in (part.values() if isinstance(part, dict) else part)]
     raise _too_deep(path)
+
+
+def _mended(slip: re.Match[str]) -> str:
+    return slip[1] or (slip["truth"] or " ").lower()
 
 
 def _about_quotes(text: str) -> str:

@@ -8,7 +8,7 @@ MB, GB = 2**20, 2**30
 TABLE_BYTES = 2 * GB  # on disk, and also unpacked
 TABLE_ROWS = 5_000_000
 TABLE_COLUMNS = 100_000
-TABLE_CELLS = 500_000_000
+TABLE_CELLS = 250_000_000
 #: A real workbook unpacks to some twenty times its size. Small ones may do as they like.
 PACKING_RATIO, ANY_RATIO_BYTES = 200, 64 * MB
 
@@ -32,7 +32,7 @@ ERROR_CHARACTERS = 2_000
 
 
 def size_text(size: int) -> str:
-    return f"{size / GB:g} GB" if size >= GB else f"{size / MB:g} MB"
+    return f"{size / GB:.3g} GB" if size >= GB else f"{size / MB:.0f} MB"
 
 
 def check_count(count: int, most: int, noun: str, place: object, remedy: str) -> None:

@@ -1,7 +1,7 @@
 """Spaces as TOML files, and as the same structure in JSON for the store."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -9,12 +9,13 @@ from typing import Any
 
 from pydantic import StrictBool, StrictFloat, StrictStr
 
+from . import limits
 from .errors import InputError, unknown_name
 from .files import read_toml
 from .options import Options
 from .requirements import Requirement
 from .space import Space
-from .spelling import column_key, parse_value
+from .spelling import ValueReader, column_key, named
 from .variables import Categorical, Condition, Range, Variable
 
 _BUILT_IN = Path(__file__).parent / "spaces"
@@ -63,26 +64,34 @@ def load_space(source: str | Path) -> Space:
         path = _BUILT_IN / f"{source}.toml"
     elif not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown_name("space", str(source), built_in_spaces(), "--space")
-    return space_from_dict({"name": path.stem} | read_toml(path), str(path))
+    return space_from_dict(read_toml(path), str(path), path.stem.encode(errors="replace").decode())
 
 
-def space_from_dict(content: Mapping[str, Any], place: str) -> Space:
+def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = "space") -> Space:
     section = _SpaceSection.parse(content, place)
     if not section.variables:
         raise InputError(f"{place}: [variables] is empty. Add one, such as gap_m = {{ min = 5, max = 60 }}.")
     if not section.requirements:
         example = 'no_collision = { measure = "min_distance_m", above = 0 }'
         raise InputError(f"{place}: [requirements] is empty. Add one, such as {example}.")
+    limits.check_count(
+        len(section.variables), limits.VARIABLES, "variables", place, "Keep those that matter."
+    )
+    limits.check_count(
+        len(section.requirements), limits.REQUIREMENTS, "requirements", place, "Keep those that matter."
+    )
     requirements = tuple(
         _requirement(name, given, f"{place}, requirement '{name}'")
         for name, given in section.requirements.items()
     )
     variables = _variables(section.variables, place)
-    names = [variable.name for variable in variables]
+    names = section.variables.keys()
     distinct_by = _as_list(section.distinct_by, names)
     if not distinct_by:
         raise InputError(f"{place}: distinct_by is empty. Name a variable, or leave it out to use all.")
-    space = Space(section.name or "space", variables, requirements, (), tuple(dict.fromkeys(distinct_by)))
+    space = Space(
+        section.name or default_name, variables, requirements, (), tuple(dict.fromkeys(distinct_by))
+    )
     for name in distinct_by:
         space.column(name, f"{place}, distinct_by")
     aliases = [alias for variable in variables for alias in variable.aliases]
@@ -104,10 +113,13 @@ def space_to_dict(space: Space) -> dict[str, Any]:
     }
 
 
-def _as_list(given: list[str] | str | None, default: Iterable[str]) -> list[str]:
+def _as_list(given: list[str] | str | None, known: Collection[str]) -> list[str]:
+    """By default, all that are known."""
     if given is None:
-        return list(default)
-    return [given] if isinstance(given, str) else given
+        return list(known)
+    if isinstance(given, str):
+        given = [given] if given in known else [part.strip() for part in given.split(",")]
+    return [named(name, known) for name in given]
 
 
 def _check_column_names(names: Iterable[str], place: str) -> None:
@@ -137,14 +149,17 @@ def _variables(given: Mapping[str, Any], place: str) -> tuple[Variable, ...]:
     plain = {name: _variable(name, section, places[name]) for name, section in sections.items()}
     variables = []
     for name, section in sections.items():
-        where = f"{places[name]}, when"
-        for parent in section.when:
+        where, when = f"{places[name]}, when", {}
+        for written, allowed in section.when.items():
+            parent = named(written, plain)
             if parent not in plain:
                 raise unknown_name("variable", parent, plain, where)
-        when = tuple(_condition(plain[parent], allowed, where) for parent, allowed in section.when.items())
-        variables.append(replace(plain[name], when=when))
+            if parent in when:
+                raise InputError(f"{where}: names {parent} twice. Remove one.")
+            when[parent] = _condition(plain[parent], allowed, where)
+        variables.append(replace(plain[name], when=tuple(when.values())))
     try:
-        TopologicalSorter({name: section.when for name, section in sections.items()}).prepare()
+        TopologicalSorter({v.name: [condition.variable for condition in v.when] for v in variables}).prepare()
     except CycleError as error:
         circle = " → ".join(error.args[1])
         raise InputError(f"{place}: the 'when' conditions go in a circle ({circle}). Remove one.") from None
@@ -175,7 +190,12 @@ def _variable(name: str, section: _VariableSection, place: str) -> Variable:
 def _categorical(name: str, values: list[Any], section: _VariableSection, place: str) -> Categorical:
     if not values:
         raise InputError(f"{place}: 'values' is empty. List at least one.")
+    limits.check_count(len(values), limits.VALUES, "values", place, "For numbers, use 'min' and 'max'.")
     for value in values:
+        if isinstance(value, int) and abs(value) >= _LARGEST_EXACT_INTEGER:
+            raise InputError(
+                f"{place}: the value {value!r:.40} is too large to compute with. Put it in quotes."
+            )
         if not isinstance(value, str | int | float) or (
             isinstance(value, float) and not math.isfinite(value)
         ):
@@ -203,7 +223,8 @@ def _condition(parent: Variable, allowed: Any, place: str) -> Condition:
             f"{place}: {parent.name} is continuous. Write {parent.name} = {{ min = …, max = … }}."
         )
     values = allowed if isinstance(allowed, list) else [allowed]
-    codes = [parent.code(parse_value(parent, value) if isinstance(value, str) else value) for value in values]
+    read = ValueReader(parent)
+    codes = [parent.code(read(value) if isinstance(value, str) else value) for value in values]
     if not codes or any(math.isnan(code) for code in codes):
         raise InputError(f"{place}: {parent.name} = {allowed!r}, but it is {parent.describe()}.")
     return Condition(parent.name, tuple((code, code) for code in codes))

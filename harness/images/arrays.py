@@ -3,19 +3,17 @@
 import gzip
 import math
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
+from ...scenarios import limits
 from ...scenarios.errors import InputError
 from ...scenarios.files import missing_file
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NPY, _ZIP, _GZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", b"\x1f\x8b", b"\x80"
-MOST_UNPACKED_BYTES = 2**34
 
 
 def _start(path: Path) -> bytes:
@@ -52,7 +50,7 @@ def read_array(path: Path, names: Sequence[str]) -> np.ndarray:
         return _from_idx(path, compressed=start.startswith(_GZIP))
     except InputError:
         raise
-    except (ValueError, OSError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # on a damaged file, numpy, zipfile and zlib raise nearly every kind
         if "object" in str(error).lower():
             raise InputError(
                 f"{path}: holds pickled Python objects, which could run code when read. "
@@ -62,8 +60,9 @@ def read_array(path: Path, names: Sequence[str]) -> np.ndarray:
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > MOST_UNPACKED_BYTES:
-        raise InputError(f"{path}: unpacks to over 16 GB. Save it as .npy, which is read piece by piece.")
+    if size > limits.ARRAY_BYTES:
+        most = limits.size_text(limits.ARRAY_BYTES)
+        raise InputError(f"{path}: unpacks to over {most}. Save it as .npy, which is read piece by piece.")
 
 
 def _from_archive(path: Path, names: Sequence[str]) -> np.ndarray:

@@ -47,7 +47,7 @@ def lines(path: Path) -> list[tuple[int, str]]:
 
 def headed_sheet(path: Path, wanted: Collection[str]) -> Sheet | None:
     """The table, or None where the file is a bare list, with none of the `wanted` columns."""
-    if path.suffix.lower() != ".xlsx" and not lines(path):
+    if path.suffix.lower() not in (".xlsx", ".parquet") and not lines(path):
         return None
     sheet = open_sheet(path, (*wanted, *FILE_COLUMNS, *ID_COLUMNS))
     return None if column(sheet, wanted) is None else sheet

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...scenarios import limits
 from ...scenarios.errors import InputError
 from ...scenarios.files import missing_file
 from ...scenarios.variables import Floats
@@ -16,7 +17,7 @@ from ...selectors.images.pool import Activations, Matrix
 from ..extras import require_extra
 from ..user_code import describe_failure
 from .scores import as_probabilities
-from .sources import MOST_PIXELS, Images, Size
+from .sources import Images, Size
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,7 @@ def load_network(spec: str) -> Network:
 def parse_size(text: str | int) -> Size:
     sides = re.fullmatch(r"\s*(\d{1,6})(?:\s*[x×,]\s*(\d{1,6}))?\s*", str(text).lower())
     size = (int(sides[1]), int(sides[2] or sides[1])) if sides else (0, 0)
-    if not 0 < size[0] * size[1] <= MOST_PIXELS:
+    if not 0 < size[0] * size[1] <= limits.IMAGE_PIXELS:
         raise InputError(f"--resize {text}: is not a size. Write 224, or height and width as 480x640.")
     return size
 

@@ -1,6 +1,5 @@
 """A row of numbers for each image, from the user's file: probabilities, logits or features."""
 
-import csv
 import logging
 import math
 from dataclasses import replace
@@ -11,13 +10,12 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ...scenarios.errors import InputError
-from ...scenarios.files import read_text
 from ...scenarios.sheets import Row, Sheet, open_sheet
 from ...scenarios.spelling import DecimalMark, column_key, decimal_evidence, is_blank, parse_number
 from ...scenarios.variables import Floats
 from .arrays import is_array_file, read_array
 from .labels import LABEL_COLUMNS
-from .matching import FILE_COLUMNS, ID_COLUMNS, Matcher, whole
+from .matching import FILE_COLUMNS, ID_COLUMNS, Matcher, column, whole
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +98,11 @@ def _opened(path: Path, images: int) -> tuple[Sheet, list[Row]]:
     """The table and its rows. Its header is empty where it has none, as when numpy wrote it."""
     sheet = open_sheet(path, (*FILE_COLUMNS, *ID_COLUMNS))
     rows = list(sheet.rows)
+    if rows and len(sheet.header) > 1 and not sheet.header[0].strip() and (first := rows[0][1][0].strip()):
+        # pandas leaves its index untitled.
+        if column(sheet, (*FILE_COLUMNS, *ID_COLUMNS)) is not None:
+            return sheet, rows
+        return replace(sheet, header=["file" if whole(first) is None else "id", *sheet.header[1:]]), rows
     cells = [cell for cell in sheet.header if cell.strip()]
     # pandas calls unnamed columns 0, 1, 2…
     counting = [whole(cell) for cell in cells] == list(range(len(cells)))
@@ -110,12 +113,6 @@ def _opened(path: Path, images: int) -> tuple[Sheet, list[Row]]:
     ):
         return sheet, rows
     rows.insert(0, (sheet.header_line, sheet.header))
-    if sheet.delimiter and sheet.header_line > 1:
-        # pandas leaves its index untitled, which makes the header look like a title above the table.
-        line = read_text(path).split("\n", sheet.header_line)[sheet.header_line - 2]
-        above = next(csv.reader([line], delimiter=sheet.delimiter), [])
-        if len(above) == len(sheet.header) and not above[0] and all(above[1:]):
-            return replace(sheet, header=["id" if whole(cells[0]) is not None else "file", *above[1:]]), rows
     if len(sheet.header) == 1:  # numpy.savetxt separates by spaces
         width = len(cells[0].split())
         rows = [(number, (row[0].split() + [""] * width)[:width]) for number, row in rows]

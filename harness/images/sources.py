@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from ...scenarios import limits
 from ...scenarios.errors import InputError
 from ...selectors.images.pool import Ids, Matrix
 from .arrays import read_array
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 Size = tuple[int, int]  # height, width
 
 THUMBNAIL = (28, 28)
-MOST_PIXELS = 100_000_000
 #: Contact sheets may land in the images' own folder, and must not move the ids.
 CONTACT_SHEET = re.compile(r"\.sheet(-\d+)?\.png$")
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -130,6 +130,7 @@ class ArrayImages(Images):
         self.path = path
         self._array = _channels_last(read_array(path, _ARRAY_NAMES), path)
         self.count, height, width, channels = self._array.shape
+        limits.check_count(height * width, limits.IMAGE_PIXELS, "pixels an image", path, "Scale them down.")
         self.shape = height, width, 1 if channels < 3 else 3
         digest = hashlib.sha256(repr((self._array.shape, self._array.dtype)).encode())
         lows, highs = np.empty(self.count), np.empty(self.count)
@@ -187,8 +188,8 @@ def _channels_last(array: np.ndarray, path: Path) -> np.ndarray:
 def _decoded(path: Path) -> Image.Image:
     """As a viewer shows it: upright, on white, 8 bits of grey or RGB."""
     with Image.open(path, formats=_FORMATS) as opened:
-        if opened.width * opened.height > MOST_PIXELS:
-            raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
+        if opened.width * opened.height > limits.IMAGE_PIXELS:
+            raise ValueError(f"it has over {limits.IMAGE_PIXELS:,} pixels")
         picture = ImageOps.exif_transpose(opened)
     if picture.mode.startswith("I"):
         picture = Image.fromarray(as_bytes(np.asarray(picture, dtype=np.float32).clip(0, 65535) / 65535))

@@ -101,7 +101,7 @@ def test_an_unreadable_image_is_named_and_the_other_ids_stay(photos):
 
 
 def test_an_image_with_too_many_pixels_is_skipped_undecoded(photos, monkeypatch, caplog):
-    monkeypatch.setattr("hairpin.harness.images.sources.MOST_PIXELS", 22 * 30)
+    monkeypatch.setattr("hairpin.scenarios.limits.IMAGE_PIXELS", 22 * 30)
     assert open_images(photos).readable.tolist() == [image for image in range(12) if image % 4 < 3]
     assert "over 660 pixels" in caplog.text
 

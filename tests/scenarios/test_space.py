@@ -122,7 +122,7 @@ def test_closeness_ignores_units_and_how_far_nothing_is():
     [
         ("min = 5.0", "min = 70.0", "variable 'gap_m': min 70 is above max 60"),
         ("min = 5.0", "minn = 5.0", "Did you mean 'min'"),
-        ("min = 5.0", 'min = "5"', "should be a valid number"),
+        ("min = 5.0", 'min = "five"', "should be a valid number"),
         ("min = 5.0", "min = nan", "finite"),
         ("min = 5.0, ", "", "both 'min' and 'max'"),
         ("max = 6,", "max = 6.5,", "whole numbers"),
