@@ -1,10 +1,11 @@
 """Tables and JSON as Hairpin writes them."""
 
-import csv
 import json
 import math
+import re
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,14 @@ from ..scenarios.spelling import escape_formula
 from .sessions.store import FILE_NAME
 
 REPORT_NAME = "report.html"
-_ROWS_PER_CHUNK = 20_000
+_CELLS_PER_CHUNK = 500_000
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')
 
 
 def plain_json(value: Any) -> Any:
     """Strict JSON has no NaN and no infinity: they become null and the largest float."""
+    if isinstance(value, str | int) or value is None:
+        return value
     if isinstance(value, Mapping):
         return {str(key): plain_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -40,19 +44,30 @@ def json_text(value: Any, indent: int | None = None) -> str:
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Floats keep every digit. Text that a spreadsheet would run as a formula is escaped; numbers never are."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([escape_formula(str(name)) for name in frame.columns])
-        for start in range(0, len(frame), _ROWS_PER_CHUNK):
-            chunk = frame.iloc[start : start + _ROWS_PER_CHUNK]
-            writer.writerows(zip(*(_cells(column) for _, column in chunk.items()), strict=True))
+    step = max(_CELLS_PER_CHUNK // max(frame.shape[1], 1), 1)
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.write(",".join(_text_cell(str(name)) for name in frame.columns) + "\n")
+        columns = [column.array for _, column in frame.items()]
+        for start in range(0, len(frame), step):
+            rows = zip(*(_cells(column[start : start + step]) for column in columns), strict=True)
+            file.writelines((",".join(row) or '""') + "\n" for row in rows)
 
 
-def _cells(column: pd.Series) -> list[Any]:
-    values = column.astype(object).where(column.notna(), None).tolist()
-    if pd.api.types.is_numeric_dtype(column):
-        return values
-    return [escape_formula(value) if isinstance(value, str) else value for value in values]
+def _cells(column: Any) -> list[str]:
+    values = column.to_numpy(object, na_value="").tolist()
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        return list(map(str, values))
+    return [_text_cell(value) if isinstance(value, str) else str(value) for value in values]
+
+
+@lru_cache(maxsize=4096)
+def _text_cell(text: str) -> str:
+    """The csv module would leave a carriage return bare, and the separators of other countries."""
+    text = escape_formula(text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def output_path(out: str | Path, *inputs: Path) -> Path:

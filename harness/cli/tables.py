@@ -50,14 +50,22 @@ def evaluate(
 
 
 def export(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run or comparison.")],
-    out: flags.OutFile,
-    format: Annotated[str | None, Option(metavar="csv|json", help="Default: by the file's ending.")] = None,
+    source: Annotated[Path, Argument(metavar="DIR|TABLE", help="An output folder, or a table of runs.")],
+    out: Annotated[Path, Option(metavar="PATH", help="The file to write; for OpenSCENARIO, a folder.")],
+    format: Annotated[
+        str | None,
+        Option(metavar="csv|parquet|json|junit|openscenario", help="Default: by the file's ending, or csv."),
+    ] = None,
+    test: Annotated[int | None, Option(metavar="N", help="Only the test with this number.")] = None,
+    violations: Annotated[bool, Option("--violations", help="Only the tests that violate.")] = False,
+    space: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A table's space. Default: driving.")
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Write the counted tests to a file."""
+    """Write the counted tests in a format that other tools read."""
     with working():
-        tests = harness.export(folder, out, format=format)
+        tests = harness.export(source, out, format=format, test=test, violations=violations, space=space)
     _print_written(out, as_json, tests=len(tests))
 
 

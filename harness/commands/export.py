@@ -1,4 +1,4 @@
-"""`export`: the counted tests of an output folder, in a format that other tools read."""
+"""`export`: the counted tests of an output folder or a table, in a format that other tools read."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,55 +6,49 @@ from pathlib import Path
 import pandas as pd
 
 from ...scenarios.errors import unknown_name
-from ...scenarios.files import replacing
-from ...scenarios.space_file import space_to_dict
+from ...scenarios.space import Space
+from ..exports.json_file import write_json, write_test_file
+from ..exports.junit import write_junit
+from ..exports.parquet import write_parquet
+from ..exports.selection import selected
 from ..report.record import Record, load_record
-from ..writing import json_text, output_path, write_csv
+from ..writing import output_path, write_csv
 from .setup import PathLike
-
-_ROWS_PER_CHUNK = 20_000
-
-
-def export(folder: PathLike, out: PathLike, *, format: str | None = None) -> pd.DataFrame:
-    """Write one entry per test, and return them. Without a `format`, the file's ending decides."""
-    ending = Path(out).suffix.removeprefix(".").lower()
-    name = format.lower() if format else ending if ending in _WRITERS else "csv"
-    if name not in _WRITERS:
-        raise unknown_name("format", name, _WRITERS, "--format")
-    record = load_record(folder)
-    _WRITERS[name](record, output_path(out, record.source))
-    return record.tests
-
-
-def _write_json(record: Record, path: Path) -> None:
-    plan = record.plan
-    opening = {
-        "space": space_to_dict(record.space),
-        "backend": plan and plan.rig.backend.use,
-        "label": plan and plan.label,
-    }
-    names = set(record.space.names)
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write(json_text(opening).removesuffix("}") + ', "tests": [')
-        separator = "\n"
-        for start in range(0, len(record.tests), _ROWS_PER_CHUNK):
-            rows, details = (
-                part.iloc[start : start + _ROWS_PER_CHUNK] for part in (record.tests, record.details)
-            )
-            for row, detail in zip(rows.to_dict("records"), details.to_dict("records"), strict=True):
-                test = {
-                    key: row.pop(key) for key in ("test", "generator", "repetition", "status", "duration_s")
-                }
-                test["scenario"] = {name: value for name, value in row.items() if name in names}
-                test["measures"] = {
-                    name: value for name, value in row.items() if name not in names and pd.notna(value)
-                }
-                file.write(separator + json_text(test | {"seed": detail["seed"], "error": detail["error"]}))
-                separator = ",\n"
-        file.write("\n]}\n")
-
 
 _WRITERS: dict[str, Callable[[Record, Path], None]] = {
     "csv": lambda record, path: write_csv(record.tests, path),
-    "json": _write_json,
+    "parquet": write_parquet,
+    "json": write_json,
+    "junit": write_junit,
 }
+_FORMATS = (*_WRITERS, "openscenario")
+_BY_ENDING = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".json": "json",
+    ".xml": "junit",
+    ".xosc": "openscenario",
+}
+
+
+def export(
+    source: PathLike,
+    out: PathLike,
+    *,
+    format: str | None = None,
+    test: int | None = None,
+    violations: bool = False,
+    space: PathLike | Space | None = None,
+) -> pd.DataFrame:
+    """Write all tests, or one, or the violations, and return them. Without a `format`, the ending decides."""
+    name = format.lower() if format else _BY_ENDING.get(Path(out).suffix.lower(), "csv")
+    if name not in _FORMATS:
+        raise unknown_name("format", name, _FORMATS, "--format")
+    record = selected(load_record(source, space), test, violations)
+    if name == "openscenario":
+        from ..exports.openscenario import write_openscenario  # loads the simulator
+
+        return record.tests.iloc[write_openscenario(record, Path(out).expanduser())]
+    write = write_test_file if name == "json" and test is not None else _WRITERS[name]
+    write(record, output_path(out, record.source))
+    return record.tests
