@@ -1,4 +1,4 @@
-"""The commands that work on single tests and on tables."""
+"""The commands `replay` and `list`."""
 
 from __future__ import annotations
 
@@ -35,15 +35,17 @@ def replay(
     retries: flags.Retries = None,
     config: flags.Config = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where pictures go. Default: replays/ in the folder.")
+        Path | None,
+        Option(metavar="DIR", help="Where the page and the GIF go. Default: replays/ in the folder."),
     ] = None,
+    beside: Annotated[int | None, Option(metavar="TEST", help="Another test, to play side by side.")] = None,
     recording: Annotated[
         bool, Option("--recording", help="Play the test's recording in CARLA, and run nothing.")
     ] = False,
     fail_on_violation: flags.FailOnViolation = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Run one test again, as it was or with changes."""
+    """Run one test again, as it was or with changes, and write a page and a GIF that show it."""
     if recording:
         with working():
             shown = harness.show_recording(source, test, backend=backend, config=config)
@@ -67,6 +69,8 @@ def replay(
             retries=retries,
             config=config,
             out=out,
+            viewer=True,
+            beside=beside,
         )
     if as_json:
         print_json(result.to_json())
@@ -78,69 +82,6 @@ def replay(
         raise BackendUnusableError(f"No run gave a verdict: {result.error}")
 
 
-def evaluate(
-    table: Annotated[Path, Argument(metavar="TABLE", help="A table with a column for each variable.")],
-    out: flags.OutFile,
-    backend: flags.Backend = None,
-    space: flags.Space = None,
-    target: flags.Target = None,
-    seed: flags.Seed = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    max_errors: flags.MaxErrors = None,
-    config: flags.Config = None,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
-) -> None:
-    """Run every row of a table, and write the results as CSV."""
-    with working():
-        statuses = harness.evaluate(
-            table,
-            out,
-            backend=backend,
-            space=space,
-            target=target,
-            seed=seed or 0,
-            driver=driver,
-            timeout=timeout,
-            retries=retries,
-            max_errors=max_errors,
-            config=config,
-        )["status"]
-    violations, errors = (int((statuses == status).sum()) for status in ("violation", "error"))
-    _print_written(out, as_json, tests=len(statuses), violations=violations, errors=errors)
-    if fail_on_violation and violations:
-        raise Exit(1)
-    if fail_on_violation and errors == len(statuses):
-        raise BackendUnusableError("Every row ended in an error, so the gate cannot judge. Mend the rig.")
-
-
-def export(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run or comparison.")],
-    out: flags.OutFile,
-    format: Annotated[str | None, Option(metavar="csv|json", help="Default: by the file's ending.")] = None,
-    as_json: flags.Json = False,
-) -> None:
-    """Write the counted tests to a file."""
-    with working():
-        tests = harness.export(folder, out, format=format)
-    _print_written(out, as_json, tests=len(tests))
-
-
-def import_sessions(
-    folder: Annotated[
-        Path, Argument(metavar="FOLDER", help="Holds a file TECHNIQUE/NAME_N.csv per session.")
-    ],
-    out: flags.OutFile,
-    as_json: flags.Json = False,
-) -> None:
-    """Join sessions, as the RBST paper's authors publish them, into one table."""
-    with working():
-        table = harness.import_sessions(folder, out)
-    _print_written(out, as_json, tests=len(table), sessions=table.groupby(["technique", "session"]).ngroups)
-
-
 def list_available(as_json: flags.Json = False) -> None:
     """Show the generators, backends and spaces."""
     kinds = harness.list_available().groupby("kind", sort=False)
@@ -149,13 +90,6 @@ def list_available(as_json: flags.Json = False) -> None:
         return
     for kind, rows in kinds:
         print_table([f"{kind.capitalize()}s", ""], rows[["name", "about"]].to_numpy().tolist(), numeric=False)
-
-
-def _print_written(out: Path, as_json: bool, **counts: int) -> None:
-    if as_json:
-        print_json(counts | {"out": out})
-    else:
-        say(f"Wrote {out} ({', '.join(f'{name}: {count:,}' for name, count in counts.items())}).")
 
 
 def _print_replay(result: Replay) -> None:
@@ -175,5 +109,7 @@ def _print_replay(result: Replay) -> None:
             f"{status} {count}" for status, count in result.runs["status"].value_counts().items()
         )
         say(f"Over {len(result.runs)} seeds: {counts}.")
+    if result.trace is None and not result.error:
+        say("This backend gives no trace, so there is nothing to play and no GIF.")
     for path in result.files:
         say(f"Wrote {path}")

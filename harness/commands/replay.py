@@ -1,6 +1,6 @@
 """`replay`: run one test again, as it was or with changes."""
 
-import json
+import logging
 import math
 from collections.abc import Mapping
 from contextlib import closing
@@ -12,24 +12,26 @@ import pandas as pd
 
 from ...scenarios.backend import Run
 from ...scenarios.errors import InputError
-from ...scenarios.files import read_text, replacing
+from ...scenarios.files import replacing
 from ...scenarios.outcome import Outcome, Status
 from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
-from ...scenarios.space_file import space_from_dict
 from ...scenarios.spelling import column_key, parse_value
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Scenario, Value
 from ..budget import whole_number
 from ..config import Config
-from ..report.record import results_folder
+from ..report.provenance import backend_name, command, settings
 from ..sessions.attempts import attempt, run_batch
-from ..sessions.job import NUMBERS_PER_SESSION
 from ..sessions.plan import Rig
-from ..sessions.store import Store
 from ..supervision.folders import RUNS, kept_folder
-from ..writing import plain_json
+from ..viewer.clips import Clip, same_measures
+from ..viewer.footage import free_footage
+from ..viewer.showing import write_viewer
+from .originals import Original, find_original
 from .setup import PathLike, choose_rig, choose_space, output_folder
+
+log = logging.getLogger(__name__)
 
 _MOST_REPEATS = 1_000_000
 
@@ -54,19 +56,6 @@ class Replay:
         return {key: getattr(self, key) for key in keys} | {"runs": self.runs.to_dict("records")}
 
 
-@dataclass(frozen=True)
-class Original:
-    """A test as it was stored or written down."""
-
-    scenario: Mapping[str, Any]
-    place: str
-    seed: int | None = None
-    measures: Mapping[str, float] | None = None
-    space: Space | None = None
-    rig: Rig | None = None
-    files_stem: Path | None = None  # where its files go, and how their names begin
-
-
 def replay(
     source: PathLike | Mapping[str, Value],
     test: int | None = None,
@@ -81,17 +70,26 @@ def replay(
     retries: int | None = None,
     config: PathLike | None = None,
     out: PathLike | None = None,
+    viewer: bool = False,
+    beside: int | None = None,
 ) -> Replay:
     """Run test number `test` of an output folder, or a scenario from a JSON file or a dict.
 
-    What shows the run, such as a picture, is written to `out`, or to `replays/` in the output folder.
+    What shows the run is written to `out`, or to `replays/` in the output folder: a backend's own pictures, and
+    with `viewer` a page and a GIF. In those, test `beside` of the same folder plays side by side with it.
     """
     whole_number(repeat, "--repeat", 1, _MOST_REPEATS)
     original = find_original(source, test)
+    other = None if beside is None else _test_beside(source, original, beside)
+    if backend is None and driver is None and original.ran_on:
+        log.warning(
+            "%s: was run on %s. To use that, name it with --backend or --driver.", source, original.ran_on
+        )
     rig = choose_rig(Config.load(config), backend, driver, timeout, retries, original.rig)
     chosen = choose_space(rig, space or original.space)
     values = _as_values(original.scenario, chosen, original.place)
-    scenario = changed(chosen.scenario(chosen.point(values, original.place)), changes or {}, chosen)
+    unchanged = chosen.scenario(chosen.point(values, original.place))
+    scenario = changed(unchanged, changes or {}, chosen)
     first_seed = original.seed or 0 if seed is None else whole_number(seed, "--seed", 0, 2**31 - 1)
     seeds = [first_seed, *(derive_seed(first_seed, "repeat", number) for number in range(1, repeat))]
 
@@ -114,7 +112,39 @@ def replay(
     ]
     matches = None
     if original.measures is not None:
-        matches = first.error is None and plain_json(first.measures) == plain_json(original.measures)
+        matches = first.error is None and same_measures(first.measures, original.measures)
+    files = _write_files(first.files, stem)
+    if viewer or other:
+        given = [] if isinstance(source, Mapping) else [source, *[test] * (test is not None)]
+        flags = {"backend": backend, "driver": driver, "seed": seed, "config": config, "beside": beside}
+        line = command(
+            "replay",
+            *given,
+            *settings(changes or {}),
+            space=None if isinstance(space, Space) else space,
+            **flags,
+        )
+        before = original.rig or rig
+        same_rig = (before.backend, before.driver) == (rig.backend, rig.driver)
+        as_it_was = same_rig and scenario == unchanged and first_seed == (original.seed or 0)
+        note = "Its measures differ from the stored ones." if as_it_was and matches is False else ""
+        clips = [Clip("now", original.title + " (changed)" * (not as_it_was), chosen, scenario, first, note)]
+        if other:
+            clips.append(_run_beside(other, stem.parent))
+        elif as_it_was:
+            clips += _its_fix(original, chosen)
+        else:
+            clips[:0] = _as_it_was(original, before, original.space or chosen)
+        facts = {
+            "Backend": backend_name(rig),
+            "Driver": rig.driver,
+            "Space": chosen.name,
+            "Seed": str(first_seed),
+        }
+        try:
+            files += write_viewer(clips, stem, line, facts, first.files)
+        except InputError as error:  # the run may have taken minutes, and its result must not be lost
+            log.warning("%s", error)
     return Replay(
         scenario,
         first.measures,
@@ -125,9 +155,45 @@ def replay(
         pd.DataFrame(rows),
         first.trace,
         chosen,
-        _write_files(first.files, stem)
-        + ([logs] if (logs := kept_folder(stem.parent / RUNS, scenario, first_seed)) else []),
+        files + ([logs] if (logs := kept_folder(stem.parent / RUNS, scenario, first_seed)) else []),
     )
+
+
+def _test_beside(source: PathLike | Mapping[str, Value], original: Original, test: int) -> Original:
+    if original.folder is None:
+        raise InputError(
+            f"--beside {test}: needs an output folder to take the test from. Name one, and a test."
+        )
+    return find_original(source, whole_number(test, "--beside", 1))
+
+
+def _run_beside(other: Original, out: Path) -> Clip:
+    """It was asked for, so its rig may start, unless its trace is to be had without."""
+    assert other.rig and other.space
+    if free := _as_it_was(other, other.rig, other.space):
+        return free[0]
+    other.rig.announce_users_code()
+    with closing(other.rig.open(other.space, folder=out / RUNS)) as opened:
+        run = attempt(opened, dict(other.scenario), other.seed or 0, other.rig.retries, traced=True).run
+    return Clip("before", other.title, other.space, dict(other.scenario), run)
+
+
+def _as_it_was(original: Original, rig: Rig, space: Space) -> list[Clip]:
+    """Nothing where that would start a rig or run the user's code once more."""
+    scenario = space.scenario(
+        space.point(_as_values(original.scenario, space, original.place), original.place)
+    )
+    with free_footage(rig, space, original.folder) as footage:
+        run = footage(scenario, original.seed or 0, original.measures or {})
+    return [Clip("before", original.title, space, scenario, run)] if run else []
+
+
+def _its_fix(original: Original, space: Space) -> list[Clip]:
+    if original.rig is None or original.fix is None:
+        return []
+    with free_footage(original.rig, space, original.folder) as footage:
+        run = footage(original.fix.scenario, original.fix.seed, original.fix.measures)
+    return [Clip("fixed", "Its verified fix", space, original.fix.scenario, run)] if run else []
 
 
 def _write_files(files: Mapping[str, bytes], stem: Path) -> list[Path]:
@@ -136,23 +202,6 @@ def _write_files(files: Mapping[str, bytes], stem: Path) -> list[Path]:
         with replacing(path) as draft:
             draft.write_bytes(content)
     return paths
-
-
-def find_original(source: PathLike | Mapping[str, Value], test: int | None) -> Original:
-    if isinstance(source, Mapping):
-        return Original(source, "scenario")
-    path = Path(source).expanduser()
-    folder = results_folder(path)
-    if folder is None and (test is None or path.is_file()):
-        if test is not None:
-            raise InputError(f"{path}: is a file, and a test number needs an output folder. Name the folder.")
-        return _from_file(path)
-    with Store(folder or path, writing=False) as store:
-        if test is None:
-            raise InputError(
-                f"{store.folder}: which test? Add its number, as the report or an export shows it."
-            )
-        return _from_store(store, whole_number(test, "test", 1))
 
 
 def changed(scenario: Scenario, changes: Mapping[str, Value], space: Space) -> Scenario:
@@ -177,53 +226,3 @@ def _as_values(given: Mapping[str, Any], space: Space, place: str) -> dict[str, 
         spelt = isinstance(value, str) and math.isnan(variable.code(value))
         values[variable.name] = parse_value(variable, value) if spelt else value
     return values
-
-
-def _from_store(store: Store, test: int) -> Original:
-    plan = store.plan()
-    sessions = [row for row in store.sessions() if row.number_base is not None]
-    position = test % NUMBERS_PER_SESSION if plan.command == "compare" else test
-    for session in sessions:
-        if session.number_base == test - position and 0 < position < 2**62:
-            for ask, tell in list(store.finished_tests(session, position)):
-                place = f"{store.folder}, test {test}"
-                return Original(
-                    ask.scenario,
-                    place,
-                    ask.seed,
-                    tell.measures,
-                    plan.load_space(),
-                    plan.rig,
-                    store.folder / "replays" / f"test-{test}",
-                )
-    raise InputError(
-        f"{store.folder}: has no finished test {test}. The report and `hairpin export` show the numbers."
-    )
-
-
-def _from_file(path: Path) -> Original:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}: is not valid JSON ({error.msg}). Correct it."
-        ) from None
-    except InputError:
-        raise
-    except (RecursionError, ValueError):
-        content = None
-    if not isinstance(content, dict):
-        raise InputError(f'{path}: is not a scenario. Write one object: {{"variable": value, …}}.')
-    if not isinstance(content.get("scenario"), dict):
-        return Original(content, str(path))
-    # A test as an export or `replay --json` writes it. A file never decides which code runs.
-    seed, measures, space = (content.get(key) for key in ("seed", "measures", "space"))
-    return Original(
-        content["scenario"],
-        str(path),
-        None if seed is None else whole_number(seed, f"{path}: seed", 0, 2**31 - 1),
-        measures
-        if isinstance(measures, dict) and all(isinstance(v, int | float) for v in measures.values())
-        else None,
-        space_from_dict(space, f"{path}, space") if isinstance(space, dict) else None,
-    )

@@ -1,16 +1,20 @@
 """`report`: counts, statistics and figures for an output folder or any table of runs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ...scenarios.errors import InputError
 from ...scenarios.space import Space
+from ..report.provenance import command
 from ..report.record import Record, load_record
 from ..report.results import Results
 from ..sessions.store import holds_results
 from ..writing import REPORT_NAME
 from .setup import Names, PathLike, names, output_folder
 from .share import named_census
+
+_FIGURES = "figures"
 
 
 def make_report(
@@ -19,10 +23,15 @@ def make_report(
     space: PathLike | Space | None = None,
     target: Names | None = None,
     census: PathLike | None = None,
+    replay: str | Sequence[int] = (),
     out: PathLike | None = None,
     report: bool = True,
 ) -> Results:
-    """A folder's report goes into that folder, unless `out` or another `target` is given."""
+    """A folder's report goes into that folder, unless `out` or another `target` is given.
+
+    The tests in `replay` run again on the folder's backend, whatever that is, to play in the page.
+    """
+    replayed = _test_numbers(replay or ())
     record = load_record(source, space, None if target is None else names(target))
     if census is not None:
         record = replace(record, census=named_census(census, record.space))
@@ -32,19 +41,40 @@ def make_report(
         raise InputError(
             f"--out {folder}: holds other results, whose report would be lost. Name another folder."
         )
-    return results_of(record, folder, report)
+    results = results_of(record, folder, report=False)
+    if report:
+        named = None if isinstance(space, Space) else space
+        again = command(
+            "report", source, space=named, target=target and ",".join(names(target)), census=census
+        )
+        _write(results, True, replayed, again)
+    return results
 
 
 def results_of(record: Record, folder: Path, report: bool) -> Results:
-    # Both imports are late, as they bring in libraries that take a second.
     results = Results(record, folder)
     if record.findings is not None:
-        from ..regression.result import Regression
+        from ..regression.result import Regression  # brings in libraries that take a second
 
         results = Regression(record, folder)
     if report:
-        from ..report.page import write_report
-
-        write_report(results, folder / REPORT_NAME)
-        results.report = folder / REPORT_NAME
+        _write(results, (folder / _FIGURES).is_dir())  # figures take seconds, but must not go stale
     return results
+
+
+def _write(results: Results, figures: bool, replay: Sequence[int] = (), command_line: str = "") -> None:
+    from ..report.page import write_report
+
+    write_report(results, results.out / REPORT_NAME, replay, command_line)
+    results.report = results.out / REPORT_NAME
+    if figures:
+        from ..report.figures import write_figures
+
+        write_figures(results, results.out / _FIGURES)
+
+
+def _test_numbers(given: str | Sequence[int]) -> list[int]:
+    parts = names(given) if isinstance(given, str) else list(map(str, given))
+    if not all(part.isdecimal() and len(part) < 19 for part in parts):
+        raise InputError(f"--replay {given}: must be test numbers, such as 12,40.")
+    return list(map(int, parts))

@@ -5,6 +5,7 @@ from typing import Any
 from ...scenarios.errors import InputError
 from ...scenarios.space import Space
 from ..sessions.plan import Plan
+from ..viewer.footage import is_built_in_simulation
 from .setup import PathLike
 
 # Either takes seconds.
@@ -24,7 +25,7 @@ def named_census(folder: PathLike, space: Space) -> dict[str, Any]:
 
 def quick_census(plan: Plan) -> dict[str, Any] | None:
     """Only on sim with a built-in driver is a census cheap enough to take unasked."""
-    if plan.rig.backend.kind != "sim" or (plan.rig.driver or "").startswith("python:"):
+    if not is_built_in_simulation(plan.rig):
         return None
     from ..backends.sim import SimBackend
     from ..simulator.census import take_census

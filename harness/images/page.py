@@ -1,17 +1,21 @@
-"""A page with a gallery for each fault: one file that needs nothing else."""
+"""The pages of a selection and of its faults, with their galleries."""
 
 from __future__ import annotations
 
-import base64
 import io
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from platform import python_version
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ...scenarios.files import replacing
 from ..budget import counted
+from ..report import document
+from ..report.answers import Answer
+from ..report.provenance import command
+from ..writing import plain_json
 from .labels import NO_FAULT
 from .pictures import png_bytes, tile
 from .sources import Images
@@ -21,7 +25,108 @@ if TYPE_CHECKING:
 
 _MOST_PER_GALLERY = 24
 _MOST_IN_ALL = 800
+_MOST_PICKS = 300
 _LARGEST_KEPT_SHARP = 64
+
+
+class Made(NamedTuple):
+    """How to get a page's results again."""
+
+    command_line: str
+    facts: dict[str, str]
+
+
+def made_by(
+    words: Sequence[object], flags: Mapping[str, Any], selection: Mapping[str, Any] | None = None
+) -> Made:
+    """`selection` is the record of the selection that the command read."""
+    given = {
+        name: ",".join(map(str, own)) if isinstance(own, list | tuple) else own for name, own in flags.items()
+    }
+    inputs = (selection or {}).get("inputs") or given
+    facts = {name.capitalize(): inputs.get(name) for name in ("images", "model", "probabilities", "features")}
+    if selection:
+        facts["Selected"] = f"by {selection.get('method')}, with seed {selection.get('seed')}"
+    facts |= {"Seed": flags["seed"], "Versions": f"python {python_version()}, hairpin {version('hairpin')}"}
+    return Made(
+        command("images", *words, **given),
+        {name: str(fact) for name, fact in facts.items() if fact is not None},
+    )
+
+
+def write_page(found: Faults, images: Images, path: Path, made: Made | None = None) -> None:
+    wrong, faults = len(found.mistakes), found.faults
+    labelled = counted(len(found.table), "labelled image")
+    answers = [Answer("What was found", "No mistake", f"In {labelled}.", "good")]
+    if wrong:
+        answers = [
+            Answer(
+                "What was found",
+                counted(len(faults), "fault"),
+                f"From {counted(wrong, 'mistake')} in {labelled}.",
+                "alarm",
+            )
+        ]
+    if len(faults):
+        largest = faults.loc[faults["images"].idxmax()]
+        confusion = f"{largest['label']} taken for {largest['predicted']}"
+        answers.append(
+            Answer(
+                "The largest fault",
+                confusion,
+                f"{counted(largest['images'], 'image')}, of which {largest['so_confused']:,} so confused.",
+            )
+        )
+    if found.unlabelled:
+        answers.append(
+            Answer("How sure", f"{found.unlabelled:,} not labelled yet", "They may hold more faults.")
+        )
+    else:
+        answers.append(
+            Answer("How sure", "All are labelled", "Images that were not looked at may hold more faults.")
+        )
+    _write(
+        path,
+        found.front,
+        made or Made("", {}),
+        subject="Faults of an image model",
+        headline=found.headline,
+        caution=found.caution,
+        answers=answers,
+        next_command="",
+        galleries_title="Faults",
+        galleries_note="Under each image: its label → the model's prediction.",
+        galleries=galleries(found, images),
+    )
+
+
+def write_selection_page(
+    picks: pd.DataFrame, method: str, front: pd.DataFrame | None, images: Images, table: Path, made: Made
+) -> Path:
+    """Beside the `table`, where `images report` will replace it with the faults."""
+    shown = picks["id"].head(_MOST_PICKS).tolist()
+    tiles = [_tile(images, image, f"id {image}" if images.names else "") for image in shown]
+    picked = counted(len(picks), "image")
+    _write(
+        table.with_suffix(".html"),
+        front,
+        made,
+        subject="Image selection",
+        headline=f"{method} picked {picked} to label, of {images.count:,}.",
+        caution=None,
+        answers=[
+            Answer("What was picked", picked, f"By {method}, best first."),
+            Answer("What was found", "Nothing yet", "A fault shows only once the true class is known."),
+            Answer(
+                "What comes next", "Label them", f"Fill in the column 'label' of {table.name}, then run this:"
+            ),
+        ],
+        next_command=command("images", "report", table),
+        galleries_title="The picks",
+        galleries_note="The model's predictions are left out, so that they sway no one.",
+        galleries=[{"title": "Best first", "size": _size(len(picks), len(tiles)), "tiles": tiles}],
+    )
+    return table.with_suffix(".html")
 
 
 def galleries(found: Faults, images: Images) -> list[dict[str, Any]]:
@@ -35,56 +140,28 @@ def galleries(found: Faults, images: Images) -> list[dict[str, Any]]:
         confusion = f"{'' if len(confusions) == 1 else 'most often '}{label} taken for {predicted}"
         title = "In no group" if fault == NO_FAULT else f"Fault {fault}: {confusion}"
         tiles = [
-            {
-                "name": images.name(row.id),
-                "label": row.label,
-                "predicted": row.predicted,
-                "url": _url(images, row.id),
-            }
+            _tile(images, row.id, f"{row.label} → {row.predicted}")
             for row in members.head(shown).itertuples()
         ]
-        size = counted(len(members), "image") + (f", {len(tiles)} shown" if len(tiles) < len(members) else "")
-        listed.append({"title": title, "size": size, "tiles": tiles})
+        listed.append({"title": title, "size": _size(len(members), len(tiles)), "tiles": tiles})
     return listed
 
 
-def _url(images: Images, image: int) -> str:
+def _write(path: Path, front: pd.DataFrame | None, made: Made, **content: Any) -> None:
+    sets = None if front is None else plain_json(front.to_dict("records"))
+    document.write_page("images.html", path, front=sets, made=made, **content)
+
+
+def _size(count: int, shown: int) -> str:
+    return counted(count, "image") + f", {shown} shown" * (shown < count)
+
+
+def _tile(images: Images, image: int, caption: str) -> dict[str, str]:
     picture = tile(images, image)
     if max(images.size_of(image)) <= _LARGEST_KEPT_SHARP:
-        return f"data:image/png;base64,{base64.b64encode(png_bytes(picture)).decode()}"
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
-def _front_url(front: pd.DataFrame) -> str:
-    from matplotlib.figure import Figure
-
-    from ..report.figures import colour, styled
-
-    content = io.BytesIO()
-    with styled():
-        figure = Figure(figsize=(6.0, 3.6), layout="constrained")
-        axes = figure.subplots()
-        axes.plot("uncertainty", "diversity", ".", data=front, color=colour(0), label="Sets on the front")
-        axes.plot(
-            "uncertainty", "diversity", "D", data=front[front["chosen"]], color=colour(3), label="Chosen"
-        )
-        axes.set(xlabel="Mean Gini score", ylabel="Geometric diversity (log)")
-        axes.legend(loc="lower left")
-        figure.savefig(content, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
-def write_page(found: Faults, images: Images, path: Path) -> None:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
-    )
-    page = environment.get_template("page.html").render(
-        headline=found.headline,
-        caution=found.caution,
-        galleries=galleries(found, images),
-        front=None if found.front is None else _front_url(found.front),
-    )
-    with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+        url = document.data_url(png_bytes(picture), "image/png")
+    else:
+        content = io.BytesIO()
+        picture.save(content, "JPEG", quality=85)
+        url = document.data_url(content.getvalue(), "image/jpeg")
+    return {"name": images.name(image), "caption": caption, "url": url}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..budget import counted
+from ..report.answers import Answer
 from ..report.statistics import LEVEL
 from ..report.wording import Opening, TextTable, p_value
 from .cases import BLAMED, DIRECTIONS
@@ -62,6 +63,37 @@ def regression_opening(findings: Mapping[str, Any]) -> Opening:
         TextTable(["Changed region", "Changed", "Observed"], regions),
     ]
     return Opening(headline, _lines(findings), [table for table in tables if table.rows])
+
+
+def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
+    counts = Counter((change["evidence"], change["change"]) for change in findings["changes"])
+    cards = []
+    for change, tone in zip(DIRECTIONS, ("alarm", "good"), strict=True):
+        seen, inferred = counts["observed", change], counts["inferred", change]
+        reason = f"{seen:,} observed on both versions; for {inferred:,} the old verdict is predicted."
+        if seen + inferred:
+            cards.append(Answer(_CHANGES[change], counted(seen + inferred, "scenario"), reason, tone))
+        else:
+            cards.append(Answer(_CHANGES[change], "None", "Among the tests that ran."))
+    doubtful = sum(count for (level, _), count in counts.items() if level not in BLAMED)
+    reason = f"{counted(findings['repeats'], 'repeat')} checked the changes."
+    reason += f" Not counted, as they lack evidence: {doubtful:,}." * bool(doubtful)
+    rerun = f"{findings['rerun']:,} of {counted(findings['old_tests'], 'old test')} rerun"
+    return [*cards, Answer("How sure", rerun, reason)]
+
+
+def change_rows(findings: Mapping[str, Any]) -> list[dict[str, str]]:
+    """The changes that are blamed on the release, new failures first."""
+    blamed = [change for change in findings["changes"] if change["evidence"] in BLAMED]
+    blamed.sort(key=lambda change: list(_CHANGES).index(change["change"]))
+    return [
+        {"test": str(c["test"]), "change": _CHANGES[c["change"]], "evidence": _EVIDENCE[c["evidence"]]}
+        | {
+            "before": ", ".join(c["broke_before"]) or "nothing",
+            "now": ", ".join(c["breaks_now"]) or "nothing",
+        }
+        for c in blamed
+    ]
 
 
 def _lines(findings: Mapping[str, Any]) -> list[str]:

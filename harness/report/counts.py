@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...scenarios.requirements import closeness
-from ...scenarios.variables import Floats
+from ...scenarios.variables import Flags, Floats
 from .diameter import diameter, evenly_spaced
 from .record import Record
 
@@ -37,7 +36,7 @@ def cell_numbers(record: Record) -> Positions:
 
 def nearness(record: Record) -> Floats:
     """Each test's closeness to breaking its nearest targeted requirement, on one scale for all sessions."""
-    return np.fmax.reduce([closeness(margins) for margins in record.margins().T])
+    return np.fmax.reduce(record.closeness(), axis=1)
 
 
 def count_sessions(record: Record) -> pd.DataFrame:
@@ -78,25 +77,37 @@ def _short(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def violations_over_time(record: Record) -> pd.DataFrame:
-    """Violations so far, per session and step. The step is in `minutes`, or in `tests` where no time is set."""
+def first_finds(record: Record) -> Flags:
+    """The violations that were their session's first in their cell."""
+    tests = record.tests[["generator", "repetition"]].assign(cell=cell_numbers(record))
+    violations = tests[record.tests["status"] == "violation"]
+    violations = violations.loc[record.details["ended_s"][violations.index].sort_values(kind="stable").index]
+    return tests.index.isin(violations.drop_duplicates().index)
+
+
+def violations_over_time(
+    record: Record, counted: Flags | None = None, steps: int | None = None
+) -> pd.DataFrame:
+    """Violations so far, per session and step. The step is in `minutes`, or in `tests` where no time is set.
+
+    `counted` picks the violations that count, and `steps` replaces the usual number of steps.
+    """
     ended_s = record.details["ended_s"].to_numpy(float)
-    violated = (record.tests["status"] == "violation").to_numpy()
+    violated = (record.tests["status"] == "violation").to_numpy() if counted is None else counted
     sessions = list(session_rows(record))
     timed = record.plan.budget.seconds is not None if record.plan else bool(np.nansum(ended_s) > 0)
     if timed:
-        marks = _time_marks(
-            (record.plan and record.plan.budget.seconds) or float(np.nanmax(ended_s)), record.plan is None
-        )
+        end_s = (record.plan and record.plan.budget.seconds) or float(np.nanmax(ended_s))
+        marks = _time_marks(end_s, record.plan is None) if steps is None else np.linspace(0, end_s, steps + 1)
     else:
         most = max(1, *(len(tests) for _, tests in sessions))
-        marks = np.unique(np.linspace(0, most, 11).round())
+        marks = np.unique(np.linspace(0, most, (steps or 10) + 1).round())
     rows = []
     for session, tests in sessions:
         at = np.sort(ended_s[tests][violated[tests]]) if timed else np.flatnonzero(violated[tests]) + 1
         found = np.searchsorted(at, marks * (1 + 1e-12), side="right")
-        steps = marks / 60 if timed else marks.astype(int)
-        rows += [(session.generator, session.repetition, *pair) for pair in zip(steps, found, strict=True)]
+        shown = marks / 60 if timed else marks.astype(int)
+        rows += [(session.generator, session.repetition, *pair) for pair in zip(shown, found, strict=True)]
     return pd.DataFrame(
         rows, columns=["generator", "repetition", "minutes" if timed else "tests", "violations"]
     )

@@ -1,4 +1,4 @@
-"""The four figures of the RBST paper: violations, violations over time, closeness and diversity."""
+"""Figures for papers: the four of the RBST paper, and the distinct failures."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,14 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ...scenarios.files import replacing
-from ...scenarios.requirements import closeness, near_miss_scale
 from ...scenarios.variables import Floats
-from .counts import nearness
+from .charts import COLOURS as COLOURS
+from .charts import closeness_axis, curves, nearness_by_generator
+from .charts import colour as colour
 from .results import Results
-from .statistics import mean_interval
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#555555", "#8C6D1F")
 _MARKERS = "osD^vP*X<>"
 _MOST_POINTS_SMOOTHED = 2000
 _MOST_DOTS = 60
@@ -38,23 +36,24 @@ def styled() -> Iterator[None]:
         yield
 
 
-def draw_figures(results: Results) -> dict[str, Figure]:
+def write_figures(results: Results, folder: Path) -> None:
     with styled():
-        return {
+        figures = {
             "violations": _spread(results, "violations", "Violations per session"),
+            "distinct": _spread(results, "distinct", "Distinct failures per session"),
             "over-time": _over_time(results),
             "closeness": _closeness(results),
             "diameter": _spread(results, "diameter", "Test set diameter"),
         }
+    for name, figure in figures.items():
+        save_figure(figure, folder / f"{name}.svg")
+        figure.set_layout_engine("none")  # laying it out once is enough
+        save_figure(figure, folder / f"{name}.png")
 
 
 def save_figure(figure: Figure, path: Path) -> None:
     with styled(), replacing(path) as draft:
         figure.savefig(draft, dpi=200, metadata={"Date": None} if path.suffix == ".svg" else None)
-
-
-def colour(position: int) -> str:
-    return COLOURS[position % len(COLOURS)]
 
 
 def _new(label: str) -> tuple[Figure, Axes]:
@@ -66,8 +65,9 @@ def _new(label: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _shortened(name: str) -> str:
-    return name if len(name) <= 22 else f"…{name[-21:]}"
+def _shortened(name: str, most: int = 22) -> str:
+    name = "".join(sign if sign.isprintable() else " " for sign in name)
+    return name if len(name) <= most else f"…{name[1 - most :]}"
 
 
 def _violins(axes: Axes, names: Sequence[str], samples: Sequence[Floats]) -> None:
@@ -98,7 +98,7 @@ def _spread(results: Results, metric: str, label: str) -> Figure:
     figure, axes = _new(label)
     scores = results.scores(metric)
     _violins(axes, results.generators, [column.to_numpy() for _, column in scores.items()])
-    if metric == "violations":
+    if metric != "diameter":
         _count_axis(axes)
     return figure
 
@@ -112,14 +112,13 @@ def _over_time(results: Results) -> Figure:
     figure, axes = _new("Violations so far")
     unit = results.over_time.columns[2]
     lines, labels = [], []
-    for name, own in results.over_time.groupby("generator", sort=False):
-        position = results.generators.index(name)
-        steps = own.groupby(unit)["violations"]
-        marks = list(steps.groups)
-        mean, low, high = np.array([mean_interval(values.to_numpy(float)) for _, values in steps]).T
-        axes.fill_between(marks, low.clip(0), high, color=colour(position), alpha=0.15, linewidth=0)
+    for name, curve in curves(results.over_time).items():
+        position, marks = results.generators.index(name), curve["at"]
+        axes.fill_between(marks, curve["low"], curve["high"], color=colour(position), alpha=0.15, linewidth=0)
         marker = _MARKERS[position % len(_MARKERS)]
-        lines += axes.plot(marks, mean, color=colour(position), marker=marker, markersize=5, clip_on=False)
+        lines += axes.plot(
+            marks, curve["mean"], color=colour(position), marker=marker, markersize=5, clip_on=False
+        )
         labels.append(_shortened(name))
         if len(marks) <= 11:
             axes.set_xticks(marks, [f"{mark:.4g}" if unit == "minutes" else f"{mark:,}" for mark in marks])
@@ -130,27 +129,9 @@ def _over_time(results: Results) -> Figure:
 
 
 def _closeness(results: Results) -> Figure:
-    record = results.record
-    figure, axes = _new("Closeness to violation (1 violates)")
-    near = nearness(record)
-    finished = results.compared[["generator", "repetition"]]
-    tests = record.tests[["generator", "repetition"]].assign(near=near).merge(finished)
-    _violins(
-        axes,
-        results.generators,
-        [tests["near"][tests["generator"] == g].to_numpy() for g in results.generators],
-    )
+    scale = closeness_axis(results)
+    figure, axes = _new(f"{_shortened(scale['title'], 36)}, per test")
+    _violins(axes, results.generators, list(nearness_by_generator(results).values()))
     axes.set_ylim(-0.03, 1.03)
-    if len(record.space.targets) == 1:
-        _label_in_own_units(axes, results)
+    axes.set_yticks(scale["ticks"], scale["labels"])
     return figure
-
-
-def _label_in_own_units(axes: Axes, results: Results) -> None:
-    """Keeps the closeness scale, on which "no such actor" is merely far, but writes margins beside it."""
-    scale = near_miss_scale(results.record.margins()[:, 0])
-    margins = np.array([0, *(float(f"{scale * factor:.1g}") for factor in (0.25, 0.5, 1, 2, 5)), np.inf])
-    margins = np.unique(margins)
-    labels = ["violation", *(f"{margin:g}" for margin in margins[1:-1]), "far"]
-    axes.set_yticks(closeness(margins, scale), labels)
-    axes.set_ylabel(f"Margin to {_shortened(results.record.space.targets[0].name)}, per test")

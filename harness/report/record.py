@@ -13,6 +13,7 @@ import pandas as pd
 from ...scenarios.backend import ClockKind
 from ...scenarios.errors import InputError
 from ...scenarios.files import missing_file
+from ...scenarios.requirements import closeness
 from ...scenarios.space import Space
 from ...scenarios.space_file import load_space
 from ...scenarios.spelling import fold
@@ -43,10 +44,19 @@ class Record:
     fixed: dict[str, Any] = field(default_factory=dict)  # variables that the backend could not honour
     census: dict[str, Any] | None = None  # the failing cells that a census found
     findings: dict[str, Any] | None = None  # of a finished regression check
+    edits: list[dict[str, Any]] = field(default_factory=list)  # the backend's files that changed, and when
 
     def margins(self) -> Floats:
         """One column per targeted requirement."""
         return np.column_stack([r.margin(self.tests[r.measure].to_numpy(float)) for r in self.space.targets])
+
+    def measures(self, row: int) -> dict[str, float]:
+        others = ["test", *self.space.names, "duration_s", "status", "generator", "repetition"]
+        return self.tests.iloc[row].drop(others).dropna().astype(float).to_dict()
+
+    def closeness(self) -> Floats:
+        """The margins on a scale from 0 to 1, which is a violation."""
+        return np.column_stack([closeness(margins) for margins in self.margins().T])
 
 
 def load_record(
@@ -101,6 +111,7 @@ def from_store(store: Store) -> Record:
         store.setting("fixed") or {},
         store.setting("census"),
         store.setting("findings"),
+        store.setting("changes") or [],
     )
 
 

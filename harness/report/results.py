@@ -10,7 +10,7 @@ from ...scenarios.errors import BackendUnusableError
 from . import counts
 from .record import Record
 from .reliability import reliability
-from .statistics import Comparison, compare_generators, mean_interval
+from .statistics import Comparison, compare_generators, duels, mean_interval
 
 METRICS = ("violations", "distinct", "closeness", "diameter")
 _PER_SESSION = (
@@ -35,6 +35,7 @@ class Results:
         #: The HTML report, once it is written.
         self.report: Path | None = None
         self._comparisons: dict[str, Comparison] = {}
+        self._scores: dict[str, pd.DataFrame] = {}
 
     @property
     def tests(self) -> pd.DataFrame:
@@ -71,6 +72,11 @@ class Results:
 
     def scores(self, metric: str) -> pd.DataFrame:
         """A column per generator, a row per repetition."""
+        if metric not in self._scores:
+            self._scores[metric] = self._tabulated(metric)
+        return self._scores[metric].copy()
+
+    def _tabulated(self, metric: str) -> pd.DataFrame:
         sessions = self.compared
         values = (self.diameters if metric == "diameter" else self.sessions).loc[sessions.index, metric]
         table = pd.Series(
@@ -83,6 +89,11 @@ class Results:
         if metric not in self._comparisons:
             self._comparisons[metric] = compare_generators(self.scores(metric), self.record.plan is not None)
         return self._comparisons[metric]
+
+    @cached_property
+    def duels(self) -> pd.DataFrame:
+        """The generator with the most distinct failures against each rival alone, in the columns of `pairs`."""
+        return duels(self.scores("distinct"), self.record.plan is not None)
 
     @property
     def friedman_p(self) -> float | None:
@@ -167,7 +178,11 @@ class Results:
                 own["share"] = [distinct / self.findable for distinct in own["distinct"]]
         content |= {"findable": self.findable, "fixed": self.record.fixed}
         statistics = {metric: _comparison_json(self.comparison(metric)) for metric in METRICS}
-        return content | statistics["violations"] | {"statistics": statistics}
+        return (
+            content
+            | statistics["violations"]
+            | {"statistics": statistics, "duels": self.duels.to_dict("records")}
+        )
 
 
 def _comparison_json(comparison: Comparison) -> dict[str, Any]:

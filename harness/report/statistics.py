@@ -60,6 +60,21 @@ def compare_generators(scores: pd.DataFrame, shared_seeds: bool) -> Comparison:
     return Comparison(friedman_p, kruskal_p, pair_test, len(paired), pd.DataFrame(rows, columns=PAIR_COLUMNS))
 
 
+def duels(scores: pd.DataFrame, shared_seeds: bool) -> pd.DataFrame:
+    """The best generator against each other one. Any could have come first, so p allows for every pair.
+
+    Dunn's test ranks all generators at once: among five, it cannot part first from second in 20 repetitions,
+    even where the first always wins.
+    """
+    ranked = scores.mean().dropna().sort_values(ascending=False, kind="stable").index
+    found = [compare_generators(scores[[ranked[0], rival]], shared_seeds).pairs for rival in ranked[1:]]
+    if not found:
+        return pd.DataFrame(columns=PAIR_COLUMNS)
+    pairs = pd.concat(found, ignore_index=True)
+    p = (pairs["p"] * math.comb(len(ranked), 2)).clip(upper=1)
+    return pairs.assign(p=p, significant=pairs["significant"] & (p < LEVEL))
+
+
 def mean_interval(values: Floats) -> tuple[float, float, float]:
     """The mean, and Student's 95% interval for it."""
     values = values[~np.isnan(values)]

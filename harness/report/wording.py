@@ -52,7 +52,7 @@ def p_value(p: float) -> str:
     return "–" if math.isnan(p) else "< 0.0001" if p < 1e-4 else f"{p:.3g}"
 
 
-def _p_equals(p: float) -> str:
+def p_equals(p: float) -> str:
     return f"p {p_value(p)}" if p < 1e-4 else f"p = {p_value(p)}"
 
 
@@ -70,13 +70,23 @@ def headline(results: Results) -> str:
             f"{counted(session['violations'], 'violation')}, {counted(session['distinct'], 'distinct failure')}, "
             f"{counted(session['errors'], 'error')}."
         )
-    means = results.summary["violations"].dropna()
-    if not means.any():
-        return "No test broke a targeted requirement."
-    best = means.index[means == means.max()].tolist()
-    most = "" if len(best) == len(means) else "the most violations, "
+    means = results.summary[["distinct", "violations"]].dropna()
+    if not means.any(axis=None):
+        statuses = set(results.tests["status"])
+        return (
+            "Every test ended in an error."
+            if statuses == {"error"}
+            else "No test broke a targeted requirement."
+        )
+    (widest, distinct), (busiest, violations) = (
+        (listed(own.index[own == own.max()].tolist()), own.max()) for _, own in means.items()
+    )
+    if (means == means.max()).all(axis=None):
+        return f"{widest} found {distinct:.2f} distinct failures and {violations:.2f} violations a session."
+    also = "and" if busiest == widest else f"and {busiest}"
     return (
-        f"{listed(best)} found {most}{means.max():.2f}{'' if most else ' violations'} a session on average."
+        f"{widest} found the most distinct failures, {distinct:.2f} a session, "
+        f"{also} the most violations, {violations:.2f}."
     )
 
 
@@ -89,11 +99,11 @@ def verdict(results: Results, metric: str) -> list[str]:
         return [f"{TITLES[metric]}: one repetition cannot tell a difference from chance. Run more."]
     tests = []
     if comparison.pair_test == "Wilcoxon":
-        tests.append(f"Wilcoxon {_p_equals(comparison.pairs['p'].iloc[0])}")
+        tests.append(f"Wilcoxon {p_equals(comparison.pairs['p'].iloc[0])}")
     elif comparison.friedman_p is not None:
-        tests.append(f"Friedman {_p_equals(comparison.friedman_p)}")
+        tests.append(f"Friedman {p_equals(comparison.friedman_p)}")
     if comparison.kruskal_p is not None:
-        tests.append(f"Kruskal–Wallis, which pairs no sessions, {_p_equals(comparison.kruskal_p)}")
+        tests.append(f"Kruskal–Wallis, which pairs no sessions, {p_equals(comparison.kruskal_p)}")
     evidence = "; ".join(tests)
 
     significant = comparison.pairs[comparison.pairs["significant"]]
@@ -116,6 +126,21 @@ def verdict(results: Results, metric: str) -> list[str]:
     return [f"{TITLES[metric]}: no difference is significant ({evidence}).{few}"]
 
 
+def head_to_head(results: Results) -> list[str]:
+    """Only where that shows more than the test of all generators at once."""
+    won, pairs = (
+        results.duels[results.duels["significant"].astype(bool)],
+        results.comparison("distinct").pairs,
+    )
+    known = pairs[pairs["significant"].astype(bool)][["a", "b"]].merge(won)
+    if len(known) == len(won):
+        return []
+    return [
+        f"Head to head, which is the sharper test of a winner, {won['a'].iloc[0]} {_MORE['distinct']} "
+        f"{listed(won['b'].tolist())} (allowing for every pair; the closest: {p_equals(won['p'].max())})."
+    ]
+
+
 def cautions(results: Results) -> list[str]:
     sessions, notes = results.sessions, []
     single = len(sessions) == 1
@@ -133,6 +158,11 @@ def cautions(results: Results) -> list[str]:
             notes.append(f"{'The session' if single else counted(count, 'session')} {words}.")
     if fixed := [f"{name} = {value}" for name, value in results.record.fixed.items()]:
         notes.append(f"The backend cannot vary everything, so every test had {listed(fixed)}.")
+    for edit in results.record.edits:
+        notes.append(
+            f"{listed(edit['files'])} changed after {counted(edit['after_tests'], 'test')}, "
+            "so earlier and later results may not be comparable."
+        )
     if len(errors := error_counts(results)):
         message, _ = next(iter(errors.items()))
         notes.append(f"{counted(errors.sum(), 'test')} ended in an error, most often: {message}")
@@ -211,7 +241,9 @@ def opening(results: Results) -> Opening:
         return regression_opening(results.record.findings)
     return Opening(
         headline(results),
-        [line for metric in METRICS for line in verdict(results, metric)] + shares(results),
+        [line for metric in METRICS for line in verdict(results, metric)]
+        + head_to_head(results)
+        + shares(results),
         [],
     )
 
@@ -251,20 +283,3 @@ def over_time_table(results: Results) -> TextTable:
         [f"Violations by {unit}", *(f"{mark:.4g}" if unit == "minutes" else f"{mark:,}" for mark in means)],
         rows,
     )
-
-
-def origin(results: Results) -> dict[str, str]:
-    """Where the results came from."""
-    record, plan = results.record, results.record.plan
-    facts = {"Space": record.space.name}
-    facts["Violation"] = "breaks " + " or ".join(f"{r.name} ({r.describe()})" for r in record.space.targets)
-    if plan is None:
-        return {"Table": record.source.name} | facts
-    backend = plan.rig.backend
-    named = backend.use if backend.name == backend.use else f"{backend.name} ({backend.use})"
-    facts = {"Backend": named + (", the built-in simulator" if backend.kind == "sim" else "")} | facts
-    facts |= {"Driver": plan.rig.driver or "", "Label": plan.label or ""}
-    facts["Budget"] = f"{plan.budget} a session" + (f", on {plan.rigs} rigs" if plan.rigs > 1 else "")
-    facts |= {"Clock": record.clock or "", "Prior": str(plan.prior), "Seed": str(plan.seed)}
-    facts["Versions"] = ", ".join(f"{name} {version}" for name, version in record.versions.items())
-    return {name: fact for name, fact in facts.items() if fact}

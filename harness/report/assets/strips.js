@@ -1,0 +1,48 @@
+// The signals below the view, with a cursor that moves in step with it. Dragging on one scrubs.
+"use strict";
+
+// Films that play side by side share their axes, so `everyone` holds them all.
+function makeStrips(film, everyone, end, seek) {
+  const WIDTH = 1000, HEIGHT = 100, PADDING = 8;
+  const across = (time) => (time / (end || 1)) * WIDTH;
+  const upright = (time, kind) => svg("path", { class: kind, d: `M${across(time)} 0V${HEIGHT}` });
+
+  const strips = film.strips.map((strip) => {
+    const alike = everyone.flatMap((other) => other.strips).filter((other) => other.name === strip.name);
+    const known = alike.flatMap((other) => [...other.values, ...(other.perceived ?? [])]);
+    const low = Math.floor(Math.min(0, ...known)), high = Math.ceil(Math.max(1, ...known));
+    const up = (value) => HEIGHT - PADDING - ((value - low) / (high - low)) * (HEIGHT - 2 * PADDING);
+    const line = (values, kind) => {
+      const step = (value, n) =>
+        value === null ? "" : `${(values[n - 1] ?? null) === null ? "M" : "L"}${across(film.time[n])} ${up(value)}`;
+      return svg("path", { class: kind, d: values.map(step).join("") });
+    };
+    const cursor = upright(0, "cursor"), reading = html("output", { "aria-live": "off" }), seen = html("span");
+    const plot = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true },
+      svg("path", { class: "zero", d: `M0 ${up(0)}H${WIDTH}` }),
+      ...film.moments.filter((moment) => moment.violation).map((moment) => upright(moment.time_s, "violation")),
+      strip.perceived && line(strip.perceived, "perceived"), line(strip.values, "actual"), cursor);
+    plot.onpointerdown = plot.onpointermove = (event) => {
+      const { left, width } = plot.getBoundingClientRect();
+      if (event.buttons) seek(((event.clientX - left) / width) * end);
+    };
+    const node = html("div", { class: "strip", "data-name": strip.name },
+      html("div", {}, strip.name, seen, reading), plot,
+      html("span", { class: "limits" }, html("span", {}, `${high}`), html("span", {}, `${low}`)));
+
+    function show(time, place) {
+      const value = valueAt(strip.values, place), perceived = strip.perceived && valueAt(strip.perceived, place);
+      reading.textContent = value === null ? "–" : `${value.toFixed(1)} ${strip.unit}`;
+      if (strip.perceived) seen.textContent = perceived === null ? ", not seen" : `, seen ${perceived.toFixed(1)}`;
+      cursor.setAttribute("transform", `translate(${across(time)} 0)`);
+    }
+    return { node, show };
+  });
+
+  const dashed = film.strips.some((strip) => strip.perceived) && html("span", {}, "dashed: as seen");
+  const axis = html("div", {}, html("span", {}, "0 s"), dashed, html("span", {}, `${end.toFixed(1)} s`));
+  return {
+    node: html("div", {}, ...strips.map((strip) => strip.node), html("div", { class: "strip axis" }, axis)),
+    show: (time) => strips.forEach((strip) => strip.show(time, placeInTime(film.time, time))),
+  };
+}
