@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..scenarios.errors import InputError
@@ -57,7 +58,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 
 def _cells(column: Any) -> list[str]:
-    values = column.to_numpy(object, na_value="").tolist()
+    values = np.where(column.isna(), "", np.asarray(column.astype(object))).tolist()
     if pd.api.types.is_numeric_dtype(column.dtype):
         return list(map(str, values))
     return [_text_cell(value) if isinstance(value, str) else str(value) for value in values]
