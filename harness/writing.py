@@ -76,6 +76,10 @@ def output_path(out: str | Path, *inputs: Path) -> Path:
     path = Path(out).expanduser()
     if path.is_dir():
         raise InputError(f"--out {path}: is a folder. Name a file.")
+    if path.suffix.lower() in (".xlsx", ".xls"):
+        raise InputError(
+            f"--out {path}: Hairpin writes no workbooks. Name a .csv file, which spreadsheets open."
+        )
     is_report = path.name == REPORT_NAME and (path.parent / FILE_NAME).exists()
     if (
         is_report

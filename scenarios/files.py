@@ -29,7 +29,7 @@ _STRING = r""""(?:[^"\\\n]|\\.)*+"?"""
 _TOML_SLIPS = re.compile(
     rf"""("{{3}}[\s\S]*?(?:"{{3}}|\Z)|'{{3}}[\s\S]*?(?:'{{3}}|\Z)|{_STRING}|'[^'\n]*+'?|#.*){_SLIPS}"""
 )
-_JSON_SLIPS = re.compile(rf"({_STRING}){_SLIPS}|(?P<extra>(?://|#).*|,(?=\s*+[\]}}]))")
+_JSON_SLIPS = re.compile(rf"({_STRING}){_SLIPS}|(?P<extra>(?://|#).*|,(?=(?:\s|(?://|#).*+)*+[\]}}]))")
 _SYNTAX_ERRORS = (tomllib.TOMLDecodeError, json.JSONDecodeError)
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _ENDLESS_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{limits.NESTING}}}", re.MULTILINE)
@@ -164,14 +164,18 @@ def unwritable(path: Path, error: OSError) -> InputError:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only once it is complete."""
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder. Name a file.")
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder. Name a file.")
+        if path.exists() and not path.is_file():
+            yield path  # a pipe or a device is written to, never replaced
+            return
+        target = Path(os.path.realpath(path))  # a link stays a link
+        draft = target.with_name(f".{os.getpid()}.{target.name[-100:]}")
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            draft.replace(path)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -33,6 +33,7 @@ _UNIT_IN_TITLE = re.compile(r"(.*[^_])_?[(\[]([^()\[\]]{1,6})[)\]]")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 _FORMULA_START = re.compile(r"'*[=+\-@\s]")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_ACCOUNTANTS_MINUS = re.compile(r"\(([\d.,]++)\)|([\d.,]++)-")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = {
     ".": re.compile(
@@ -99,7 +100,9 @@ def is_blank(text: str) -> bool:
 
 
 def _numeral(text: str) -> str:
-    return _SPACED_THOUSANDS.sub("", fold(text).replace("−", "-").removeprefix("'"))
+    numeral = _SPACED_THOUSANDS.sub("", fold(text).replace("−", "-").removeprefix("'"))
+    negative = _ACCOUNTANTS_MINUS.fullmatch(numeral)
+    return f"-{negative[1] or negative[2]}" if negative else numeral
 
 
 def parse_number(text: str, decimal: DecimalMark = ".") -> float | None:
@@ -159,8 +162,8 @@ class ValueReader:
         if number is not None and not math.isnan(code := variable.code(number)):
             return variable.value(code)
         exact, loose = self._spellings
-        matches = exact.get(plain) or loose.get(fold(plain)) or loose.get(fold(plain).removesuffix("."), ())
-        if len(matches) == 1:
+        matches = exact.get(plain) or loose.get(fold(plain)) or loose.get(fold(plain).removesuffix("."))
+        if matches and len(matches) == 1:
             return next(iter(matches))
         if number is None:
             return plain.strip()

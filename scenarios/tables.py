@@ -163,14 +163,20 @@ def _codes(variable: Variable, values: pd.Series) -> Floats:
 
 def _find_columns(sheet: Sheet, space: Space, names_by_key: Mapping[str, str]) -> dict[str, int]:
     place = f"{sheet.path}, line {sheet.header_line}"
-    positions: dict[str, int] = {}
+    claims: dict[str, list[tuple[bool, int]]] = {}
     for position, title in enumerate(sheet.header):
-        name = next((names_by_key[key] for key in title_keys(title) if key in names_by_key), None)
-        if name in positions:
-            first = sheet.header[positions[name]]
-            raise InputError(f"{place}: the columns '{first}' and '{title}' both mean {name}. Remove one.")
-        if name is not None:
-            positions[name] = position
+        keys = title_keys(title)
+        if key := next((key for key in keys if key in names_by_key), None):
+            # A backend's own measure may be called `session`, so a roundabout name gives way to a plain one.
+            roundabout = key != keys[0] or _OTHER_NAMES.get(key) == names_by_key[key]
+            claims.setdefault(names_by_key[key], []).append((roundabout, position))
+    positions = {}
+    for name, claimed in claims.items():
+        (roundabout, position), *rivals = sorted(claimed)
+        if rivals and rivals[0][0] == roundabout:
+            first, second = sheet.header[position], sheet.header[rivals[0][1]]
+            raise InputError(f"{place}: the columns '{first}' and '{second}' both mean {name}. Remove one.")
+        positions[name] = position
     missing = [v.name for v in space.variables if v.name not in positions and v.size > 1]
     if not positions and any(
         column_key(p) in names_by_key for p in re.split(r"[,;\s]", sheet.header[0])[:99]

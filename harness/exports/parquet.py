@@ -22,9 +22,7 @@ def write_parquet(record: Record, path: Path) -> None:
         kind = _kind(name, values, variables.get(name))
         if kind == "string" and values.dtype != "string":
             values = values.astype(object).map(str, na_action="ignore").astype(object)
-        # A backend names its own measures, and not every Python string is valid UTF-8.
-        title = name.encode(errors="backslashreplace").decode()
-        columns[title] = arrow.array(values, from_pandas=True).cast(kind)
+        columns[name] = arrow.array(values, from_pandas=True).cast(kind)
     about = json_text({**origin(record), "space": space_to_dict(record.space)})
     with replacing(path) as draft, draft.open("wb") as file:
         parquet.write_table(arrow.table(columns, metadata={"hairpin": about}), file)

@@ -19,6 +19,7 @@ from ...scenarios.space_file import load_space
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Scenario
 from ..backends.known_spaces import check_within
+from ..backends.sim import SimOptions
 from ..extras import require_extra
 from ..report.record import Record
 from ..simulator import cpu
@@ -69,7 +70,8 @@ def stager_for(record: Record) -> Stager:
     scene = scene_for(space)
     if rig and kind == "sim":
         with rig.at_home():
-            profile = load_profile(rig.backend.use.partition(":")[2] or rig.backend.options.get("profile"))
+            options = SimOptions.parse(rig.backend.options, "backend sim")
+            profile = load_profile(rig.backend.use.partition(":")[2] or options.profile)
     else:
         profile = load_profile(None)
         log.warning(

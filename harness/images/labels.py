@@ -75,7 +75,7 @@ def read_labels(path: str | Path, matcher: Matcher, classes: Classes) -> Labels:
         listed = lines(path)
         if (
             listed
-            and re.search(r"[,;\t]", listed[0][1])
+            and (re.search(r"[,;\t]", listed[0][1]) or fold(listed[0][1]) in (*FILE_COLUMNS, *ID_COLUMNS))
             and fold(listed[0][1]) not in map(fold, classes.names)
         ):
             raise InputError(f"{path}: has no column 'label'. Add a header row such as file,label.")

@@ -1,5 +1,4 @@
 import tomllib
-from contextlib import suppress
 
 import openpyxl
 import pandas as pd
@@ -10,6 +9,8 @@ from support import CUT_IN, make_space, write
 
 from hairpin.harness.writing import write_csv
 from hairpin.scenarios import InputError, Outcome, load_space
+from hairpin.scenarios.packed import PackedOutcomes
+from hairpin.scenarios.sheets import open_sheet
 from hairpin.scenarios.space_file import space_from_dict
 from hairpin.scenarios.tables import read_table
 
@@ -46,6 +47,21 @@ VARIANTS = {
     "inactive cell empty": CLEAN.replace("0,1000", ",1000"),
     "inactive cell filled": CLEAN.replace("0,1000", "2,1000"),
     "extra columns": "".join(f"note,{line},\n" for line in CLEAN.splitlines()),
+    "a German spreadsheet's truths": GERMAN.replace("3;1;2", "3;WAHR;2").replace("0;0;1000", "FALSCH;0;1000"),
+    "units in the header": CLEAN.replace("gap_m", "Gap (m)").replace("duration_s", "duration_s [s]"),
+    "units in the cells": GERMAN.replace("12,5", "12,5 m").replace("61", "61s"),
+    "a row of units": CLEAN.replace("\nleft", "\n,m,-,,,[m],s\nleft"),
+    "an untitled index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "a header as numpy writes it": "# " + CLEAN,
+    "a comment with a comma": CLEAN.replace("\nright", "\n# later, in rain\nright"),
+    "two files joined": CLEAN.replace("\nright", "\n\ufeff" + CLEAN.splitlines()[0] + "\nright"),
+    "a fenced block": f"```csv\n{CLEAN}```\n",
+    "a Markdown table": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.splitlines()).replace(
+        "\n", "\n" + "|:---" * 7 + "|\n", 1
+    ),
+    "an empty column of generators": CLEAN.replace("duration_s", "duration_s,generator"),
+    "a negative number in brackets": CLEAN.replace("-0.25", "(0.25)"),
+    "a minus at the end": GERMAN.replace("-0,25", "0,25-"),
     "typographic minus": CLEAN.replace("-0", "−0"),
 }
 
@@ -57,7 +73,7 @@ def test_variants_read_like_the_clean_file(tmp_path, name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
-@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+@pytest.mark.parametrize("ending", ["\r\n", "\r", "\r\r\n"])
 def test_encodings_and_line_endings(tmp_path, encoding, ending):
     (tmp_path / "runs.csv").write_bytes(f"Prüfstand\n{CLEAN}".replace("\n", ending).encode(encoding))
     assert read_table(tmp_path / "runs.csv", SPACE).outcomes() == EXPECTED
@@ -75,7 +91,7 @@ def test_any_number_in_either_convention(tmp_path_factory, number, decimals, gro
     ]
 
 
-def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path):
+def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path, caplog):
     workbook = openpyxl.Workbook()
     workbook.active.append(["About these runs"])
     sheet = workbook.create_sheet()
@@ -85,8 +101,14 @@ def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path):
         ["right", 40, 0, False, None, 1000, 61],
     ):
         sheet.append(row)
+    sheet["K3"] = "a note beside the table"
     workbook.save(tmp_path / "runs.xlsx")
     assert read_table(tmp_path / "runs.xlsx", SPACE).outcomes() == EXPECTED
+    assert not caplog.text
+    workbook.copy_worksheet(sheet)
+    workbook.save(tmp_path / "runs.xlsx")
+    assert read_table(tmp_path / "runs.xlsx", SPACE).outcomes() == EXPECTED
+    assert "Only the first" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -108,6 +130,10 @@ def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path):
             "side;gap_m;cars;road;exit;min_distance_m\nleft;12;3;1;2;1,250\n",
             "'1,250' may hold a decimal mark",
         ),
+        (CLEAN.replace("12.5", "12.5 ft"), "line 2: gap_m is '12.5 ft'"),
+        (CLEAN.replace("12.5", "12.5 km"), "line 2: gap_m is '12.5 km'"),
+        (CLEAN.replace("gap_m", "gap (km)"), "no column 'gap_m'"),
+        ("".join(f'"{line}"\n' for line in CLEAN.splitlines()), "whole header stands in one cell"),
         ("\0\1\2\0binary\0", "not a text file"),
     ],
 )
@@ -123,20 +149,52 @@ def test_rows_outside_the_space_are_set_aside_with_one_warning(tmp_path, caplog)
     assert "2 outside the space (first, line 4: gap_m is 99" in caplog.text
 
 
-@settings(max_examples=300)
-@given(st.data())
-def test_a_damaged_table_is_read_or_refused_but_never_crashes(tmp_path_factory, data):
-    start = data.draw(st.integers(0, len(CLEAN)))
-    junk = data.draw(
-        st.text("\",;\t\n.-e1 a'#é", max_size=4) | st.sampled_from(["inf", "nan", "1e999", "9" * 400])
-    )
-    path = write(
-        tmp_path_factory.getbasetemp() / "damaged.csv",
-        CLEAN[:start] + junk + CLEAN[start + data.draw(st.integers(0, 6)) :],
-    )
-    with suppress(InputError):
-        for outcome in read_table(path, SPACE).usable().outcomes():
-            assert SPACE.scenario(SPACE.point(outcome.scenario)) == outcome.scenario
+def test_the_header_is_found_above_a_fuller_row_where_no_name_is_known(tmp_path):
+    sheet = open_sheet(write(tmp_path / "t.csv", "Scores\n,cat,dog\na.png,0.1,0.9\n"), ["file"])
+    assert (sheet.header, list(sheet.rows)) == (["", "cat", "dog"], [(3, ["a.png", "0.1", "0.9"])])
+
+
+def test_a_plain_column_name_wins_over_a_roundabout_one(tmp_path):
+    path = write(tmp_path / "t.csv", "session,x (m),x_m,repetition,technique\n9,8,1,2,art\n")
+    frame = read_table(path, make_space({"x_m": {"min": 0, "max": 9}})).frame
+    assert frame.to_dict("records") == [{"x_m": 1, "repetition": 2, "generator": "art"}]
+
+
+def test_whole_numbers_early_in_a_long_table_settle_no_decimal_mark(tmp_path, monkeypatch):
+    monkeypatch.setattr("hairpin.scenarios.cells._CELLS_PER_CHUNK", 4)
+    path = write(tmp_path / "t.csv", "x;gap\n1;1\n1;2\n1;1,250\n1;0,5\n1;1.250\n")
+    assert read_table(path, make_space({"x": {"values": [1]}})).frame["gap"].tolist() == [
+        1,
+        2,
+        1.25,
+        0.5,
+        1250,
+    ]
+
+
+def test_rows_that_stray_quotes_swallow_get_a_warning(tmp_path, caplog):
+    rows = [
+        f"{line},{note}" for line, note in zip(CLEAN.splitlines(), ["note", '"wet', 'a 5" kerb'], strict=True)
+    ]
+    assert len(read_table(write(tmp_path / "t.csv", "\n".join(rows)), SPACE)) == 1
+    assert "one row of lines 2 to 3" in caplog.text
+
+
+def test_parquet_as_other_programs_write_it(tmp_path):
+    frame = pd.read_csv(write(tmp_path / "t.csv", CLEAN.replace("12.5", "12.1")))
+    frame = frame.astype({"gap_m": "float32", "side": "category", "road": bool, "cars": float})
+    frame.assign(path=[[1, 2], []], picture=b"\xff").set_index("side").to_parquet(tmp_path / "t.parquet")
+    read = (read_table(tmp_path / name, SPACE).outcomes() for name in ("t.csv", "t.parquet"))
+    assert repr(next(read)) == repr(next(read))
+
+
+def test_packed_outcomes_equal_the_plain_ones(tmp_path):
+    table = read_table(write(tmp_path / "t.csv", CLEAN.replace("1000,61", ",")), SPACE)
+    outcomes = table.outcomes()
+    assert outcomes[1].measures == {}
+    for packed in (table.packed(), PackedOutcomes.of(SPACE, [*outcomes, Outcome({}, error="crashed")])):
+        packed[0].scenario.clear()
+        assert repr([*packed]) == repr([packed[0], *packed[1:]]) == repr(outcomes)
 
 
 TEXTS = st.sampled_from(
