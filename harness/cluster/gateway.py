@@ -6,6 +6,7 @@ harm neither the store nor the user's own program.
 
 import json
 import logging
+import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -46,14 +47,14 @@ class _Actors:
     def stop(self, worker: int, is_running: bool) -> None:
         actor = self._actors.pop(worker)
 
-        def end(_: object = None) -> None:
+        def end() -> None:
+            if is_running:
+                self._ray.wait([actor.stop.remote()])
             self._ray.kill(actor)
             self._channel.send([worker, "stopped", None])
 
-        if is_running:
-            actor.stop.remote().future().add_done_callback(end)
-        else:
-            end()
+        # Not in a callback: Ray runs those on the thread that `kill` waits for.
+        threading.Thread(target=end, daemon=True).start()
 
     def _answer(self, worker: int, reference: Any) -> None:
         reference.future().add_done_callback(partial(self._send, worker))

@@ -1,19 +1,20 @@
 """A real Ray cluster of several nodes on this machine's loopback, for tests and benchmarks."""
 
-import json
 import logging
-import signal
-import subprocess
-import sys
+import os
+import secrets
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
+from unittest.mock import patch
 
-from ..channel import CLOSED, connect_to_parent
-from ..processes import Child, ProcessTree
+import psutil
+
+from ..channel import CLOSED, Channel, connect_to_parent
+from ..processes import Child
 from .settings import quiet_environment
 
 _START_S = 300.0
@@ -24,21 +25,39 @@ class TrialCluster:
     """A head that offers nothing, and a node for each entry of `nodes`, such as {"CPU": 2, "rig": 1}."""
 
     def __init__(self, nodes: Sequence[Mapping[str, float]]) -> None:
-        with ExitStack() as self._held:
-            scratch = self._held.enter_context(TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True))
-            self._environment = quiet_environment(Path(scratch)) | {"RAY_TMPDIR": scratch}
-            self._head = self._held.enter_context(
-                closing(Child(__name__, Path(scratch), 0, self._environment))
+        with ExitStack() as held:
+            scratch = Path(held.enter_context(TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)))
+            (scratch / "token").write_text(secrets.token_hex(), encoding="ascii")
+            # Also in this process's environment, for whoever joins from here.
+            held.enter_context(
+                patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(scratch / "token"))
             )
+            environment = quiet_environment(scratch) | {"RAY_TMPDIR": str(scratch)}
+            self._head, *others = (
+                held.enter_context(closing(Child(__name__, scratch, 0, environment)))
+                for _ in range(1 + len(nodes))
+            )
+            self._head.send(["head"])
             self.address: str = self._head.receive(_START_S)
-            self._nodes = [self._start_node(dict(resources), Path(scratch)) for resources in nodes]
+            #: The process under which all of a node's own run.
+            self.pids: list[int] = []
+            for node, resources in zip(
+                others, nodes, strict=True
+            ):  # in turn, or they take the same socket's name
+                node.send(["node", self.address, resources])
+                self.pids.append(node.receive(_START_S))
             self._head.send(1 + len(nodes))
             self._head.receive(_START_S)
-            self._held = self._held.pop_all()
+            self._held = held.pop_all()
 
     def kill_node(self, index: int) -> None:
         """As a power cut would: every process of the node, without warning."""
-        self._nodes[index].end()
+        node = psutil.Process(self.pids[index])
+        family = [node, *node.children(recursive=True)]
+        for act in (psutil.Process.suspend, psutil.Process.kill):  # none may see another die, and react
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    act(member)
 
     def kill_head(self) -> None:
         self._head.close()
@@ -49,39 +68,9 @@ class TrialCluster:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def _start_node(self, resources: dict[str, float], directory: Path) -> ProcessTree:
-        flags = {
-            "address": self.address,
-            "node-ip-address": "127.0.0.1",
-            "num-cpus": int(resources.pop("CPU", 1)),
-            "num-gpus": int(resources.pop("GPU", 0)),
-            "resources": json.dumps(resources),
-            "object-store-memory": _OBJECT_STORE_BYTES,
-            "min-worker-port": 0,
-            "max-worker-port": 0,
-            "dashboard-agent-listen-port": 0,
-            "include-log-monitor": "false",  # the head's sees every node's logs
-        }
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "ray.scripts.scripts",
-            "start",
-            "--block",
-            "--disable-usage-stats",
-        ]
-        command += [f"--{name}={value}" for name, value in flags.items()]
-        tree = ProcessTree(command, directory, 0, signal.SIGKILL, subprocess.DEVNULL, self._environment)
-        self._held.callback(tree.end)
-        return tree
 
-
-def _be_the_head() -> None:
+def _be_the_head(channel: Channel, ray: Any) -> None:
     """By `ray.init`: a head from `ray start` tries to report that its usage statistics are off."""
-    channel = connect_to_parent(0)
-    import ray
-
     ray.init(
         address="local",
         num_cpus=0,
@@ -101,6 +90,34 @@ def _be_the_head() -> None:
         channel.send(None)
 
 
+def _be_a_node(channel: Channel, ray: Any, address: str, resources: dict[str, float]) -> None:
+    """As Ray's own `cluster_utils` starts one: `ray start` adds no node to a cluster that is kept on loopback."""
+    settings = ray._private.parameter.RayParams(
+        gcs_address=address,
+        node_ip_address="127.0.0.1",
+        num_cpus=int(resources.pop("CPU", 1)),
+        num_gpus=int(resources.pop("GPU", 0)),
+        resources=resources,
+        object_store_memory=_OBJECT_STORE_BYTES,
+        min_worker_port=0,
+        max_worker_port=0,
+        node_manager_port=0,
+        include_log_monitor=False,  # the head's sees every node's logs
+    )
+    settings.dashboard_agent_listen_port = None
+    ray._private.node.Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=False)
+    channel.send(psutil.Process().pid)
+    channel.receive()
+
+
+def main() -> None:
+    channel = connect_to_parent(0)
+    import ray
+
+    if (order := channel.receive()) is not CLOSED:
+        (_be_the_head if order[0] == "head" else _be_a_node)(channel, ray, *order[1:])
+
+
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        _be_the_head()
+        main()

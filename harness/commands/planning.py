@@ -149,6 +149,10 @@ def flags_with(earlier: dict[str, str], given: dict[str, Any]) -> dict[str, str]
 def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, ...]) -> tuple[Choice, ...]:
     if not wanted and not stored:
         raise InputError("--generators: names no generator. Write, for instance, --generators random,rbst.")
+    if garbled := [name for name in wanted if not name.isprintable()]:
+        raise InputError(
+            f"--generators: {garbled[0]!a} cannot stand in a table. Name a variant of it in --config."
+        )
     # In a table, letter case does not tell two generators apart.
     known = [
         fold(name) for name in (*wanted, *(choice.name for choice in stored if choice.name not in wanted))

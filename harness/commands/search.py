@@ -97,7 +97,7 @@ def resume(
         if checked_workers(workers) and plan.command != "compare":
             changes["rigs"] = workers
         plan = plan.model_copy(update=changes)
-        unfinished = any(session.ending is None for session in store.sessions())
+        unfinished = any(row.ending is None and row.key.role == "test" for row in store.sessions())
         if unfinished or (plan.command == "regress" and store.setting("findings") is None):
             warn_of_a_changed_space(plan)
             plan.announce_users_code()

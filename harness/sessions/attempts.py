@@ -128,13 +128,18 @@ def _measures_in(given: Mapping[str, float], space: Space) -> tuple[dict[str, fl
 @lru_cache(maxsize=64)
 def _own_columns(given: tuple[str, ...], variables: tuple[str, ...], required: tuple[str, ...]) -> list[str]:
     """A rig may echo its inputs. A name that a table could not tell from another column is no measure."""
-    taken = {column_key(name) for name in (*variables, *required, *RESERVED_COLUMNS)}
+    taken = {column_key(name) for name in ("", *variables, *required, *RESERVED_COLUMNS)}
     kept = []
     for name in given:
-        if name in required or (isinstance(name, str) and column_key(name) not in taken):
+        if name in required or (_is_text(name) and column_key(name) not in taken):
             kept.append(name)
             taken.add(column_key(name))
     return kept
+
+
+def _is_text(name: object) -> bool:
+    """JSON can carry half a character, which no table can hold."""
+    return isinstance(name, str) and name.encode(errors="replace").decode() == name
 
 
 def _number(value: Any) -> float:

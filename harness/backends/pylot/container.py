@@ -1,6 +1,7 @@
 """The engine's commands for one container of Pylot, and checks that the engine can run one."""
 
 import io
+import os
 import shutil
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +36,10 @@ class Container:
     ) -> None:
         self._options, self._name, self._build, self._display = options, name, build, display
         self._engine = options.engine
-        self._gpus = f"device={options.gpus[rig % len(options.gpus)]}" if options.gpus else "all"
+        # Ray and job schedulers hand out GPUs by this variable, which Docker ignores.
+        given = [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
+        gpus = options.gpus or given
+        self._gpus = f"device={gpus[rig % len(gpus)]}" if gpus else "all"
 
     def start(self, command: Sequence[str] = ("bash",)) -> list[str]:
         extra = ["--mount", f"type=bind,source={self._build},target={_OTHER_CARLA}"] if self._build else []
