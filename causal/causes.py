@@ -19,6 +19,7 @@ Finding = Literal["cause", "possible", "margin", "entangled", "bystander", "none
 _FALSE_DISCOVERY_RATE = 0.05
 _ASSOCIATION_LEVEL = 0.01
 _CLEAR_Z = 3.0
+_TWIN_STRENGTH = 0.97
 # An estimate counts for nothing up to the first of these strengths of evidence, and in full from the second.
 _NO_CREDIT_Z, _FULL_CREDIT_Z = 2.0, 4.0
 _CREDIT_FOR_PREDICTING = 1.0
@@ -100,11 +101,11 @@ def _judge(
     elif on_margin:
         finding = "margin"
     shown, strength, rivals = verdict, max(verdict.z, margin.z), []
-    if predicts and finding != "cause":
-        rivals = [column for column in effect.companions if column not in model.predictors]
+    if finding != "cause":
+        rivals = [other for other in effect.companions if _are_rivals(model, effect.column, other)]
     if rivals:
         # Perhaps the tests show that this or a companion matters, and not which.
-        jointly = model.effect(effect.column, with_companions=False).estimates
+        jointly = model.effect(effect.column, rivals).estimates
         if (joint_strength := max(estimate.z for estimate in jointly)) >= _CLEAR_Z:
             shown, strength = jointly[VERDICT], joint_strength
             finding = "entangled" if finding == "none" else finding
@@ -126,6 +127,14 @@ def _judge(
         tuple(space.names[column] for column in rivals) if finding == "entangled" else (),
     )
     return cause, strength
+
+
+def _are_rivals(model: EffectModel, column: int, other: int) -> bool:
+    """Whether `other` may have made way for this one among the predictors, or is all but a copy of it."""
+    if column in model.predictors and other not in model.predictors:
+        return True
+    twins = association(model.coarse[column], model.coarse[other])[0] >= _TWIN_STRENGTH
+    return twins and bool({column, other} & {*model.predictors})
 
 
 def _label(variable: Variable, code: float) -> str:

@@ -6,10 +6,11 @@ is judged on what the others leave unexplained, both of the outcome and of the v
 learning). Which of its values is the worse one may depend on the others, and is learnt from the other tests.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import ndtr, ndtri
 
 from ..scenarios.space import Space
@@ -22,7 +23,9 @@ VERDICT, MARGIN = 0, 1
 _ROWS_PER_FOREST = 4000  # each run is held out this often in all, within the limits below
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 12
 _SHARE_KEPT = 0.7
-_LOSS_TOLERATED = 1.03
+_LOSS_TOLERATED, _SMALL_LOSS = 1.03, 0.002
+_FEWEST_TO_CALIBRATE = 100
+_GAIN_FROM_SHARP_TREES = 0.8
 _MOST_COMPANIONS = 2
 _COMPANION_STRENGTH = 0.2
 _COMPANION_LEVEL = 0.001
@@ -65,23 +68,26 @@ class EffectModel:
         self._inputs = Inputs(space, points, self._weights)
         self._rounds = int(np.clip(_ROWS_PER_FOREST // len(points), _FEWEST_ROUNDS, _MOST_ROUNDS))
         self._scale = np.where(outcomes.std(axis=0) > 0, outcomes.std(axis=0), 1.0)
-        self._forests: dict[frozenset[int], HeldOutForest] = {}
+        self._forests: dict[tuple[int, ...], HeldOutForest] = {}
         self.varied = [c for c, codes in enumerate(points.T) if _varies(codes[space.active(points, c)])]
         self.levels = {column: levels_of(space, column, points[:, column]) for column in self.varied}
         self.coarse = {
             column: levels_of(space, column, points[:, column], 4).of_run for column in self.varied
         }
+        self._sharp = self._suits_sharp_trees(self.varied)
         #: The few variables that predict the outcomes as well as all do.
         self.predictors = self._eliminate()
+        self._sharp = self._suits_sharp_trees(self.predictors)
 
-    def effect(self, column: int, with_companions: bool = True) -> Effect:
+    def effect(self, column: int, together_with: Sequence[int] = ()) -> Effect:
+        """The variables in `together_with` are not held, so their effect counts as this one's."""
         companions = self._companions(column)
-        held = {*self.predictors, *(companions if with_companions else ())} - {column}
+        held = {*self.predictors, *companions} - {column, *together_with}
         levels = self.levels[column]
-        unexplained = self._outcomes - self.forest(held).predicted * self._scale
+        unexplained = self._outcomes - self._expected(self._forest(held))
         surprise = levels.indicators - self._propensities(levels, sorted(held))
         weights = self._weights * self._space.active(self._points, column)
-        own, overall = self.forest({*self.predictors, column}).at(self._variants(column))
+        own, overall = self._forest({*self.predictors, column} - {*together_with}).at(self._variants(column))
         profiles = own + _OVERALL_WEIGHT * overall
         profiles[..., VERDICT] += _MARGIN_WEIGHT * profiles[..., MARGIN]
 
@@ -98,13 +104,33 @@ class EffectModel:
 
         return Effect(column, (estimate(VERDICT), estimate(MARGIN)), companions)
 
-    def forest(self, columns: set[int] | Sequence[int]) -> HeldOutForest:
-        key = frozenset(columns)
-        if key not in self._forests:
+    def _forest(self, columns: Iterable[int], sharp: bool | None = None) -> HeldOutForest:
+        held, sharp = sorted(columns), self._sharp if sharp is None else sharp
+        if (key := (*held, sharp)) not in self._forests:
+            outcomes = self._outcomes / self._scale
             self._forests[key] = HeldOutForest(
-                self._inputs, sorted(key), self._outcomes / self._scale, self._rounds, 2, self._seed
+                self._inputs, held, outcomes, self._rounds, 2, self._seed, sharp=sharp
             )
         return self._forests[key]
+
+    def _expected(self, forest: HeldOutForest) -> Floats:
+        """Each run's outcomes as the others foretell them.
+
+        A forest blurs a border, and whatever goes with the outcome would get credit for sharpening it.
+        """
+        expected = forest.predicted * self._scale
+        if len(expected) >= _FEWEST_TO_CALIBRATE:
+            for own, seen in zip(expected.T, self._outcomes.T, strict=True):
+                _, group = np.unique(own.round(6), return_inverse=True)
+                weights = np.bincount(group, self._weights)
+                own[:] = isotonic_regression(
+                    np.bincount(group, self._weights * seen) / weights, weights=weights
+                ).x[group]
+        return expected
+
+    def _suits_sharp_trees(self, columns: Sequence[int]) -> bool:
+        sharp, smooth = (self._loss(self._expected(self._forest(columns, kind))) for kind in (True, False))
+        return sharp < _GAIN_FROM_SHARP_TREES * smooth
 
     def _variants(self, column: int) -> Floats:
         codes = self.levels[column].codes
@@ -113,26 +139,28 @@ class EffectModel:
         return self._space.repair(variants).reshape(len(self._points), len(codes), -1)
 
     def _loss(self, predicted: Floats) -> float:
-        errors = (predicted - self._outcomes / self._scale) ** 2
+        errors = ((predicted - self._outcomes) / self._scale) ** 2
         return float(np.average(errors.sum(axis=1), weights=self._weights))
 
     def _eliminate(self) -> list[int]:
         """Drop the least useful variables step by step, and keep the smallest set that predicts well."""
         rng, kept, tried = np.random.default_rng(self._seed), list(self.varied), []
         while kept:
-            forest = self.forest(kept)
-            tried.append((self._loss(forest.predicted), kept))
-            if len(tried) > 2 and tried[-1][0] > 1.5 * min(loss for loss, _ in tried):
+            forest = self._forest(kept)
+            tried.append((self._loss(self._expected(forest)), kept))
+            if len(tried) > 2 and tried[-1][0] > 1.5 * min(loss for loss, _ in tried) + _SMALL_LOSS:
                 break
             shuffled = np.repeat(self._points[:, np.newaxis], len(kept), axis=1)
             for position, column in enumerate(kept):
                 shuffled[:, position, column] = rng.permutation(self._points[:, column])
-            predicted = forest.at(shuffled)[0]
+            predicted = forest.at(shuffled)[0] * self._scale
             order = np.argsort([-self._loss(predicted[:, position]) for position in range(len(kept))])
             count = len(kept) - 1 if len(kept) <= 7 else int(len(kept) * _SHARE_KEPT)
             kept = [kept[position] for position in order[:count]]
         best = min((loss for loss, _ in tried), default=0.0)
-        return next((kept for loss, kept in reversed(tried) if loss <= best * _LOSS_TOLERATED), [])
+        return next(
+            (kept for loss, kept in reversed(tried) if loss <= best * _LOSS_TOLERATED + _SMALL_LOSS), []
+        )
 
     def _companions(self, column: int) -> tuple[int, ...]:
         """A cause that hides behind its stand-in is missing from the predictors, and must be held too."""

@@ -41,6 +41,7 @@ class HeldOutForest:
 
     With `trend`, the last outcome is first fitted by a plane. The trees learn what it leaves and may split
     along it, which gives them the slanted borders that they otherwise need very many runs for.
+    `sharp` trees split at the best place instead of a random one, which suits thresholds.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class HeldOutForest:
         leaf: int,
         seed: int,
         trend: bool = True,
+        sharp: bool = False,
     ) -> None:
         self._inputs, self.columns, self._rounds, self._trend = inputs, list(columns), rounds, trend
         self._width = outcomes.shape[1]
@@ -66,7 +68,9 @@ class HeldOutForest:
                 )  # checking them takes longer than the fit
                 plane = _plane(rows, targets[:, -1]) if trend else np.zeros(matrix.shape[1])
                 targets[:, -1] -= rows @ plane
-                tree = ExtraTreeRegressor(min_samples_leaf=leaf, random_state=state)
+                tree = ExtraTreeRegressor(
+                    splitter="best" if sharp else "random", min_samples_leaf=leaf, random_state=state
+                )
                 tree.fit(_with_plane(rows, plane), targets, weights, check_input=False)
                 self._trees.append((tree, plane, unseen))
         self.predicted = self.at(inputs.points[:, np.newaxis])[0][:, 0]

@@ -27,7 +27,7 @@ class RegressionTest:
 
     def __init__(self, space: Space, points: Floats, outcome: Floats) -> None:
         self.inputs = [column for column, codes in enumerate(points.T) if np.ptp(codes) > 0]
-        blocks = [_terms(space, column, points[:, column]) for column in self.inputs]
+        blocks = [terms(space, column, points[:, column]) for column in self.inputs]
         edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
         self._terms = {column: np.arange(edges[i], edges[i + 1]) for i, column in enumerate(self.inputs)}
         design = np.column_stack([*blocks, outcome])
@@ -69,7 +69,8 @@ class RegressionTest:
         return self._fits[inputs]
 
 
-def _terms(space: Space, column: int, codes: Floats) -> Floats:
+def terms(space: Space, column: int, codes: Floats) -> Floats:
+    """The columns by which one input enters a regression."""
     if not space.variables[column].ordered:
         return (codes[:, np.newaxis] == np.unique(codes)[1:]).astype(float)
     degree = min(_HIGHEST_DEGREE, len(np.unique(codes)) - 1, 1 + len(codes) // _RUNS_PER_POLYNOMIAL_DEGREE)

@@ -57,7 +57,8 @@ class StructuralModel:
     ) -> None:
         causes = get_ordered_predecessors(graph, outcome_name)
         self.inputs = [space.column(name) for name in causes]
-        self._space, self._causes = space, causes
+        self.points, self.outcome = points, outcome
+        self._space, self._causes, self._graph = space, causes, graph
         self._model = gcm.StructuralCausalModel(graph.copy())
         for name, column in zip(causes, self.inputs, strict=True):
             self._model.set_causal_mechanism(name, _SetByTester(space, column))
@@ -81,6 +82,17 @@ class StructuralModel:
                 observed_data=pd.DataFrame(roots | {self._outcome_name: np.nan}),
             )
         return drawn[self._causes].to_numpy(), drawn[self._outcome_name].to_numpy()
+
+    def expect(self, points: Floats) -> Floats:
+        """The mean outcome with every input set, in which the noise cancels."""
+        return self._forest.predict(points[:, self.inputs])[:, 0]
+
+    def resampled(self, rng: np.random.Generator) -> "StructuralModel":
+        """The same graph, fitted to as many runs drawn with replacement."""
+        rows, seed = rng.integers(len(self.points), size=len(self.points)), int(rng.integers(2**31))
+        return StructuralModel(
+            self._space, self._graph, self.points[rows], self.outcome[rows], self._outcome_name, seed
+        )
 
 
 class _SetByTester(StochasticModel):

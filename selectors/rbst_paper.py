@@ -1,13 +1,10 @@
 """The RBST loop as published, for researchers who need that baseline."""
 
 from ..causal.published import PublishedModel
-from ..causal.structural import CausalModel
-from .rbst import Rbst
+from .rbst_loop import RbstLoop
 
 
-class RbstPaper(Rbst):
-    _graph_weight = 1.0
-
-    def learn(self, target: int) -> CausalModel | None:
+class RbstPaper(RbstLoop[PublishedModel]):
+    def learn(self, target: int) -> PublishedModel | None:
         points, margins = self.history.measured(target)
         return PublishedModel.learn(self.space, points, margins, self.options.alpha, self.next_seed())

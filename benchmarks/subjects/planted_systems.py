@@ -1,6 +1,7 @@
 """Systems whose causes are known, and ways to choose their tests that make idle variables go with failure."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hairpin.scenarios import Categorical, Outcome, Range, Requirement, Space
 from hairpin.scenarios.variables import Floats
 from hairpin.selectors.rbst import Rbst
+from hairpin.selectors.scout import Scout
 
 _VARIABLES = (
     *(Range(f"dial{i}", 0.0, 1.0) for i in range(5)),
@@ -83,13 +85,22 @@ def bred(system: System, tests: int, rng: np.random.Generator) -> tuple[Floats, 
     return points, margins
 
 
-def by_rbst(system: System, tests: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    generator = Rbst(SPACE, int(rng.integers(2**31)), options={"samples": 30})
-    while len(generator.history) < tests:
+def searched(
+    method: type[Rbst | Scout], options: dict[str, int], system: System, tests: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    generator, points, margins = method(SPACE, int(rng.integers(2**31)), options=options), [], []
+    while len(points) < tests:
         for scenario in generator.ask(10):
-            margin = measure(system, SPACE.encode([scenario]), rng)[0]
-            generator.tell(Outcome(scenario, {"gap": margin}))
-    return generator.history.points, generator.history.margins[:, 0]
+            points.append(SPACE.point(scenario))
+            margins.append(measure(system, points[-1][np.newaxis], rng)[0])
+            generator.tell(Outcome(scenario, {"gap": margins[-1]}))
+    return np.array(points), np.array(margins)
 
 
-DESIGNS = {"random": at_random, "shadowed": shadowed, "bred": bred, "rbst": by_rbst}
+DESIGNS = {
+    "random": at_random,
+    "shadowed": shadowed,
+    "bred": bred,
+    "rbst": partial(searched, Rbst, {"samples": 30}),
+    "scout": partial(searched, Scout, {}),
+}
