@@ -75,7 +75,8 @@ def _readings(path: Path) -> list[tuple[str | None, Iterator[Row]]]:
 def _fit(cells: list[str], keys: set[str]) -> tuple[int, int]:
     """How many expected names a row holds, and how many columns it names."""
     named = [cell for cell in cells if cell.strip()]
-    known = keys.intersection(key for cell in set(named) for key in title_keys(cell))
+    words = (cell for cell in set(named) if cell.strip("-.,0123456789") or cell in keys)  # for speed alone
+    known = keys.intersection(key for cell in words for key in title_keys(cell))
     # pandas and R leave the title of their first column empty, and the rows below must not outdo that.
     untitled_index = len(cells) > 1 and not cells[0].strip() and bool(cells[1].strip())
     return len(known), len(named) + untitled_index
