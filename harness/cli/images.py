@@ -93,6 +93,7 @@ def select(
         return
     say(f"Wrote {out}: {len(selection.table):,} images, picked by {method} in {selection.seconds:.1f} s.")
     say(f"Contact sheet: {', '.join(map(str, selection.sheets))}")
+    say(f"Report: {selection.report}")
     say(f"Fill in the column 'label', then run: hairpin images report {shlex.quote(str(out))}")
 
 

@@ -7,7 +7,7 @@ from ...scenarios.errors import InputError
 from ..config import Config
 from ..report.record import results_folder
 from ..supervision.folders import RUNS, kept_folder
-from .replay import find_original
+from .originals import find_original
 from .setup import PathLike, choose_rig, choose_space
 
 

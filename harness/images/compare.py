@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,13 @@ from ...selectors.images.pool import UNLABELLED, Ids
 from ..budget import whole_number
 from ..commands.setup import Names, names, output_folder
 from ..report.statistics import LEVEL
-from ..writing import write_csv
+from ..sessions.store import holds_results
+from ..writing import REPORT_NAME, write_csv
 from .contenders import choose_contenders, entries
 from .faults import group
 from .labels import NO_FAULT, Labels
 from .methods import Round
+from .page import made_by, write_comparison_page
 from .subject import ImageInputs, PathLike, Subject
 
 DEFAULT_METHODS = "scout,gini,maxp,ats,random"
@@ -61,6 +63,10 @@ def compare_selectors(
     whole_number(repetitions, "--repetitions", 1)
     whole_number(seed, "--seed", 0, 2**31 - 1)
     folder = None if out is None else output_folder(out, "images-compare")
+    if folder is not None and holds_results(folder):
+        raise InputError(
+            f"--out {folder}: holds other results, whose report would be lost. Name another folder."
+        )
     subject = Subject(inputs)
     round_ = Round.of(subject, exclude)
     truth = subject.all_labels(labels, round_.open_rows)
@@ -83,6 +89,14 @@ def compare_selectors(
     if folder is not None:
         for name in ("runs", "summary", "pairs"):
             write_csv(getattr(result, name), folder / f"{name}.csv")
+        flags: dict[str, Any] = {
+            "labels": labels,
+            "budget": budgets,
+            "methods": names(methods),
+            "repetitions": repetitions,
+        }
+        flags |= {"exclude": exclude, "config": config, "seed": seed}
+        write_comparison_page(result, folder / REPORT_NAME, made_by(["compare"], asdict(inputs) | flags))
     return result
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from .clustering import FEWEST_CLUSTERED, by_clustering, by_confusion
 from .features import features_of
 from .labels import LABEL_COLUMNS, NO_FAULT, Classes, read_class_names, read_ids, read_labels
 from .matching import FILE_COLUMNS, ID_COLUMNS, Matcher, column, whole
-from .page import write_page
+from .page import made_by, write_page
 from .select import identified, read_record, table_path
 from .sources import open_images
 from .subject import ImageInputs, PathLike, Subject
@@ -148,7 +148,10 @@ def find_faults(
     found = Faults(table, grouping, len(known) - len(rows), None, report=path and path.with_suffix(".html"))
     if path is not None:
         write_csv(table, path)
-        write_page(found, subject.images, path.with_suffix(".html"))
+        made = made_by(
+            ["faults"], asdict(inputs) | {"training": None, "labels": labels, "seed": seed, "out": out}
+        )
+        write_page(found, subject.images, path.with_suffix(".html"), made)
     return found
 
 
@@ -195,7 +198,8 @@ def report_selection(
     caution = None if record.get("method") == "random" else BIAS
     found = Faults(table, grouping, len(selected) - len(ids), caution, front, page)
     if page is not None:
-        write_page(found, matcher.images, page)
+        flags = {"images": images, "classes": classes, "features": features, "seed": seed}
+        write_page(found, matcher.images, page, made_by(["report", selection], flags, record))
     return found
 
 

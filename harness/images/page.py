@@ -1,4 +1,4 @@
-"""The pages of a selection and of its faults, with their galleries."""
+"""The pages of a selection, of its faults, and of a comparison of selectors."""
 
 from __future__ import annotations
 
@@ -13,14 +13,18 @@ import pandas as pd
 
 from ..budget import counted
 from ..report import document
-from ..report.answers import Answer
+from ..report.answers import Answer, bar
+from ..report.charts import colour
 from ..report.provenance import command
+from ..report.statistics import mean_interval
+from ..report.wording import listed, p_equals
 from ..writing import plain_json
 from .labels import NO_FAULT
 from .pictures import png_bytes, tile
 from .sources import Images
 
 if TYPE_CHECKING:
+    from .compare import SelectorComparison
     from .faults import Faults
 
 _MOST_PER_GALLERY = 24
@@ -54,7 +58,7 @@ def made_by(
     )
 
 
-def write_page(found: Faults, images: Images, path: Path, made: Made | None = None) -> None:
+def write_page(found: Faults, images: Images, path: Path, made: Made) -> None:
     wrong, faults = len(found.mistakes), found.faults
     labelled = counted(len(found.table), "labelled image")
     answers = [Answer("What was found", "No mistake", f"In {labelled}.", "good")]
@@ -88,12 +92,11 @@ def write_page(found: Faults, images: Images, path: Path, made: Made | None = No
     _write(
         path,
         found.front,
-        made or Made("", {}),
+        made,
         subject="Faults of an image model",
         headline=found.headline,
         caution=found.caution,
         answers=answers,
-        next_command="",
         galleries_title="Faults",
         galleries_note="Under each image: its label → the model's prediction.",
         galleries=galleries(found, images),
@@ -113,7 +116,6 @@ def write_selection_page(
         made,
         subject="Image selection",
         headline=f"{method} picked {picked} to label, of {images.count:,}.",
-        caution=None,
         answers=[
             Answer("What was picked", picked, f"By {method}, best first."),
             Answer("What was found", "Nothing yet", "A fault shows only once the true class is known."),
@@ -129,11 +131,59 @@ def write_selection_page(
     return table.with_suffix(".html")
 
 
+def write_comparison_page(result: SelectorComparison, path: Path, made: Made) -> None:
+    means = result.runs.groupby("method", sort=False)["faults"].mean()
+    best = means.index[means == means.max()].tolist()
+    pairs = result.pairs[(result.pairs["metric"] == "faults") & (result.pairs["a"] == best[0])]
+    sure = Answer("How sure", "No rival", "Compare two or more methods.")
+    if len(pairs):
+        close = pairs["b"][~pairs["significant"]].tolist()
+        evidence = f"Wilcoxon {p_equals(pairs['p_holm'].max())}, with Holm's correction"
+        sure = Answer("How sure", "Significant", f"It beats every rival (the closest: {evidence}).", "good")
+        if close:
+            sure = Answer(
+                "How sure",
+                "Could be chance",
+                f"The lead over {listed(close)} is not significant ({evidence}).",
+            )
+    each = f"{means.max():.1f} faults a selection"
+    _write(
+        path,
+        None,
+        made,
+        subject="Comparison of image selectors",
+        headline=f"{listed(best)} found {'the most, ' * (len(best) < len(means))}{each}.",
+        answers=[
+            Answer(
+                "What there is to find", counted(result.total_faults, "fault"), "Among all the candidates."
+            ),
+            Answer("Which method won", best[0] if len(best) == 1 else "A tie", f"{each}, over all budgets."),
+            sure,
+        ],
+        rankings={
+            counted(budget, "image"): _ranking(runs, list(means.index))
+            for budget, runs in result.runs.groupby("budget")
+        },
+    )
+
+
+def _ranking(runs: pd.DataFrame, methods: list[str]) -> list[dict[str, Any]]:
+    by_method = runs.groupby("method")
+    return [
+        {"name": name, "colour": colour(methods.index(name))}
+        | {
+            key: bar(*mean_interval(by_method.get_group(name)[key].to_numpy(float)), 0, runs[key].max())
+            for key in ("faults", "mispredictions")
+        }
+        for name in by_method["faults"].mean().sort_values(ascending=False, kind="stable").index
+    ]
+
+
 def galleries(found: Faults, images: Images) -> list[dict[str, Any]]:
     """For each fault, a title and its images with their captions, as data URLs."""
     groups = sorted(found.mistakes.groupby("fault"), key=lambda pair: (pair[0] == NO_FAULT, pair[0]))
     shown = max(1, min(_MOST_PER_GALLERY, _MOST_IN_ALL // max(len(groups), 1)))
-    listed = []
+    drawn = []
     for fault, members in groups:
         confusions = members.value_counts(["label", "predicted"])
         label, predicted = confusions.index[0]
@@ -143,13 +193,14 @@ def galleries(found: Faults, images: Images) -> list[dict[str, Any]]:
             _tile(images, row.id, f"{row.label} → {row.predicted}")
             for row in members.head(shown).itertuples()
         ]
-        listed.append({"title": title, "size": _size(len(members), len(tiles)), "tiles": tiles})
-    return listed
+        drawn.append({"title": title, "size": _size(len(members), len(tiles)), "tiles": tiles})
+    return drawn
 
 
 def _write(path: Path, front: pd.DataFrame | None, made: Made, **content: Any) -> None:
     sets = None if front is None else plain_json(front.to_dict("records"))
-    document.write_page("images.html", path, front=sets, made=made, **content)
+    blank: dict[str, Any] = {"caution": None, "next_command": "", "rankings": {}, "galleries": []}
+    document.write_page("images.html", path, front=sets, made=made, **blank | content)
 
 
 def _size(count: int, shown: int) -> str:

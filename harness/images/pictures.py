@@ -2,27 +2,21 @@
 
 import io
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
-import matplotlib as mpl
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from ...scenarios.files import replacing
 from ...selectors.images.pool import Ids
+from ..report.lettering import font
 from .sources import CONTACT_SHEET, Images, as_picture
 
 _TILE = 112
 _GAP = 10
-_LINE = 15
+_LINE, _LETTERS = 15, 11
 _COLUMNS = 10
 _TILES_PER_SHEET = 300
-
-
-@cache
-def _font() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 11)
 
 
 def tile(images: Images, image: int) -> Image.Image:
@@ -43,7 +37,7 @@ def png_bytes(picture: Image.Image) -> bytes:
 def _shortened(text: str) -> str:
     """Names differ at their ends."""
     text = "".join(sign if sign.isprintable() else "?" for sign in text[-60:])
-    while _font().getlength(text) > _TILE:
+    while font(_LETTERS).getlength(text) > _TILE:
         text = "…" + text[2:]
     return text
 
@@ -58,7 +52,7 @@ def grid(images: Images, ids: Ids, captions: Sequence[Sequence[str]]) -> Image.I
         picture = tile(images, image)
         sheet.paste(picture, (left + (_TILE - picture.width) // 2, top + _TILE - picture.height))
         for line, text in enumerate(caption):
-            pen.text((left, top + _TILE + 1 + line * _LINE), _shortened(text), "black", _font())
+            pen.text((left, top + _TILE + 1 + line * _LINE), _shortened(text), "black", font(_LETTERS))
     return sheet
 
 

@@ -17,6 +17,7 @@ from ..writing import json_text, output_path, write_csv
 from .labels import LABEL_COLUMNS
 from .matching import column, headed_sheet
 from .methods import Round, choose_method
+from .page import made_by, write_selection_page
 from .pictures import write_contact_sheets
 from .sources import Images
 from .subject import ImageInputs, PathLike, Subject
@@ -32,9 +33,12 @@ class Selection:
     front: pd.DataFrame | None
     out: Path | None
     sheets: list[Path]
+    report: Path | None
 
     def to_json(self) -> dict[str, Any]:
-        facts = {name: getattr(self, name) for name in ("method", "seconds", "features", "out", "sheets")}
+        facts = {
+            name: getattr(self, name) for name in ("method", "seconds", "features", "out", "sheets", "report")
+        }
         return facts | {"budget": len(self.table), "ids": self.table["id"].tolist()}
 
 
@@ -49,7 +53,7 @@ def select_images(
     config: PathLike | None = None,
     out: PathLike | None = None,
 ) -> Selection:
-    """Choose `budget` images. With `out`, write the table, contact sheets, and a record of how it was made."""
+    """Choose `budget` images. With `out`, write the table, contact sheets, a page, and a record of how it was made."""
     chosen = choose_method(method, config)
     whole_number(budget, "--budget", 1)
     whole_number(seed, "--seed", 0)
@@ -62,7 +66,7 @@ def select_images(
         confidence=subject.probabilities[picks.rows].max(axis=1).round(4),
         label=None,
     )
-    front, sheets = _front_table(picks.front), []
+    front, sheets, page = _front_table(picks.front), [], None
     if path is not None:
         write_csv(table, path)
         sheets = write_contact_sheets(subject.images, subject.ids[picks.rows], path)
@@ -82,7 +86,19 @@ def select_images(
         }
         with replacing(record_path(path)) as draft:
             draft.write_text(json_text(record, indent=1), encoding="utf-8")
-    return Selection(table, method, seconds, subject.features_name, front, path, sheets)
+        words = ["select", *(word for file in earlier for word in ("--labelled", file))]
+        flags = {
+            "method": method,
+            "budget": budget,
+            "exclude": exclude,
+            "config": config,
+            "seed": seed,
+            "out": out,
+        }
+        page = write_selection_page(
+            table, method, front, subject.images, path, made_by(words, asdict(inputs) | flags)
+        )
+    return Selection(table, method, seconds, subject.features_name, front, path, sheets, page)
 
 
 def identified(images: Images, ids: Ids) -> pd.DataFrame:

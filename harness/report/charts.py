@@ -37,7 +37,7 @@ def chart_data(results: Results) -> dict[str, Any]:
             "name": name,
             "colour": colour(results.generators.index(name)),
             "over_time": {"violations": violations[name], "distinct": distinct[name]},
-            "sessions": {metric: table[name].dropna().tolist() for metric, table in scores.items()},
+            "sessions": {metric: _spread(table[name].dropna()) for metric, table in scores.items()},
             "within": _shares_within(near[name]),
             "reliability": results.reliability.loc[name].to_dict(),
         }
@@ -90,6 +90,10 @@ def closeness_axis(results: Results) -> dict[str, Any]:
         "ticks": closeness(margins, scale).tolist(),
         "labels": ["violation", *(f"{margin:g}" for margin in margins[1:-1]), "far"],
     }
+
+
+def _spread(scores: pd.Series) -> dict[str, list[float]]:
+    return {"values": scores.tolist(), "quartiles": scores.quantile([0.25, 0.5, 0.75]).tolist()}
 
 
 def _shares_within(near: Floats) -> list[float]:

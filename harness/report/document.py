@@ -34,7 +34,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"asset": _asset, "plotly": _plotly}
+    environment.globals |= {"asset": _asset, "bokeh": _bokeh}
     environment.filters["as_data"] = _as_data
     return environment
 
@@ -43,8 +43,12 @@ def _asset(*names: str) -> Markup:
     return Markup("\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in names))
 
 
-def _plotly() -> Markup:
-    return Markup(packaged_file("plotly", "package_data", "plotly.min.js").read_text(encoding="utf-8"))
+def _bokeh() -> Markup:
+    scripts = (
+        packaged_file("bokeh", "server", "static", "js", name)
+        for name in ("bokeh.min.js", "bokeh-api.min.js")
+    )
+    return Markup("\n".join(script.read_text(encoding="utf-8") for script in scripts))
 
 
 def _as_data(content: Any) -> Markup:

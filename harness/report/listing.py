@@ -13,7 +13,7 @@ from .counts import Positions, nearness
 from .record import Record
 from .wording import listed
 
-# A cell takes up to nine bytes, and the charting library five megabytes.
+# A cell takes about nine bytes, which keeps a page well within what can be mailed.
 _MOST_ROWS, _MOST_CELLS = 20_000, 1_000_000
 _LONGEST_TEXT = 200
 _NEAR_MISSES = 5

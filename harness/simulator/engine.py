@@ -117,19 +117,19 @@ class Engine:
     def trace(self, profile: Profile, values: Columns, seed: int) -> Trace:
         """The first scenario's run, step by step on the CPU. Its driver must not fail."""
         blocks, _ = self._stage(profile, values, np.array([seed]), np.array([0]))
-        snapshots: list[Blocks] = []
+        snapshots: list[bytes] = []  # numpy would copy and join them field by field
 
         def watch(now: Blocks) -> None:
             if now["end_time"][0, 0] == 0:
                 snapshots.clear()  # a compiled driver's run may start again as plain Python
-            snapshots.append(now.copy())
+            snapshots.append(now.tobytes())
 
         if self.own_driver:
             self.own_driver.run(blocks, self._rules(profile), watch)
         else:
             cpu.run_stepwise(blocks, self._rules(profile), lambda _: watch(blocks))
         conditions = self.scene.conditions({name: float(numbers[0]) for name, numbers in values.items()})
-        return build_trace(np.concatenate(snapshots), self.scene, conditions)
+        return build_trace(np.frombuffer(bytearray().join(snapshots), blocks.dtype), self.scene, conditions)
 
     def _stage(
         self, profile: Profile, values: Columns, seeds: np.ndarray, rows: np.ndarray

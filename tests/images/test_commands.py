@@ -78,7 +78,8 @@ def test_names_stay_text_and_the_sheet_shows_the_right_images(photos, tmp_path):
         report_selection("mailed.csv")
     found = report_selection("mailed.csv", images=photos, out="r")
     assert found.faults[["label", "predicted", "ids"]].to_numpy().tolist() == [["=dog", "</script>", [0, 1]]]
-    assert "</script>" not in found.report.read_text()
+    assert "=dog → &lt;/script&gt;" in found.report.read_text()
+    assert found.report.read_text().count("</script>") == found.report.read_text().count("<script")
     assert "<b>" not in found.report.read_text()
 
 
@@ -103,7 +104,7 @@ def test_clustering_recovers_planted_faults(tmp_path):
     assert "Fault 4" in (tmp_path / "faults.html").read_text()
 
 
-def test_a_comparison_scores_what_select_would_pick(from_file, truth):
+def test_a_comparison_scores_what_select_would_pick(from_file, truth, tmp_path):
     labels, predicted = truth
     faults = pd.Series(labels * 10 + predicted).where(labels != predicted)
     pd.DataFrame({"label": labels, "fault": faults}).to_csv("truth.csv", index=False)
@@ -122,6 +123,7 @@ def test_a_comparison_scores_what_select_would_pick(from_file, truth):
     summary = pd.read_csv("c/summary.csv").set_index(["method", "budget"])
     assert summary.loc[("maxp", 80), ["overlap", "fdr_sd"]].tolist() == [1, 0]
     assert summary.loc[("random", 80), "overlap"] < 0.6
+    assert f">{summary.loc[('random', 80), 'faults']:.2f} [" in (tmp_path / "c" / "report.html").read_text()
     printed = cli(
         "images", "compare", **from_file, labels="truth.csv", budget=20, methods="gini,random"
     ).stdout

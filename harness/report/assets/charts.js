@@ -3,71 +3,94 @@
 
 (() => {
   const { generators, unit, stepped, closeness } = dataOf("charts");
-  const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "x"];
-  const names = generators.map((own) => own.name);
-  const nameAxis = { ...namedAxis(names), range: [names.length - 0.4, -0.6] };
-  const countAxis = (values) => {
-    const most = Math.max(1, ...values);
-    return { range: [-0.03 * most, 1.05 * most], ...(most < 6 ? { dtick: 1 } : {}) };
+  const shapes = Object.keys(MARKERS);
+  generators.forEach((own, place) => Object.assign(own, { place, marker: shapes[place % shapes.length] }));
+  const names = {
+    range: [generators.length - 0.4, -0.6], grid: false,
+    ticks: generators.map((own) => own.place), labels: generators.map((own) => own.name),
   };
-  const curve = (own, place, x, y, line = {}) => ({
-    x, y, name: shortText(own.name), legendgroup: `${place}`, mode: stepped ? "lines" : "lines+markers",
-    line: { color: own.colour, width: 2.2, ...line },
-    marker: { symbol: SYMBOLS[place % SYMBOLS.length], size: 7, maxdisplayed: 13 },
-  });
+  const counts = (values) => {
+    const most = values.reduce((a, b) => Math.max(a, b), 1);
+    return { range: [-0.03 * most, 1.05 * most], whole: true, format: "0,0" };
+  };
+  const percent = (share) => `${Math.round(100 * share)}%`;
+
+  // Only the points that are `marked` show; each tells its value.
+  function addCurve(chart, own, x, y, text, marked) {
+    const line = { line_color: own.colour, line_width: 2.2 };
+    if (stepped && chart.name !== "closeness") chart.step(x, y, "after", line);
+    else chart.line(x, y, line);
+    const data = { x, y, text: text.map((words) => `${own.name}: ${words}`), shown: x.map((_, n) => Number(marked(n))) };
+    addDots(chart, own.name, data, { marker: own.marker, size: own.place % shapes.length < 2 ? 7 : 10, color: own.colour, alpha: { field: "shown" } });
+  }
 
   const overTime = (metric) => (id) => {
-    const series = generators.map((own) => own.over_time[metric]);
-    const bands = series.flatMap(({ at, low, high }, place) => high.includes(null) ? [] : {
-      x: [...at, ...[...at].reverse()], y: [...high, ...[...low].reverse()], fill: "toself", mode: "none",
-      fillcolor: faded(generators[place].colour, 0.16), legendgroup: `${place}`, showlegend: false, hoverinfo: "skip",
+    const series = generators.map((own) => own.over_time[metric]), steps = series[0].at;
+    const across = { title: unit === "minutes" ? "Minutes" : "Tests", grid: false, whole: unit === "tests", format: "0,0.[000]" };
+    const chart = newChart(id, across, counts(series.flatMap((own) => [...own.mean, ...own.high])));
+    series.forEach(({ at, low, high }, place) => {
+      if (!high.includes(null)) chart.varea(at, low, high, { fill_color: generators[place].colour, fill_alpha: 0.16 });
     });
-    const lines = series.map(({ at, mean }, place) =>
-      curve(generators[place], place, at, mean, stepped ? { shape: "hv" } : {}));
-    return plot(id, [...bands, ...lines], {
-      showlegend: names.length > 1, hovermode: "x unified",
-      xaxis: { title: unit === "minutes" ? "Minutes" : "Tests", showgrid: false, hoverformat: ",.4~r" },
-      yaxis: { ...countAxis(series.flatMap((own) => [...own.mean, ...own.high])), hoverformat: ",.2~f" },
+    series.forEach(({ at, mean, low, high }, place) => {
+      const interval = (n) => (high[n] === null ? "" : ` [${rounded(low[n])}, ${rounded(high[n])}]`);
+      const text = at.map((step, n) => `${rounded(mean[n])}${interval(n)} after ${rounded(step)} ${unit}`);
+      addCurve(chart, generators[place], at, mean, text, (n) => !stepped && n % Math.ceil(steps.length / 13) === 0);
     });
+    return showChart(chart, generators);
   };
 
   const spread = (metric) => (id) => {
-    const boxes = generators.map((own, place) => ({
-      type: "box", orientation: "h", x: own.sessions[metric], y0: place, name: shortText(own.name), width: 0.62,
-      boxpoints: "all", pointpos: 0, jitter: 0.7, boxmean: true, hoveron: "points", hoverinfo: "x+name",
-      fillcolor: faded(own.colour, 0.14), line: { color: own.colour, width: 1.5 }, marker: { size: 5, opacity: 0.75 },
-    }));
-    const xaxis = metric === "diameter" ? {} : countAxis(boxes.flatMap((box) => box.x));
-    return plot(id, boxes, { xaxis, yaxis: nameAxis });
+    const all = generators.flatMap((own) => own.sessions[metric].values);
+    const chart = newChart(id, metric === "diameter" ? {} : counts(all), names);
+    for (const own of generators) {
+      const { values, quartiles: [low, median, high] } = own.sessions[metric], y = own.place;
+      if (!values.length) continue;
+      chart.quad([low], [high], [y + 0.32], [y - 0.32], { fill_color: own.colour, fill_alpha: 0.14, line_color: own.colour });
+      chart.segment([median], [y - 0.32], [median], [y + 0.32], { line_color: "#1c2530", line_width: 2 });
+      // Equal values fan out, so that every session shows.
+      const fanned = values.map((value, n) => {
+        const equal = values.filter((other) => other === value).length;
+        const rank = values.slice(0, n).filter((other) => other === value).length;
+        return y + (rank - (equal - 1) / 2) * Math.min(0.15, 0.7 / equal);
+      });
+      const text = values.map((value) => `${own.name}: ${rounded(value)}`);
+      addDots(chart, own.name, { x: values, y: fanned, text }, { size: 6, color: own.colour, alpha: 0.8 });
+    }
+    return showChart(chart);
   };
 
-  const reliability = (measure, xaxis) => (id) => {
-    const dots = generators.map((own, place) => {
-      const [value, low, high] = ["", "_low", "_high"].map((end) => own.reliability[measure + end]);
-      const dot = { y: [place], name: shortText(own.name), cliponaxis: false };
-      if (value === null) return { ...dot, x: [0], mode: "text", text: "  found none", textposition: "right", hoverinfo: "skip" };
-      return {
-        ...dot, x: [value], mode: "markers", hoverinfo: "x+name", marker: { color: own.colour, size: 10 },
-        error_x: { array: [(high ?? value) - value], arrayminus: [value - (low ?? value)], color: own.colour, width: 5 },
-      };
-    });
-    return plot(id, dots, { xaxis, yaxis: nameAxis });
+  const reliability = (measure, worded) => (id) => {
+    const ends = (own) => ["", "_low", "_high"].map((end) => own.reliability[measure + end]);
+    const across = measure === "p" ? { range: [-0.02, 1.03], format: "0%" } : counts(generators.flatMap(ends));
+    const chart = newChart(id, across, names);
+    for (const own of generators) {
+      const [value, low, high] = ends(own), y = own.place;
+      if (value === null) {
+        chart.text([0], [y], ["found none"], { text_baseline: "middle", text_font_size: "12.5px" });
+        continue;
+      }
+      if (high !== null) chart.segment([low], [y], [high], [y], { line_color: own.colour, line_width: 2.2 });
+      const text = `${own.name}: ${worded(value)}${high === null ? "" : ` [${worded(low)}, ${worded(high)}]`}`;
+      addDots(chart, own.name, { x: [value], y: [y], text: [text] }, { size: 11, color: own.colour });
+    }
+    return showChart(chart);
   };
 
-  const nearness = (id) =>
-    plot(id, generators.map((own, place) => curve(own, place, closeness.levels, own.within)), {
-      showlegend: names.length > 1, hovermode: "closest",
-      xaxis: { title: closeness.title, tickvals: closeness.ticks, ticktext: closeness.labels, range: [1.03, -0.03] },
-      yaxis: { tickformat: ".0%", range: [-0.02, 1.04] },
-    });
+  function nearness(id) {
+    const chart = newChart(id, { ...closeness, range: [1.06, -0.03] }, { range: [-0.02, 1.04], format: "0%" });
+    for (const own of generators.filter((each) => each.within.length)) {
+      addCurve(chart, own, closeness.levels, own.within, own.within.map(percent), (n) => n % 5 === 0);
+    }
+    return showChart(chart, generators);
+  }
 
   drawInTurn({
     "time-violations": overTime("violations"),
     "time-distinct": overTime("distinct"),
     "spread-violations": spread("violations"),
     "spread-distinct": spread("distinct"),
-    "reliability-p": reliability("p", { tickformat: ".0%", range: [0, 1.03] }),
-    "reliability-f": reliability("f", { rangemode: "tozero", hoverformat: ",.1f" }),
+    "reliability-p": reliability("p", percent),
+    "reliability-f": reliability("f", rounded),
     closeness: nearness,
     "spread-diameter": spread("diameter"),
   });

@@ -4,10 +4,16 @@
 drawInTurn({
   front(id) {
     const sets = dataOf("front");
-    const dots = (name, chosen, marker) => ({ name, marker, mode: "markers", x: chosen.map((set) => set.uncertainty), y: chosen.map((set) => set.diversity) });
-    return plot(id, [
-      dots("Sets on the front", sets, { color: "#0072B2", size: 7 }),
-      dots("Chosen", sets.filter((set) => set.chosen), { color: "#D55E00", size: 14, symbol: "diamond" }),
-    ], { showlegend: true, xaxis: { title: "Mean Gini score" }, yaxis: { title: "Geometric diversity (log)" } });
+    const chart = newChart(id, { title: "Mean Gini score" }, { title: "Geometric diversity (log)" });
+    const series = [
+      { name: "Sets on the front", colour: "#0072B2", marker: "circle", size: 7, members: sets },
+      { name: "Chosen", colour: "#D55E00", marker: "diamond", size: 18, members: sets.filter((set) => set.chosen) },
+    ];
+    for (const { name, colour, marker, size, members } of series) {
+      const x = members.map((set) => set.uncertainty ?? NaN), y = members.map((set) => set.diversity ?? NaN);
+      const text = x.map((_, n) => `Gini ${rounded(x[n])}, diversity ${rounded(y[n])}`);
+      addDots(chart, name, { x, y, text }, { color: colour, marker, size });
+    }
+    return showChart(chart, series);
   },
 });

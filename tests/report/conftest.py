@@ -1,0 +1,78 @@
+import json
+import re
+import shutil
+
+import pytest
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+_QUIET += ["--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=_QUIET)
+
+
+class Visit:
+    """A file open in the browser, with no network, and whatever it complained of or asked for."""
+
+    def __init__(self, browser, path, width=1280):
+        self.troubles, address = [], path.resolve().as_uri()
+        self.page = page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+        page.on("console", lambda message: message.type == "error" and self.troubles.append(message.text))
+        page.on("pageerror", self.troubles.append)
+        page.on("dialog", self.troubles.append)
+        page.on("request", lambda request: self._asked(request.url, address))
+        page.goto(address)
+        page.evaluate("typeof chartsDrawn === 'undefined' || chartsDrawn.then(() => true)")
+
+    def _asked(self, url, address):
+        if url != address and not url.startswith("data:"):
+            self.troubles.append(url)
+
+    def end(self):
+        self.page.close()
+        assert self.troubles == []
+
+
+def _visiting(browser):
+    visits = []
+
+    def visit(path, **options):
+        visits.append(Visit(browser, path, **options))
+        return visits[-1].page
+
+    yield visit
+    for each in visits:
+        each.end()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test if the page raises an error or makes a request."""
+    yield from _visiting(browser)
+
+
+@pytest.fixture(scope="module")
+def long_visit(browser):
+    yield from _visiting(browser)
+
+
+@pytest.fixture
+def drawn():
+    """The columns of each series of dots in a chart, or of each band, as Bokeh holds them."""
+    script = """([id, glyph]) => [...Bokeh.index].find((view) => view.model.name === id).model.renderers
+        .filter((each) => each.glyph.type === glyph)
+        .map((each) => Object.entries(each.data_source.data))
+        .map((columns) => Object.fromEntries(columns.map(([key, column]) => [key, [...column]])))"""
+    return lambda page, chart, glyph="Scatter": page.evaluate(script, [chart, glyph])
+
+
+@pytest.fixture
+def embedded():
+    """The data of a page, without a browser."""
+    return lambda path, name: json.loads(re.search(f'id="{name}-data">(.*?)</script>', path.read_text())[1])

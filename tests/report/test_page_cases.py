@@ -1,0 +1,196 @@
+"""Reports of hostile, empty, large and unfinished results, and of images."""
+
+import html
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from support import CUT_IN, cli, make_space, rig, wait_until, write
+
+from hairpin.harness import ImageInputs, compare, make_report, report_selection, run, select_images
+from hairpin.harness.report import listing
+from hairpin.harness.report.statistics import duels
+
+HOSTILE = ["</script><b>x</b>", '<img src=a onerror="alert(1)">', "=1+1 @x $$y$$ &amp;", 'a"b,c<!--<script>']
+LAST_DOT = """(id) => {
+    const view = [...Bokeh.index].find((each) => each.model.name === id);
+    const { left, top } = view.el.getBoundingClientRect(), { x, y } = view.model.renderers.at(-1).data_source.data;
+    return [left + view.frame.x_scale.compute(x.at(-1)), top + view.frame.y_scale.compute(y.at(-1))];
+}"""
+
+
+def words_of(path):
+    """What a reader sees, without a browser."""
+    text = re.sub(r"<(script|style)\b.*?</\1>", "", path.read_text(), flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", text)).split())
+
+
+def test_hostile_text_stays_text(tmp_path, visit):
+    space = make_space(
+        {HOSTILE[1]: {"values": [0, 1, 2, 3], "labels": HOSTILE}, "__proto__": {"min": -5.0, "max": 5.0}},
+        {HOSTILE[0]: {"measure": HOSTILE[2], "above": 0.0}},
+        name=HOSTILE[0],
+    )
+    body = f"""
+        if s["__proto__"] > 4:
+            raise OSError({HOSTILE[0]!r})
+        return {{{HOSTILE[2]!r}: s[{HOSTILE[1]!r}] - 1.5, "duration_s": 60}}
+    """
+    config = write(tmp_path / "c.toml", "[generators.'<b>$$x$$']\nuse = 'art'")
+    options = rig(tmp_path, body) | {"space": space, "config": config, "label": HOSTILE[3], "retries": 0}
+    results = compare(["random", "<b>$$x$$"], 1, tests=24, workers=1, out="<b>out", **options)
+    page = visit(results.report)
+
+    assert page.locator("b, img:not(#graph img)").count() == 0
+    assert HOSTILE[0] in page.title()
+    assert HOSTILE[0] in page.inner_text("#errors pre")
+    assert HOSTILE[3] in page.inner_text(".facts")
+    assert f"{HOSTILE[1]} = {HOSTILE[0]} or {HOSTILE[1]}" in page.inner_text("#modes")
+    assert page.locator("#time-violations .series > span").all_text_contents() == ["●random", "■<b>$$x$$"]
+    assert set(HOSTILE) < set(page.locator("#map th").all_text_contents())
+    page.locator("#closeness .plot").scroll_into_view_if_needed()
+    page.mouse.move(*page.evaluate(LAST_DOT, "closeness"))
+    page.get_by_text("<b>$$x$$: 100%").wait_for()  # in a tooltip
+    page.fill("#filter-text", "</script><b>x</b> status!=error __proto__<-1")
+    wanted = results.tests[(results.tests["status"] != "error") & (results.tests["__proto__"] < -1)]
+    assert page.locator("#tests-table tbody tr").count() == (wanted[HOSTILE[1]] == 0).sum() > 0
+    page.locator("#tests-table button.test").first.click()
+    assert HOSTILE[0] in page.locator(".pane dd").all_inner_texts()
+    assert "replay '<b>out' " in page.inner_text(".pane code")
+    assert "gives no traces" in page.inner_text("#replay")
+    assert "One repetition" in page.inner_text(".answers")
+    assert page.locator("b").count() == 0
+
+
+def table(tmp_path, *sessions):
+    rows = [
+        f"left,{6 + test},0,0,0,{'' if distance is None else distance},{'error' * (distance is None)},{name},{number}"
+        for name, number, distances in sessions
+        for test, distance in enumerate(distances)
+    ]
+    header = "side,gap_m,cars,road,exit,min_distance_m,status,generator,repetition"
+    return write(tmp_path / "t.csv", "\n".join([header, *rows]))
+
+
+def report_of(source, tmp_path, monkeypatch):
+    monkeypatch.setattr("hairpin.harness.report.figures.write_figures", lambda *_: None)  # tested elsewhere
+    return make_report(source, space=write(tmp_path / "s.toml", CUT_IN), out="out").report
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("sessions", "expected"),
+    [
+        (
+            [("a", 1, [3, 4]), ("b", 1, [5])],
+            ["No violation In 3 tests", "No generator found", "Only for what ran"],
+        ),
+        ([("a", 1, [None, None]), ("b", 1, [None])], ["No verdict", "3 tests: 1 2 3 recorded as an error"]),
+        ([("a", 1, [3, 0, None])], ["1 distinct failure 1 of 3 tests", "It had no rival", "One repetition"]),
+        ([("a", 1, [0]), ("a", 2, [1])], ["It had no rival", "95% interval of the distinct failures"]),
+        ([("a", 1, [0]), ("a", 2, [1]), ("b", 1, [1]), ("b", 2, [0])], ["A tie a and b each found 0.50"]),
+        ([("a", 1, [0]), ("b", 1, [None])], ["against none for the next best, b", "One repetition"]),
+    ],
+    ids=[
+        "no violation",
+        "only errors",
+        "one session",
+        "one generator",
+        "a tie",
+        "one generator has only errors",
+    ],
+)
+def test_empty_cases_read_well(tmp_path, monkeypatch, sessions, expected):
+    words = words_of(report_of(table(tmp_path, *sessions), tmp_path, monkeypatch))
+    assert [phrase for phrase in expected if phrase not in words] == []
+    assert not re.search(r"\b(nan|inf|null)\b|None\.", words)
+
+
+@pytest.mark.parametrize("distances", [[None], [1]], ids=["an error", "a pass"])
+def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, distances):
+    page = visit(report_of(table(tmp_path, ("a", 1, distances)), tmp_path, monkeypatch), width=360)
+    page.locator("#tests-table button.test").click()
+    assert page.inner_text(".pane .status") == {None: "error", 1: "pass"}[distances[0]]
+    assert page.locator(".plot").count() == page.locator(".plot .bk-Figure").count()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_winner_is_judged_head_to_head():
+    scores = pd.DataFrame({name: np.arange(12) * step for step, name in enumerate("edcba", 1)}) + np.arange(5)
+    found = duels(scores.astype(float), True)
+    assert found["b"].tolist() == list("bcde")
+    assert found["p"].tolist() == pytest.approx([10 * 2 / 2**12] * 4)  # twelve wins of twelve, and ten pairs
+    assert found["significant"].all()
+    rng = np.random.default_rng(0)
+    alike = [duels(pd.DataFrame(rng.random((8, 2))), True)["significant"].all() for _ in range(40)]
+    assert sum(alike) <= 5
+
+
+def test_a_large_report_says_what_it_sampled(tmp_path, monkeypatch, embedded):
+    monkeypatch.setattr(listing, "_MOST_ROWS", 30)
+    distances = [0] * 4 + [None] * 40 + [9] * 80 + [0.5] + [9] * 75
+    report = report_of(table(tmp_path, *(("a", n, distances[n::4]) for n in range(4))), tmp_path, monkeypatch)
+    columns = {column["name"]: column for column in embedded(report, "tests")["columns"]}
+    statuses = [columns["status"]["labels"][code] for code in columns["status"]["values"]]
+    errors, passes = statuses.count("error"), statuses.count("pass")
+    assert len(statuses) <= 40
+    assert f"all 4 violations, {errors} of 40 errors and {passes} of 156 passes" in words_of(report)
+    assert 0.5 in columns["min_distance_m"]["values"]  # the closest pass is never left out
+    assert "4 of 200 tests" in words_of(report)
+
+
+def test_a_report_while_a_session_runs(tmp_path):
+    body = """
+        open("begun", "a").write("x")
+        while os.path.getsize("begun") > 4 and not os.path.exists("go"):
+            time.sleep(0.02)
+        return {"min_distance_m": s["gap_m"] - 30, "duration_s": 60}
+    """
+    begun = write(tmp_path / "begun", "")
+    with ThreadPoolExecutor() as pool:
+        session = pool.submit(
+            run, "random", tests=6, out=tmp_path / "out", report=False, **rig(tmp_path, body)
+        )
+        try:
+            wait_until(lambda: begun.stat().st_size > 4 or session.done())
+            assert cli("report", "out").exit_code == 0
+        finally:
+            write(tmp_path / "go", "")
+    assert len(session.result().tests) == 6
+    words = words_of(tmp_path / "out" / "report.html")
+    assert "ran 4 tests" in words
+    assert "The session is unfinished." in words
+
+    names = {"violations", "distinct", "over-time", "closeness", "diameter"}
+    figures = tmp_path / "out" / "figures"
+    assert {path.name for path in figures.iterdir()} == {
+        f"{name}.{kind}" for name in names for kind in ("svg", "png")
+    }
+    assert Image.open(figures / "over-time.png").size == (1200, 780)
+
+
+def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, drawn):
+    rng = np.random.default_rng(0)
+    np.save("x.npy", rng.random((60, 8, 8)))
+    np.save("p.npy", rng.dirichlet(np.ones(4), 60))
+    config = write(
+        tmp_path / "c.toml", '[selectors.q]\nuse = "deepgd"\npopulation = 10\noffspring = 10\ngenerations = 5'
+    )
+    inputs = ImageInputs("x.npy", probabilities="p.npy", features="pixels", classes=HOSTILE)
+    selection = select_images(inputs, 6, method="q", config=config, seed=3, out="picks.csv")
+    assert "hairpin images report picks.csv" in words_of(selection.report)
+    assert "--seed 3" in words_of(selection.report)
+    assert selection.report.read_text().count("<figure><img") == 6
+
+    selection.table.assign(label=HOSTILE[0]).to_csv("picks.csv", index=False)
+    page = visit(report_selection("picks.csv", out="picks.html").report, width=360)
+    wrong = selection.table["predicted"][selection.table["predicted"] != HOSTILE[0]]
+    assert sorted(page.locator(".gallery span").all_text_contents()) == sorted(f"{HOSTILE[0]} → " + wrong)
+    front, chosen = drawn(page, "front")
+    assert front["x"] == selection.front["uncertainty"].tolist()
+    assert chosen["y"] == selection.front["diversity"][selection.front["chosen"]].tolist()
+    assert page.locator("b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
