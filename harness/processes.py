@@ -17,7 +17,7 @@ import psutil
 from .channel import CLOSED, Channel
 from .supervision.watch import Watch
 
-_LIVENESS_CHECK_S = 0.25
+_LIVENESS_CHECK_S = 0.1
 _KEEPER = Path(__file__).parent / "supervision" / "keeper.py"
 _KEEPER_TIDIES_UP_S = 3.0
 
@@ -104,13 +104,14 @@ class Child:
     def receive(self, timeout_s: float | None = None) -> Any:
         """The child's next message. Raises `TimeoutError` or `ChildGoneError`."""
         deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        was_gone = False
         while (left_s := deadline - time.monotonic()) > 0:
-            # A process that the child forked can keep the pipe open after the child has died.
-            was_gone = self._process.poll() is not None
             try:
                 message = self._channel.receive(min(left_s, _LIVENESS_CHECK_S))
             except queue.Empty:
+                # A process that the child forked can keep the pipe open after the child has died.
                 if not was_gone:
+                    was_gone = self._process.poll() is not None  # its last words may still come
                     continue
                 message = CLOSED
             if message is CLOSED:
@@ -127,13 +128,14 @@ class Child:
         """The child's next message, within the watch's limits."""
         while True:
             with suppress(TimeoutError):
-                return self.receive(_LIVENESS_CHECK_S)
+                return self.receive(2 * _LIVENESS_CHECK_S)
             watch.check()
 
     def close(self) -> None:
         """Ask the child to leave, then end whatever is left of it."""
-        self._channel.close()
+        self._channel.hang_up()
         self._tree.end()
+        self._channel.close()
 
 
 def describe_exit(code: int) -> str:

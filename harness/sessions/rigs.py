@@ -29,7 +29,7 @@ class _Closable(Protocol):
 
 
 class Rigs(ABC):
-    """Each rig has a thread, unless one backend stands for all."""
+    """Each of several rigs has a thread, unless one backend stands for all."""
 
     space: Space
     clock: ClockKind | None
@@ -66,7 +66,7 @@ class Rigs(ABC):
 
     def start(self, ask: Ask, on_finish: OnFinish) -> None:
         """Run a test on its rig. `on_finish` may be called at once, or later from another thread."""
-        if self.is_instant:
+        if self.is_instant or self.count == 1:
             result: Attempt | HairpinError
             try:
                 result = self.attempt(ask)

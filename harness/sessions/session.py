@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -63,9 +64,14 @@ class Session:
         self._catch_up()
         self._clock.start()
         self._journal.timed(self._clock.kind, self._clock.now)
-        self._launch(self._past.unfinished(), given_up or {})
-        while self._step():
-            pass
+        over = threading.Event()
+        threading.Thread(target=self._keep_time, args=(over,), daemon=True).start()
+        try:
+            self._launch(self._past.unfinished(), given_up or {})
+            while self._step():
+                pass
+        finally:
+            over.set()
         self._journal.timed(self._clock.kind, self._clock.now)
         if self._clock.spent or self._tests_left() == 0:
             self._journal.ended("budget")
@@ -166,11 +172,16 @@ class Session:
                 self._record(ahead.pop(0))
             elif ahead:
                 self._keeps_order = self._changed.wait(_PATIENCE_S) and self._keeps_order
-            elif not self._changed.wait(_HEARTBEAT_S):
-                try:
+            else:
+                self._changed.wait(_HEARTBEAT_S)  # on Windows, Ctrl-C does not end an endless wait
+
+    def _keep_time(self, over: threading.Event) -> None:
+        """So that a test which is cut short by a kill is charged the time that it had run."""
+        while not over.wait(_HEARTBEAT_S):
+            # The next ask or result meets the same trouble, and reports it.
+            with self._changed, suppress(HairpinError, KeyboardInterrupt):
+                if self._in_flight and self._clock.kind != "simulated" and not over.is_set():
                     self._journal.timed(self._clock.kind, self._clock.now)
-                except HairpinError as error:
-                    self._failure = self._failure or error
 
     def _finished(self, ask: Ask, attempt: Attempt | BaseException) -> None:
         with self._changed:
