@@ -70,7 +70,10 @@ def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
     cards = []
     for change, tone in zip(DIRECTIONS, ("alarm", "good"), strict=True):
         seen, inferred = counts["observed", change], counts["inferred", change]
-        reason = f"{seen:,} observed on both versions; for {inferred:,} the old verdict is predicted."
+        reason = (
+            f"{seen:,} observed on both versions."
+            + f" For {inferred:,}, the old verdict is predicted." * bool(inferred)
+        )
         if seen + inferred:
             cards.append(Answer(_CHANGES[change], counted(seen + inferred, "scenario"), reason, tone))
         else:

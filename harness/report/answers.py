@@ -133,7 +133,7 @@ def _sureness(results: Results) -> Answer:
     if close.empty:
         reason = f"It beats every rival head to head (the closest: {evidence}). {chance}"
         return Answer(question, "Significant", reason, "good")
-    reason = f"Chance could explain the difference from {listed(close['b'].tolist())} ({evidence}). {chance}"
+    reason = f"Head to head, chance could explain the difference from {weakest['b']} ({evidence}). {chance}"
     return Answer(
         question, "Could be chance" if len(close) == len(duels) else "Not against every rival", reason
     )

@@ -34,7 +34,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"asset": _asset, "bokeh": _bokeh}
+    environment.globals |= {"asset": _asset, "bokeh": bokeh}
     environment.filters["as_data"] = _as_data
     return environment
 
@@ -43,7 +43,7 @@ def _asset(*names: str) -> Markup:
     return Markup("\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in names))
 
 
-def _bokeh() -> Markup:
+def bokeh() -> Markup:
     scripts = (
         packaged_file("bokeh", "server", "static", "js", name)
         for name in ("bokeh.min.js", "bokeh-api.min.js")

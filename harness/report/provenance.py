@@ -36,8 +36,19 @@ def origin(record: Record) -> dict[str, str]:
         "Driver": plan.rig.driver or "",
         "Label": plan.label or "",
     } | facts
-    facts["Budget"] = f"{plan.budget} a session" + (f", on {plan.rigs} rigs" if plan.rigs > 1 else "")
-    facts |= {"Clock": record.clock or "", "Prior": str(plan.prior), "Seed": str(plan.seed)}
+    spent_on = (
+        "a session"
+        if plan.command != "regress"
+        else "in all"
+        if plan.budget.seconds
+        else "besides the old ones"
+    )
+    facts["Budget"] = f"{plan.budget} {spent_on}" + (f", on {plan.rigs} rigs" if plan.rigs > 1 else "")
+    facts |= {
+        "Clock": record.clock or "",
+        "Old results" if plan.command == "regress" else "Prior": str(plan.prior),
+        "Seed": str(plan.seed),
+    }
     rehearsals = {backend_name(rig) for c in plan.generators if (rig := plan.rehearsal_for(c.name))}
     facts["Rehearsed on"] = "; ".join(sorted(rehearsals)) + " (never counted)" * bool(rehearsals)
     facts["Settings"] = "; ".join(

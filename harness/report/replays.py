@@ -148,12 +148,15 @@ class _Cutting:
                     self._pair(key, Clip(f"{key} before", title, self.record.space, scenario, run))
 
     def add_failures(self, examples: Sequence[int]) -> None:
-        for row in islice(dict.fromkeys([*examples, *self._one_of_each_failure()]), _MOST_FAILURES):
+        """The viewer opens on the first, so that is the one which differs least from a pass."""
+        rows = islice(dict.fromkeys([*examples, *self._one_of_each_failure()]), _MOST_FAILURES)
+        for _, alike, row in sorted(
+            ((*self._most_alike_pass(row), row) for row in rows), key=lambda found: found[0]
+        ):
             if (key := self.add(row)) is None:
                 continue
             self.chosen["one for each failure mode and the commonest distinct failures"] = None
-            alike = None if key in self.replays.partners else self._most_alike_pass(row)
-            if alike is not None and (other := self.add(alike)):
+            if key not in self.replays.partners and alike is not None and (other := self.add(alike)):
                 self.replays.partners[key] = other
                 self.chosen["the pass that is most like each"] = None
 
@@ -189,10 +192,11 @@ class _Cutting:
         _, first, sizes = np.unique(cell_numbers(self.record)[rows], return_index=True, return_counts=True)
         return list(rows[first[np.lexsort((first, -sizes))]].tolist())
 
-    def _most_alike_pass(self, row: int) -> int | None:
+    def _most_alike_pass(self, row: int) -> tuple[float, int | None]:
+        """How far away it is, and its row."""
         space, points = self.record.space, self.record.points
         passes = np.flatnonzero(self.status == "pass")[:_MOST_PASSES_SEARCHED]
         apart = np.abs(space.to_unit(points[passes]) - space.to_unit(points[row]))
         weights = np.where(np.isin(space.names, space.distinct_by), _WEIGHT_OF_A_DISTINCT_VARIABLE, 1.0)
         distances = np.where(space.ordered, apart, apart > 0) @ weights
-        return int(passes[distances.argmin()]) if len(passes) else None
+        return (distances.min(), int(passes[distances.argmin()])) if len(passes) else (0.0, None)

@@ -136,7 +136,7 @@ def head_to_head(results: Results) -> list[str]:
     if len(known) == len(won):
         return []
     return [
-        f"Head to head, which is the sharper test of a winner, {won['a'].iloc[0]} {_MORE['distinct']} "
+        f"Head to head, {won['a'].iloc[0]} {_MORE['distinct']} "
         f"{listed(won['b'].tolist())} (allowing for every pair; the closest: {p_equals(won['p'].max())})."
     ]
 

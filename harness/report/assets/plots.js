@@ -58,7 +58,7 @@ async function showChart(chart, legend = []) {
 }
 
 // One chart at a time, so that the page answers in between. `charts` maps a figure's id to what draws it.
-let chartsDrawn = Promise.resolve();
+let chartsDrawn = new Promise((go) => addEventListener("load", go));
 function drawInTurn(charts) {
   for (const [id, draw] of Object.entries(charts)) {
     if (byId(id)) chartsDrawn = chartsDrawn.then(() => new Promise((go) => setTimeout(go))).then(() => draw(id));

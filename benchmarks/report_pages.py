@@ -1,0 +1,120 @@
+"""How large a report is, how soon it can be used, and how `report` grows with tests, rows and variables.
+
+`pages` needs Playwright and chromium. Its baseline is a page that holds only the charting library.
+`growth` gives CPU seconds and peak memory of a process of its own, on Linux, after a small report has done the imports.
+"""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tables_scale
+from _common import print_table
+from _pages import chromium, demo
+
+from hairpin.harness import export, make_report, run
+from hairpin.harness.report.document import bokeh
+
+VISITS = 5
+
+
+def visit(browser: Any, path: Path) -> list[float]:
+    """Seconds until a filter has been typed and has taken effect, and until the last chart is drawn."""
+    page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
+    started = time.perf_counter()
+    page.goto(path.resolve().as_uri())
+    if page.query_selector("#filter-text"):
+        page.fill("#filter-text", "status=pass")
+        page.wait_for_selector("#tests-table .status.pass", state="attached")
+    usable = time.perf_counter() - started
+    page.evaluate("typeof chartsDrawn === 'undefined' || chartsDrawn")
+    drawn = time.perf_counter() - started
+    page.close()
+    return [usable, drawn]
+
+
+def pages(home: Path) -> None:
+    if not shutil.which("chromium"):
+        print("Skipped: needs chromium on the PATH.")
+        return
+    bare = home / "bare.html"
+    bare.write_text(f'<!doctype html><meta charset="utf-8"><script>{bokeh()}</script>', encoding="utf-8")
+    reports = {
+        "The charting library alone": bare,
+        "`make demo`": demo(home / "demo"),
+        "100,000 tests of `cut-in`": run("random", space="cut-in", tests=100_000, out=home / "large").report,
+    }
+    print_pages(reports)
+
+
+def print_pages(reports: dict[str, Any]) -> None:
+    rows = []
+    with chromium() as browser:
+        for title, path in reports.items():
+            usable, drawn = map(
+                statistics.median, zip(*(visit(browser, path) for _ in range(VISITS)), strict=True)
+            )
+            rows.append([title, f"{path.stat().st_size / 1e6:.1f} MB", f"{usable:.1f} s", f"{drawn:.1f} s"])
+    print_table(["Page", "Size", "Usable after", "Every chart drawn"], rows)
+
+
+def growth(home: Path) -> None:
+    warm_up = tables_scale.folder_of(home, 40, 3)
+    few, many, narrow, wide = (
+        tables_scale.folder_of(home, *size)
+        for size in ((10_000, 16), (100_000, 16), (2_000, 100), (2_000, 1_000))
+    )
+    space, tables = home / "of-table.toml", [home / f"{rows}.csv" for rows in ("fewer", "more")]
+    tables_scale.folder_of(home, 1, 16)
+    shutil.copy(home / "space.toml", space)
+    export(many, tables[0])
+    header, *lines = tables[0].read_text().splitlines(keepends=True)
+    tables[1].write_text(header + "".join(lines) * 10)
+    rows = []
+    for title, sources, options in (
+        ("10,000 → 100,000 tests of 16 variables", (few, many), []),
+        ("100,000 → 1,000,000 rows of a table", tables, [space]),
+        ("100 → 1,000 variables in 2,000 tests", (narrow, wide), []),
+    ):
+        (little_s, little_mb, _), (much_s, much_mb, size) = (
+            measured(warm_up, each, *options) for each in sources
+        )
+        times, memory = f"{little_s:.1f} → {much_s:.1f} s", f"{little_mb:,.0f} → {much_mb:,.0f} MB"
+        rows.append(
+            [
+                title,
+                times,
+                f"{much_s / little_s:.1f}",
+                memory,
+                f"{much_mb / little_mb:.1f}",
+                f"{size / 1e6:.1f} MB",
+            ]
+        )
+    print_table(["Growth", "Time", "×", "Peak memory", "×", "The larger page"], rows)
+
+
+def measured(warm_up: Path, source: Path, *space: Path) -> tuple[float, float, int]:
+    printed = subprocess.check_output([sys.executable, __file__, "job", *map(str, (warm_up, source, *space))])
+    return *json.loads(printed), Path(f"{source}.report", "report.html").stat().st_size
+
+
+def report_of(source: str, space: str | None = None) -> None:
+    make_report(source, space=space, out=f"{source}.report")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["job"]:
+        report_of(sys.argv[2])
+        tables_scale.JOBS["report"] = report_of
+        tables_scale.carry_out("report", *sys.argv[3:])
+    else:
+        for part in (pages, growth):
+            if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+                with TemporaryDirectory() as scratch:
+                    part(Path(scratch))
