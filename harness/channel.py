@@ -93,6 +93,7 @@ class Channel:
         polled: bool = sys.platform == "linux",
     ) -> None:
         self._writer = writer
+        self.has_ended = False  # as far as `receive` has told
         self._inbox = (_PolledInbox if polled else _ThreadedInbox)(reader, on_close)
 
     def send(self, message: Any) -> None:
@@ -103,7 +104,9 @@ class Channel:
 
     def receive(self, timeout_s: float | None = None) -> Any:
         """The next message, or `CLOSED`. Raises `queue.Empty` after so long a silence."""
-        return self._inbox.get(timeout_s)
+        message = self._inbox.get(timeout_s)
+        self.has_ended = message is CLOSED
+        return message
 
     def hang_up(self) -> None:
         with suppress(OSError):
@@ -121,7 +124,10 @@ def connect_to_parent(grace_s: float) -> Channel:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.stdout = sys.stderr
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent in the background passes on "ignore"
+
+    def interrupt(*_: object) -> None:
+        if not channel.has_ended:  # or else it is tidying up already
+            raise KeyboardInterrupt
 
     def leave() -> None:
         if sys.platform != "win32":
@@ -129,4 +135,16 @@ def connect_to_parent(grace_s: float) -> Channel:
         time.sleep(grace_s)
         os._exit(1)  # its keeper ends whatever it started
 
-    return Channel(reader, writer, leave)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # until there is a channel, which then says the same
+    channel = Channel(reader, writer, leave)
+    signal.signal(signal.SIGINT, interrupt)
+    return channel
+
+
+def run_as_child(main: Callable[[], None]) -> None:
+    """The parent's going away may interrupt the child at any moment, also as it ends by itself."""
+    try:
+        main()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except KeyboardInterrupt:
+        pass

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...scenarios.errors import InputError
 from ...scenarios.limits import MEASURES
-from ..channel import CLOSED, connect_to_parent
+from ..channel import CLOSED, connect_to_parent, run_as_child
 from ..user_code import describe_failure, load_object
 
 GRACE_S = 2.0
@@ -70,5 +70,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+    run_as_child(main)

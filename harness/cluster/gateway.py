@@ -8,11 +8,10 @@ import json
 import logging
 import threading
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..channel import CLOSED, Channel, connect_to_parent
+from ..channel import CLOSED, Channel, connect_to_parent, run_as_child
 
 GRACE_S = 10.0
 
@@ -87,5 +86,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+    run_as_child(main)

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import psutil
 
-from ..channel import CLOSED, Channel, connect_to_parent
+from ..channel import CLOSED, Channel, connect_to_parent, run_as_child
 from ..processes import Child
 from .settings import quiet_environment
 
@@ -119,5 +119,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+    run_as_child(main)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ from typing import Any
 
 from ...scenarios.backend import ClockKind
 from ...scenarios.errors import BackendUnusableError, HairpinError
-from ..channel import CLOSED, Channel, connect_to_parent
+from ..channel import CLOSED, Channel, connect_to_parent, run_as_child
 from ..cluster.shipping import unpack
 from .job import Job
 from .log import Ask, Ending, Tell
@@ -106,5 +106,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+    run_as_child(main)
