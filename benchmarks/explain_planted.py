@@ -12,7 +12,7 @@ from hairpin.causal.explanation import explain_runs
 from hairpin.causal.independence import RegressionTest
 from hairpin.scenarios.variables import Floats
 
-TESTS, REPETITIONS, FIRST_SEED = 200, 10, 1000
+TESTS, REPETITIONS, FIRST_SEED = 200, 8, 1000
 _METHODS = ("explain", "one at a time", "regression")
 
 
@@ -54,45 +54,38 @@ def scores(system: System, points: Floats, margins: Floats) -> dict[str, float]:
     return found
 
 
-if __name__ == "__main__":
-    tests, repetitions = map(int, sys.argv[1:]) if sys.argv[1:] else (TESTS, REPETITIONS)
-    rows = [
-        {"system": name, "design": design}
-        | scores(system, *choose(system, tests, np.random.default_rng(FIRST_SEED + repetition)))
+def row(design: str) -> list[str]:
+    frame = pd.DataFrame(
+        {"system": name} | scores(system, *DESIGNS[design](system, TESTS, np.random.default_rng(seed)))
         for name, system in SYSTEMS.items()
-        for design, choose in DESIGNS.items()
-        for repetition in range(repetitions)
-    ]
-    frame = pd.DataFrame(rows).set_index(["system", "design"]).astype(float)
-    means = pd.concat([frame.groupby(key, sort=False).mean() for key in ("design", "system")])
-    means.loc["all"] = frame.mean()
-    print(
-        f"{tests} tests, {repetitions} repetitions of each system and design. In threes: {', '.join(_METHODS)}."
+        for seed in range(FIRST_SEED, FIRST_SEED + REPETITIONS)
     )
+    by_system = frame.set_index("system").astype(float).groupby("system", sort=False).mean()
+    print(f"{design}:\n{by_system[['explain first', 'explain zero', 'named']].round(2)}", file=sys.stderr)
+    means = by_system.mean()
+    return [
+        design,
+        *(" / ".join(f"{means[f'{method} {key}']:.0%}" for method in _METHODS) for key in ("first", "zero")),
+        f"{by_system['explain zero'].min():.0%}",
+        f"{means['named']:.0%}",
+        f"{means['falsely named']:.1%}",
+        f"{means['covered']:.0%}",
+        f"{means['seconds']:.1f}",
+    ]
+
+
+if __name__ == "__main__":
+    print(f"{TESTS} tests, {REPETITIONS} repetitions of each system. In threes: {' / '.join(_METHODS)}.")
     print_table(
         [
-            "",
+            "Tests chosen",
             "True causes first",
             "Idle interval holds zero",
+            "on the worst system",
             "Causes named",
             "Idle named",
             "True effect held",
+            "Processor seconds",
         ],
-        (
-            [
-                name,
-                *(
-                    " / ".join(f"{row[f'{method} {key}']:.0%}" for method in _METHODS)
-                    for key in ("first", "zero")
-                ),
-                f"{row['named']:.0%}",
-                f"{row['falsely named']:.1%}",
-                f"{row['covered']:.0%}",
-            ]
-            for name, row in means.iterrows()
-        ),
+        [row(design) for design in sys.argv[1:] or DESIGNS],
     )
-    worst = frame.groupby(["system", "design"]).mean()
-    for key in ("explain zero", "explain first"):
-        print(f"Lowest '{key}': {worst[key].min():.0%}, on {' / '.join(worst[key].idxmin())}.")
-    print(f"Seconds of processor time per explanation: {frame['seconds'].mean():.1f}")

@@ -1,6 +1,7 @@
 """The alternatives that the RBST paper lists, each beside the default, on real runs and on a planted cause."""
 
 import json
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,7 @@ from _common import HERE, compared, pylot_data
 from scipy.stats import t as student
 from subjects import planted_cause
 
-REPETITIONS, SAMPLES = 20, 200
+SAMPLES = 200
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     **{name: {"discovery": name} for name in ("pc", "ges", "lingam")},
@@ -34,7 +35,7 @@ def sessions_of(settings: dict[str, Any] | None, **options: Any) -> tuple[pd.Dat
             "[generators.variant]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in lines.items())
         )
         started = time.process_time()
-        sessions = compared("variant", REPETITIONS, config=config, workers=1, **options).sessions
+        sessions = compared("variant", config=config, workers=1, **options).sessions
     return sessions.set_index("repetition"), (time.process_time() - started) / sessions["tests"].sum()
 
 
@@ -48,7 +49,7 @@ def compare_variants(known_causes: list[str], **options: Any) -> None:
         cells = [name]
         for metric in ("violations", "distinct"):
             gains = sessions[metric] - default.setdefault(metric, sessions[metric])
-            differs = abs(gains.mean()) > student.ppf(0.975, REPETITIONS - 1) * gains.sem()
+            differs = abs(gains.mean()) > student.ppf(0.975, len(gains) - 1) * gains.sem()
             cells.append(f"{sessions[metric].mean():.1f}{'*' * bool(differs)}")
         return [*cells, f"{1000 * seconds:.0f}"]
 
@@ -61,16 +62,27 @@ if __name__ == "__main__":
     import hairpin.causal.refutation
     import hairpin.causal.scored_discovery  # noqa: F401  (no variant is charged for an import)
 
-    data = pylot_data()
-    compare_variants(
-        ["vehicle_in_front", "vehicle_target_speed", "vehicle_in_front_two_wheeled", "road_type", "road_ID"],
-        backend=f"recorded:{data / 'runs.csv'}",
-        prior=data / "prior.csv",
-        budget="120m",
-    )
-    compare_variants(
-        sorted(planted_cause.CAUSES),
-        backend=f"python:{HERE}/subjects/planted_cause.py:run",
-        space=planted_cause.SPACE,
-        tests=30,
-    )
+    subjects = sys.argv[1:] or ["planted", "recorded"]
+    if "planted" in subjects:
+        compare_variants(
+            sorted(planted_cause.CAUSES),
+            backend=f"python:{HERE}/subjects/planted_cause.py:run",
+            space=planted_cause.SPACE,
+            tests=30,
+            repetitions=10,
+        )
+    if "recorded" in subjects:
+        data = pylot_data()
+        compare_variants(
+            [
+                "vehicle_in_front",
+                "vehicle_target_speed",
+                "vehicle_in_front_two_wheeled",
+                "road_type",
+                "road_ID",
+            ],
+            backend=f"recorded:{data / 'runs.csv'}",
+            prior=data / "prior.csv",
+            budget="120m",
+            repetitions=20,
+        )

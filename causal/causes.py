@@ -1,7 +1,7 @@
 """From each variable's estimated effect to what can be said of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
@@ -13,12 +13,16 @@ from ..scenarios.variables import Variable
 from .effects import MARGIN, VERDICT, Effect, EffectModel, Estimate
 from .evidence import Evidence
 from .levels import association, rounded
+from .relevance import Relevance
 
 Finding = Literal["cause", "possible", "margin", "entangled", "bystander", "none"]
 
 _FALSE_DISCOVERY_RATE = 0.05
 _ASSOCIATION_LEVEL = 0.01
-_CLEAR_Z = 3.0
+# An interval that reaches this far leaves the variable undecided.
+_LARGE_EFFECT = 0.25
+_CLEAR_Z, _CLEAR_LIKELIHOOD_Z = 3.0, 4.0
+_MOST_VARIABLES_RECONSIDERED = 24
 _TWIN_STRENGTH = 0.97
 # An estimate counts for nothing up to the first of these strengths of evidence, and in full from the second.
 _NO_CREDIT_Z, _FULL_CREDIT_Z = 2.0, 4.0
@@ -44,6 +48,10 @@ class Cause:
     def matters(self) -> bool:
         return self.finding not in ("bystander", "none")
 
+    @property
+    def undecided(self) -> bool:
+        return self.finding != "cause" and self.high >= _LARGE_EFFECT
+
     def describe(self) -> str:
         others = " and ".join(self.goes_with)
         return {
@@ -52,7 +60,7 @@ class Cause:
             "margin": "moves the measure; not shown to cause violations",
             "entangled": f"cannot be told from {others}",
             "bystander": f"goes with {others}; no effect of its own shown",
-            "none": "no sign of an effect",
+            "none": "too few data to tell" if self.undecided else "no sign of an effect",
         }[self.finding]
 
     def to_json(self) -> dict[str, Any]:
@@ -75,7 +83,15 @@ def find_causes(space: Space, evidence: Evidence, seed: int, every_variable: boo
         effect.column: _judge(space, model, effect, on_verdict, on_margin)
         for effect, on_verdict, on_margin in zip(effects, *clear, strict=True)
     }
-    ranked = sorted(judged, key=lambda column: (-judged[column][0].effect, -judged[column][1]))
+    judged |= dict(_second_opinions(space, model, evidence, judged))
+    ranked = sorted(
+        judged,
+        key=lambda column: (
+            -judged[column][0].effect,
+            judged[column][0].finding != "cause",
+            -judged[column][1],
+        ),
+    )
     causes = {column: judged[column][0] for column in ranked}
     return [
         cause if cause.matters else _explained_away(column, causes, model, evidence)
@@ -111,12 +127,11 @@ def _judge(
             finding = "entangled" if finding == "none" else finding
     strength += _CREDIT_FOR_PREDICTING * predicts
     low, high = _interval(verdict, shown)
-    credit = np.clip((strength - _NO_CREDIT_Z) / (_FULL_CREDIT_Z - _NO_CREDIT_Z), 0.0, 1.0)
     variable = space.variables[effect.column]
     oriented = shown if shown.low > 0 or shown.z >= margin.z else margin
     cause = Cause(
         variable.name,
-        float(np.clip(max(shown.value, 0.0) * credit, low, high)),
+        float(np.clip(max(shown.value, 0.0) * _credit(strength), low, high)),
         low,
         high,
         finding,
@@ -127,6 +142,36 @@ def _judge(
         tuple(space.names[column] for column in rivals) if finding == "entangled" else (),
     )
     return cause, strength
+
+
+def _credit(strength: float) -> float:
+    return min(max((strength - _NO_CREDIT_Z) / (_FULL_CREDIT_Z - _NO_CREDIT_Z), 0.0), 1.0)
+
+
+def _second_opinions(
+    space: Space, model: EffectModel, evidence: Evidence, judged: Mapping[int, tuple[Cause, float]]
+) -> Iterator[tuple[int, tuple[Cause, float]]]:
+    """A model's estimate for each variable that is undecided, as one is that a search has hardly varied."""
+    if not any(cause.undecided for cause, _ in judged.values()) or np.ptp(evidence.outcomes[:, MARGIN]) == 0:
+        return
+    columns = sorted(judged, key=lambda column: -judged[column][1])[:_MOST_VARIABLES_RECONSIDERED]
+    relevance = Relevance(space, replace(evidence, points=model.points), columns)
+    # What only a model suggests never ranks above what the tests show.
+    shown = [cause.effect for cause, _ in judged.values() if cause.finding == "cause"]
+    ceiling = min(shown, default=1.0) * bool(evidence.failing.any())
+    for column, (cause, strength) in judged.items():
+        needed, variable = relevance.strengths.get(column, 0.0), space.variables[column]
+        if not needed and cause.finding == "none":
+            yield column, (replace(cause, effect=max(cause.low, 0.0)), strength - _CREDIT_FOR_PREDICTING)
+        elif cause.finding == "none" and not cause.undecided:
+            yield column, (cause, max(strength, needed - _CLEAR_LIKELIHOOD_Z))  # the tests have spoken
+        elif needed and cause.finding != "cause":
+            rise, worst, safest = relevance.effect(column, model.levels[column].codes)
+            effect = max(cause.effect, min(rise * _credit(needed - 0.5), ceiling, cause.high))
+            if cause.finding == "none" and needed >= _CLEAR_LIKELIHOOD_Z:
+                cause = replace(cause, worst=_label(variable, worst), safest=_label(variable, safest))
+                cause = replace(cause, finding="possible" if ceiling else "margin")
+            yield column, (replace(cause, effect=effect), max(strength, needed))
 
 
 def _are_rivals(model: EffectModel, column: int, other: int) -> bool:

@@ -14,7 +14,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import ndtr, ndtri
 
 from ..scenarios.space import Space
-from ..scenarios.variables import Floats
+from ..scenarios.variables import Flags, Floats
 from .forest import HeldOutForest, Inputs
 from .levels import Levels, association, levels_of
 
@@ -63,13 +63,15 @@ class EffectModel:
     """`outcomes` has two columns from 0 to 1: the verdict, and how far the margin lay towards failing."""
 
     def __init__(self, space: Space, points: Floats, outcomes: Floats, weights: Floats, seed: int) -> None:
-        self._space, self._points, self._outcomes, self._seed = space, points, outcomes, seed
+        self._active = [space.active(points, column) for column in range(len(space.names))]
+        self.points = points = _with_stand_ins(points, self._active, seed)
+        self._outcomes, self._seed = outcomes, seed
         self._weights = weights / weights.mean()
         self._inputs = Inputs(space, points, self._weights)
         self._rounds = int(np.clip(_ROWS_PER_FOREST // len(points), _FEWEST_ROUNDS, _MOST_ROUNDS))
         self._scale = np.where(outcomes.std(axis=0) > 0, outcomes.std(axis=0), 1.0)
         self._forests: dict[tuple[int, ...], HeldOutForest] = {}
-        self.varied = [c for c, codes in enumerate(points.T) if _varies(codes[space.active(points, c)])]
+        self.varied = [c for c, codes in enumerate(points.T) if _varies(codes[self._active[c]])]
         self.levels = {column: levels_of(space, column, points[:, column]) for column in self.varied}
         self.coarse = {
             column: levels_of(space, column, points[:, column], 4).of_run for column in self.varied
@@ -86,7 +88,7 @@ class EffectModel:
         levels = self.levels[column]
         unexplained = self._outcomes - self._expected(self._forest(held))
         surprise = levels.indicators - self._propensities(levels, sorted(held))
-        weights = self._weights * self._space.active(self._points, column)
+        weights = self._weights * self._active[column]
         own, overall = self._forest({*self.predictors, column} - {*together_with}).at(self._variants(column))
         profiles = own + _OVERALL_WEIGHT * overall
         profiles[..., VERDICT] += _MARGIN_WEIGHT * profiles[..., MARGIN]
@@ -134,9 +136,9 @@ class EffectModel:
 
     def _variants(self, column: int) -> Floats:
         codes = self.levels[column].codes
-        variants = np.repeat(self._points, len(codes), axis=0)
-        variants[:, column] = np.tile(codes, len(self._points))
-        return self._space.repair(variants).reshape(len(self._points), len(codes), -1)
+        variants = np.repeat(self.points, len(codes), axis=0)
+        variants[:, column] = np.tile(codes, len(self.points))
+        return variants.reshape(len(self.points), len(codes), -1)
 
     def _loss(self, predicted: Floats) -> float:
         errors = ((predicted - self._outcomes) / self._scale) ** 2
@@ -150,9 +152,9 @@ class EffectModel:
             tried.append((self._loss(self._expected(forest)), kept))
             if len(tried) > 2 and tried[-1][0] > 1.5 * min(loss for loss, _ in tried) + _SMALL_LOSS:
                 break
-            shuffled = np.repeat(self._points[:, np.newaxis], len(kept), axis=1)
+            shuffled = np.repeat(self.points[:, np.newaxis], len(kept), axis=1)
             for position, column in enumerate(kept):
-                shuffled[:, position, column] = rng.permutation(self._points[:, column])
+                shuffled[:, position, column] = rng.permutation(self.points[:, column])
             predicted = forest.at(shuffled)[0] * self._scale
             order = np.argsort([-self._loss(predicted[:, position]) for position in range(len(kept))])
             count = len(kept) - 1 if len(kept) <= 7 else int(len(kept) * _SHARE_KEPT)
@@ -183,6 +185,18 @@ class EffectModel:
         claimed, seen = forest.predicted - shares, indicators - shares
         trust = self._weights @ (claimed * seen).sum(1) / max(self._weights @ (claimed**2).sum(1), 1e-12)
         return np.asarray(shares + np.clip(trust, 0.0, 1.0) * claimed)
+
+
+def _with_stand_ins(points: Floats, active: Sequence[Flags], seed: int) -> Floats:
+    """An inactive variable takes the value of a random run in which it was active.
+
+    Left at its first value it would give away the variable that it depends on, and take that one's credit.
+    """
+    rng, points = np.random.default_rng(seed), points.copy()
+    for codes, awake in zip(points.T, active, strict=True):
+        if awake.any():
+            codes[~awake] = rng.choice(codes[awake], (~awake).sum())
+    return points
 
 
 def _varies(codes: Floats) -> bool:

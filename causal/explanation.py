@@ -22,7 +22,6 @@ _SCENARIOS_PER_VARIABLE = 4
 _MOST_SCENARIOS_PER_REQUIREMENT = 1000
 _MOST_SCENARIOS_FOR_RULES = 6000
 _MOST_VARIABLES_IN_RULES = 8
-_WIDE_INTERVAL = 0.25
 
 
 @dataclass(frozen=True)
@@ -230,7 +229,7 @@ def _cautions(space: Space, causes: Sequence[Cause], scenarios: int, short: bool
         yield f"Never varied, so not judged: {_listed(constant)}."
     if any(cause.goes_with for cause in causes):
         yield "Some variables went together, as they do in a search. Each is judged with the others held."
-    undecided = [c.variable for c in causes if c.finding != "cause" and c.high >= _WIDE_INTERVAL]
+    undecided = [c.variable for c in causes if c.undecided]
     if undecided and not short:
         yield f"Too few data to rule out a large effect of {_listed(undecided)}. Random tests would settle it."
 

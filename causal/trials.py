@@ -16,7 +16,7 @@ _STEADY_REPEATS, _FLAKY_REPEATS, _MOST_REPEATS = 5, 8, 20
 _ORIGINAL_RUNS, _FLAKY_ORIGINAL_RUNS = 6, 12
 _ERRORS_PER_SCENARIO = 3
 _CHANCE_OF_A_LUCKY_FIX = 0.005
-_SHARE_OF_THE_FAILURE_RATE = 0.6
+_SHARE_OF_THE_FAILURE_RATE = 0.5
 
 
 class BudgetSpentError(Exception):
@@ -62,6 +62,7 @@ class Trials:
         self.reserve = 0
         self._planned = 0
         self._original: Tally | None = None
+        self._seeded = False  # whether the test's own seed always brings its failure back
 
     @property
     def ample(self) -> bool:
@@ -104,6 +105,10 @@ class Trials:
             most if tally.passes and (self.ample or not tally.failures) else usual
         ):
             self._run(point)
+        self._seeded = tally.own_seed_ran and bool(tally.broken[0])
+        if self._seeded and self.ample and tally.passes:
+            again = (self._call(point, 0) for _ in range(_FLAKY_REPEATS))
+            self._seeded = all(self.space.status(outcome) != "pass" for outcome in again)
 
     def passes(self, point: Floats, times: int | None = None) -> bool:
         """Whether it passes with the test's own seed and with further ones. The first failure settles it."""
@@ -119,22 +124,24 @@ class Trials:
         needed = max(
             math.ceil(times * (1.0 if rate == 1 and not self.flaky else _SHARE_OF_THE_FAILURE_RATE * rate)), 1
         )
-        seeded = original is not None and original.own_seed_ran and bool(original.broken[0])
         tally = self.tally(point)
         while not tally.hopeless:
             hits = [bool(set(broken) & set(requirements)) for broken in tally.broken[:times]]
-            if (seeded and hits[:1] == [False]) or sum(hits) + times - len(hits) < needed:
+            if (self._seeded and hits[:1] == [False]) or sum(hits) + times - len(hits) < needed:
                 return False
             if len(hits) == times:
                 return True
             tally = self._run(point)
         return False
 
-    def _run(self, point: Floats) -> Tally:
+    def _call(self, point: Floats, repeat: int) -> Outcome:
         if self._runs_left() <= self.reserve:
             raise BudgetSpentError
+        return self._verify(self.space.scenario(point), repeat)
+
+    def _run(self, point: Floats) -> Tally:
+        outcome = self._call(point, len(self.tally(point).outcomes))
         tally = self.tallies.setdefault(point.tobytes(), Tally(point))
-        outcome = self._verify(self.space.scenario(point), len(tally.outcomes))
         tally.outcomes.append(outcome)
         if outcome.error is None:
             tally.broken.append(self.space.broken(outcome.measures))

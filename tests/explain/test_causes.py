@@ -2,9 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from support import make_space
 
+from hairpin.causal.evidence import gather
 from hairpin.causal.explanation import explain_runs
+from hairpin.causal.relevance import Relevance
 from hairpin.harness.explaining.picture import draw_effects, draw_graph
 from hairpin.harness.report.figures import save_figure
 from hairpin.harness.writing import json_text
@@ -107,8 +110,34 @@ def test_each_requirement_has_its_own_causes_with_conditions_and_sentinels():
     gap = np.where(points[:, ON] == 1, np.maximum(0.6 - points[:, X], 0), 1000.0)
     found = explain_runs(space, points, np.column_stack([gap, 1.0 - (points[:, 5] == 2)]))
     assert {cause.variable for cause in found.by_requirement["clear"]} == {"x", "on"}
-    assert "exit" in {cause.variable for cause in found.by_requirement["smooth"]} <= {"exit", "kind"}
+    assert {cause.variable for cause in found.by_requirement["smooth"]} == {"exit", "kind"}
     assert [mode.rule for mode in found.modes if mode.requirement == "smooth"] == ["exit = 2"]
+
+
+def test_a_variable_that_wakes_a_cause_is_a_cause():
+    space = make_space(VARIABLES | {"speed": DIAL | {"when": {"on": [1]}}})
+    points = sample(150, space=space)
+    causes = by_name(explained(points, points[:, 5] > 0.4, space))
+    assert {name for name, cause in causes.items() if cause.matters} == {"on", "speed"}
+    assert causes["on"].low < 0.6 < causes["on"].high
+
+
+def test_a_cause_that_the_search_left_after_five_tests_is_ranked_by_its_margins():
+    points = sample(120)
+    points[:5, ON], points[5:, ON] = 0, 1
+    margins = 1.2 - points[:, X] - 0.6 * points[:, ON] + np.random.default_rng(0).normal(0, 0.03, 120)
+    first, second = explain_runs(SPACE, points, margins[:, np.newaxis]).causes[:2]
+    assert (first.variable, second.variable, second.worst) == ("x", "on", "1")
+    assert second.low < 0 < 0.2 < second.effect
+
+
+def test_the_likelihoods_gradient_equals_its_finite_differences():
+    points = sample(30)
+    model = Relevance(SPACE, gather(points, points[:, [X]] - 0.5, 0), range(5))
+    squares, logs = model._stack(range(5)), np.linspace(-2, 0, 6)
+    numeric = approx_fprime(logs, lambda logs: model._loss(logs, squares)[0])
+    assert model._loss(logs, squares)[1] == pytest.approx(numeric, abs=1e-4)
+    assert model.columns == [X]
 
 
 def test_rare_failures_among_many_tests_survive_the_sampling():

@@ -85,7 +85,7 @@ def test_luck_on_a_flaky_rig_is_no_fix():
     assert found.flaky
     assert {"lead": 0} in verified(found)
     assert all(fix.runs >= 8 for fix in found.fixes if fix.verified)
-    assert too_close(found.simplest.scenario) <= 0
+    assert found.needs == ("gap", "lead")
 
 
 @pytest.mark.parametrize("runs", range(0, 26, 3))
