@@ -220,8 +220,9 @@ class Store:
         try:
             return connect("mode=rwc" if writing else "mode=rw")
         except sqlite3.OperationalError:
-            # A write-ahead log needs a helper file even to be read, which a read-only folder forbids.
-            if writing or Path(f"{self.path}-wal").exists():
+            # A write-ahead log needs a helper file even to be read, which a read-only or full disk forbids.
+            pending = Path(f"{self.path}-wal")
+            if writing or (pending.exists() and pending.stat().st_size):
                 raise
             return connect("immutable=1")
 

@@ -26,9 +26,14 @@ class _Parent(logging.Handler):
         super().__init__(logging.WARNING)
         self._channel = channel
         self.warnings: list[str] = []
+        self.scratch = ""  # the folder with the copies of the user's files
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.warnings.append(record.getMessage())
+        self.warnings.append(self.in_users_terms(record.getMessage()))
+
+    def in_users_terms(self, text: str) -> str:
+        """With the paths of their own files, not of the copies."""
+        return text.replace(self.scratch, "")
 
     def answer(self, *content: Any) -> None:
         warnings, self.warnings = self.warnings, []
@@ -64,13 +69,13 @@ class _SentJournal:
         self._parent.next_message()  # which says that it is stored
 
 
-def _open(opening: dict[str, Any], held: ExitStack) -> tuple[Plan, LocalRigs]:
+def _open(opening: dict[str, Any], parent: _Parent, held: ExitStack) -> tuple[Plan, LocalRigs]:
     if (own := version("hairpin")) != opening["version"]:
         raise BackendUnusableError(f"A worker has Hairpin {own}. Install {opening['version']} on every node.")
     plan, folder = Plan.model_validate(opening["plan"]), Path(opening["folder"])
     if opening["parcel"] is not None:
-        root = held.enter_context(TemporaryDirectory(prefix="hairpin-", ignore_cleanup_errors=True))
-        plan = unpack(plan, opening["parcel"], Path(root))
+        parent.scratch = held.enter_context(TemporaryDirectory(prefix="hairpin-", ignore_cleanup_errors=True))
+        plan = unpack(plan, opening["parcel"], Path(parent.scratch))
         if not Path(opening["home"]).is_dir():  # no disk is shared with the writer
             folder = Path.home() / "hairpin-results" / folder.parent.name / folder.name
     return plan, held.enter_context(LocalRigs(plan, 1, opening["number"], folder))
@@ -78,7 +83,7 @@ def _open(opening: dict[str, Any], held: ExitStack) -> tuple[Plan, LocalRigs]:
 
 def _serve(parent: _Parent, held: ExitStack) -> None:
     _, opening = parent.next_message()
-    plan, rigs = _open(opening, held)
+    plan, rigs = _open(opening, parent, held)
     if opening["parcel"] is None:
         parent.warnings.clear()  # the parent has opened this backend too, and has said it all
         parent.answer("opened")
@@ -102,7 +107,7 @@ def main() -> None:
         with ExitStack() as held:
             _serve(parent, held)
     except HairpinError as error:
-        parent.answer("failed", error.exit_code, str(error))
+        parent.answer("failed", error.exit_code, parent.in_users_terms(str(error)))
 
 
 if __name__ == "__main__":
