@@ -3,9 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 LINKS := $(VENV)/typed/hairpin
-DEMO_GENERATORS := random,art,rbst,surrogate-ga
+DEMO_GENERATORS := scout,random,art,rbst,surrogate-ga
 
-.PHONY: demo test lint types bench
+.PHONY: demo test lint types bench pictures
 
 demo: $(VENV)/base.done
 	$(BIN)/hairpin compare --generators $(DEMO_GENERATORS) --backend sim --budget 120m --repetitions 20 --prior 100
@@ -26,6 +26,10 @@ types: $(VENV)/dev.done
 # One benchmark: make bench ONLY=generators_recorded
 bench: $(VENV)/dev.done
 	for script in benchmarks/$(or $(ONLY),[a-z]*).py; do echo "== $$script"; $(BIN)/python $$script || exit 1; done
+
+# The README's picture and replay. Needs chromium.
+pictures: $(VENV)/dev.done
+	$(BIN)/python benchmarks/_pages.py
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else \

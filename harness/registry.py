@@ -45,6 +45,7 @@ class Registry:
 GENERATORS = Registry(
     "generator",
     {
+        "scout": BuiltIn("..selectors.scout:Scout", "seeks the most new distinct failures per second"),
         "random": BuiltIn("..selectors.random_choice:RandomChoice", "random scenarios, without repeats"),
         "art": BuiltIn("..selectors.art:Art", "adaptive random testing: spreads the tests out"),
         "art-mirror": BuiltIn("..selectors.art:ArtMirror", "random tests, each with its mirror images"),

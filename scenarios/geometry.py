@@ -1,6 +1,7 @@
 """Points as models and distance measures see them."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from .space import Space
@@ -58,3 +59,10 @@ def embedding(space: Space, points: Floats) -> Floats:
             corners = signs / np.sqrt(_MOST_AXES_PER_VARIABLE)
         parts.append(corners[points[:, column].astype(int)] / np.sqrt(2))
     return np.hstack(parts)
+
+
+def embedding_columns(space: Space) -> NDArray[np.intp]:
+    """For each coordinate of `embedding`, the column of its variable."""
+    unordered = np.flatnonzero(~space.ordered)
+    axes = [min(int(space.variables[column].size), _MOST_AXES_PER_VARIABLE) for column in unordered]
+    return np.concatenate([np.flatnonzero(space.ordered), np.repeat(unordered, axes)])

@@ -33,12 +33,13 @@ class Rows:
 
 
 class History:
-    """Points with their margins to each targeted requirement. Errors never get in; what is unknown is NaN."""
+    """Points, durations and margins to each targeted requirement. Errors never get in; the unknown is NaN."""
 
     def __init__(self, space: Space, outcomes: Iterable[Outcome] = ()) -> None:
         self.space = space
         self._points = Rows(len(space.names))
         self._margins = Rows(len(space.targets))
+        self._durations = Rows(1)
         for outcome in outcomes:
             self.add(space.point(outcome.scenario), outcome)
 
@@ -53,10 +54,15 @@ class History:
     def margins(self) -> Floats:
         return self._margins.array
 
+    @property
+    def durations(self) -> Floats:
+        return self._durations.array[:, 0]
+
     def add(self, point: Floats, outcome: Outcome) -> None:
         if outcome.error is not None:
             return
         self._points.append(point)
+        self._durations.append([math.nan if outcome.duration_s is None else outcome.duration_s])
         self._margins.append(
             [r.margin(outcome.measures.get(r.measure, math.nan)) for r in self.space.targets]
         )

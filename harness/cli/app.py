@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...scenarios.errors import HairpinError
+from ...scenarios.errors import HairpinError, InputError
 from . import doctor, explain, images, sessions, simulator, tables, tests_and_tables
 from .output import StderrLog, complain
 
@@ -30,6 +30,11 @@ def explained(command: Callable[..., None]) -> Callable[..., None]:
         except HairpinError as error:
             complain("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
             raise typer.Exit(error.exit_code) from None
+        except (OSError, RuntimeError) as error:
+            if (message := _about_a_path(error)) is None:
+                raise
+            complain(f"Error: {message}")
+            raise typer.Exit(InputError.exit_code) from None
         except KeyboardInterrupt as stop:
             complain(" ".join(["Stopped.", *getattr(stop, "__notes__", ())]))
             raise typer.Exit(_INTERRUPTED) from None
@@ -38,6 +43,15 @@ def explained(command: Callable[..., None]) -> Callable[..., None]:
             logger.setLevel(level)
 
     return guarded
+
+
+def _about_a_path(error: Exception) -> str | None:
+    """Any look at a path can fail: it may be too long, forbidden, or begin with a ~ that means nothing."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}. Check the path and its rights."
+    if isinstance(error, RuntimeError) and "home directory" in str(error):
+        return "a path begins with ~, but names nobody's home folder. Write ./ before it."
+    return None
 
 
 def _print_version(wanted: bool) -> None:
