@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def run(
     context: Context,
     generator: Annotated[
-        str | None, Option(metavar="G", help="What chooses the tests. Default: rbst.")
+        str | None, Option(metavar="G", help="What chooses the tests. Default: scout.")
     ] = None,
     backend: flags.Backend = None,
     space: flags.Space = None,

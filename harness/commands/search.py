@@ -32,7 +32,7 @@ from .report import results_of
 from .setup import Names, PathLike, output_folder, read_prior
 from .share import named_census, quick_census
 
-DEFAULT_GENERATOR = "rbst"
+DEFAULT_GENERATOR = "scout"
 
 
 def run(
