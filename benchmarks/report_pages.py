@@ -18,25 +18,40 @@ import tables_scale
 from _common import print_table
 from _pages import chromium, demo
 
-from hairpin.harness import export, make_report, run
+from hairpin.harness import export, make_report
 from hairpin.harness.report.document import bokeh
 
 VISITS = 5
+FILTER = """() => {
+    const box = document.querySelector("#filter-text");
+    if (!box) return null;
+    box.value = "status=pass";
+    box.dispatchEvent(new Event("input"));
+    return document.querySelector("#tests-table .status").textContent;
+}"""
 
 
 def visit(browser: Any, path: Path) -> list[float]:
-    """Seconds until a filter has been typed and has taken effect, and until the last chart is drawn."""
+    """Seconds until a typed filter has taken effect, and until the last chart is drawn.
+
+    Each comes on the wall clock and as the CPU time of the page's thread, which a busy machine changes less.
+    """
     page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     started = time.perf_counter()
+
+    def now() -> list[float]:
+        wall_s, metrics = time.perf_counter() - started, tools.send("Performance.getMetrics")["metrics"]
+        return [wall_s, next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")]
+
     page.goto(path.resolve().as_uri())
-    if page.query_selector("#filter-text"):
-        page.fill("#filter-text", "status=pass")
-        page.wait_for_selector("#tests-table .status.pass", state="attached")
-    usable = time.perf_counter() - started
+    assert page.evaluate(FILTER) in (None, "pass")
+    usable = now()
     page.evaluate("typeof chartsDrawn === 'undefined' || chartsDrawn")
-    drawn = time.perf_counter() - started
+    drawn = now()
     page.close()
-    return [usable, drawn]
+    return usable + drawn
 
 
 def pages(home: Path) -> None:
@@ -48,7 +63,7 @@ def pages(home: Path) -> None:
     reports = {
         "The charting library alone": bare,
         "`make demo`": demo(home / "demo"),
-        "100,000 tests of `cut-in`": run("random", space="cut-in", tests=100_000, out=home / "large").report,
+        "100,000 tests of 16 variables": make_report(tables_scale.folder_of(home, 100_000, 16)).report,
     }
     print_pages(reports)
 
@@ -57,11 +72,11 @@ def print_pages(reports: dict[str, Any]) -> None:
     rows = []
     with chromium() as browser:
         for title, path in reports.items():
-            usable, drawn = map(
-                statistics.median, zip(*(visit(browser, path) for _ in range(VISITS)), strict=True)
+            times = map(statistics.median, zip(*(visit(browser, path) for _ in range(VISITS)), strict=True))
+            rows.append(
+                [title, f"{path.stat().st_size / 1e6:.1f} MB", *(f"{seconds:.1f} s" for seconds in times)]
             )
-            rows.append([title, f"{path.stat().st_size / 1e6:.1f} MB", f"{usable:.1f} s", f"{drawn:.1f} s"])
-    print_table(["Page", "Size", "Usable after", "Every chart drawn"], rows)
+    print_table(["Page", "Size", "Usable after", "CPU", "Every chart drawn", "CPU"], rows)
 
 
 def growth(home: Path) -> None:

@@ -1,5 +1,6 @@
 """The test that `replay` starts from: one of an output folder, of a JSON file, or a dict."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,8 @@ def _from_file(path: Path, test: int | None) -> Original:
         return Original(content, str(path))
     # A test as an export or `replay --json` writes it.
     number, seed, measures, space = (content.get(key) for key in ("test", "seed", "measures", "space"))
+    if isinstance(seed, str | float) and re.fullmatch(r"\d{1,10}(\.0)?", str(seed)):
+        seed = int(float(seed))
     has_measures = (
         isinstance(measures, dict) and measures and all(isinstance(v, int | float) for v in measures.values())
     )

@@ -46,9 +46,8 @@ def write_figures(results: Results, folder: Path) -> None:
             "diameter": _spread(results, "diameter", "Test set diameter"),
         }
     for name, figure in figures.items():
-        save_figure(figure, folder / f"{name}.svg")
-        figure.set_layout_engine("none")  # laying it out once is enough
-        save_figure(figure, folder / f"{name}.png")
+        for kind in ("svg", "png"):
+            save_figure(figure, folder / f"{name}.{kind}")
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -31,7 +31,7 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
         (status == "violation").any(),
     )
     why, causes, examples = _why(record) if has_violations else (None, [], [])
-    replays = replays_of(record, replay, examples)
+    replays = replays_of(record, replay, examples, causes)
     errors, error_rows = listing.error_groups(record)
     near = listing.near_misses(record)
     changes = change_rows(record.findings) if record.findings is not None else []

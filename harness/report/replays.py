@@ -27,7 +27,7 @@ from .record import Record
 _ALL_UP_TO = 30
 _MOST_FAILURES = 12
 _MOST_PASSES_SEARCHED = 20_000
-_WEIGHT_OF_A_DISTINCT_VARIABLE = 3.0
+_WEIGHT_OF_AN_IDLE_VARIABLE = 0.1
 
 
 @dataclass
@@ -41,7 +41,9 @@ class Replays:
     command: str = ""  # that adds more
 
 
-def replays_of(record: Record, asked: Sequence[int] = (), examples: Sequence[int] = ()) -> Replays:
+def replays_of(
+    record: Record, asked: Sequence[int] = (), examples: Sequence[int] = (), causes: Sequence[str] = ()
+) -> Replays:
     """Only the tests that are `asked` for may start a rig or run the user's code. `examples` are rows."""
     if record.plan is None:
         if asked:
@@ -50,7 +52,7 @@ def replays_of(record: Record, asked: Sequence[int] = (), examples: Sequence[int
             )
         return Replays()
     with free_footage(record.plan.rig, record.space, record.source) as footage:
-        cutting = _Cutting(record, footage)
+        cutting = _Cutting(record, footage, causes)
         cutting.add_asked(asked)
         cutting.add_fixes()
         cutting.add_changed_verdicts()
@@ -62,11 +64,13 @@ def replays_of(record: Record, asked: Sequence[int] = (), examples: Sequence[int
 
 
 class _Cutting:
-    def __init__(self, record: Record, footage: Footage) -> None:
+    def __init__(self, record: Record, footage: Footage, causes: Sequence[str]) -> None:
         assert record.plan is not None
         self.record, self.plan, self.footage = record, record.plan, footage
         self.replays = Replays()
         self.status = record.tests["status"].to_numpy()
+        self.cells = cell_numbers(record)
+        self.matters = np.isin(record.space.names, [*causes, *record.space.distinct_by])
         self.numbers = pd.Index(record.tests["test"])
         self.chosen: dict[str, None] = {}  # the kinds of test that were taken, in words
 
@@ -189,14 +193,15 @@ class _Cutting:
 
     def _one_of_each_failure(self) -> list[int]:
         rows = np.flatnonzero(self.status == "violation")
-        _, first, sizes = np.unique(cell_numbers(self.record)[rows], return_index=True, return_counts=True)
+        _, first, sizes = np.unique(self.cells[rows], return_index=True, return_counts=True)
         return list(rows[first[np.lexsort((first, -sizes))]].tolist())
 
     def _most_alike_pass(self, row: int) -> tuple[float, int | None]:
-        """How far away it is, and its row."""
+        """How far away it is, and its row. A pass in the same cell would mostly show luck, so it comes last."""
         space, points = self.record.space, self.record.points
         passes = np.flatnonzero(self.status == "pass")[:_MOST_PASSES_SEARCHED]
         apart = np.abs(space.to_unit(points[passes]) - space.to_unit(points[row]))
-        weights = np.where(np.isin(space.names, space.distinct_by), _WEIGHT_OF_A_DISTINCT_VARIABLE, 1.0)
+        weights = np.where(self.matters, 1.0, _WEIGHT_OF_AN_IDLE_VARIABLE)
         distances = np.where(space.ordered, apart, apart > 0) @ weights
+        distances += weights.sum() * (self.cells[passes] == self.cells[row])
         return (distances.min(), int(passes[distances.argmin()])) if len(passes) else (0.0, None)

@@ -64,7 +64,7 @@ def duels(scores: pd.DataFrame, shared_seeds: bool) -> pd.DataFrame:
     """The best generator against each other one. Any could have come first, so p allows for every pair.
 
     Dunn's test ranks all generators at once: among five, it cannot part first from second in 20 repetitions,
-    even where the first always wins.
+    even where they always finish in that order.
     """
     ranked = scores.mean().dropna().sort_values(ascending=False, kind="stable").index
     found = [compare_generators(scores[[ranked[0], rival]], shared_seeds).pairs for rival in ranked[1:]]

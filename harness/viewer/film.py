@@ -133,11 +133,14 @@ def _unwound(track: Track) -> Floats:
 
 
 def _camera(trace: Trace, turn: float) -> Floats:
-    """Follows the ego, and keeps in view the body that comes closest, while that is near."""
+    """Follows the ego, and keeps in view the body that it hits, or else the one that it stays nearest to."""
     ego = np.nan_to_num(np.column_stack([trace.ego.x, trace.ego.y]))
     apart = np.zeros_like(ego)
     if trace.actors:
-        other = min(trace.actors, key=lambda track: distance_to(trace, track).min())
+        hit = {event.other for event in trace.events}
+        other = min(
+            trace.actors, key=lambda track: (track.name not in hit, np.median(distance_to(trace, track)))
+        )
         weight = np.interp(distance_to(trace, other), [_IN_VIEW_M, _OUT_OF_VIEW_M], [1.0, 0.0])
         apart = np.nan_to_num(np.column_stack([other.x, other.y]) - ego) * weight[:, np.newaxis]
     needed = (np.abs(shapes.placed(apart, 0, 0, -turn)) + _MARGIN_M) * (1, ASPECT)

@@ -3,6 +3,7 @@
 import html
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from PIL import Image
 from support import CUT_IN, cli, make_space, rig, wait_until, write
 
 from hairpin.harness import ImageInputs, compare, make_report, report_selection, run, select_images
+from hairpin.harness.commands.report import results_of
 from hairpin.harness.report import listing
+from hairpin.harness.report.record import load_record
 from hairpin.harness.report.statistics import duels
 
 HOSTILE = ["</script><b>x</b>", '<img src=a onerror="alert(1)">', "=1+1 @x $$y$$ &amp;", 'a"b,c<!--<script>']
@@ -170,6 +173,12 @@ def test_a_report_while_a_session_runs(tmp_path):
         f"{name}.{kind}" for name in names for kind in ("svg", "png")
     }
     assert Image.open(figures / "over-time.png").size == (1200, 780)
+
+
+def test_a_backend_that_changed_is_pointed_out(tmp_path):
+    record = load_record(table(tmp_path, ("a", 1, [3])), write(tmp_path / "s.toml", CUT_IN))
+    edited = replace(record, edits=[{"files": ["rig.py"], "after_tests": 12}])
+    assert "rig.py changed after 12 tests" in words_of(results_of(edited, tmp_path, report=True).report)
 
 
 def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, drawn):

@@ -68,6 +68,15 @@ def test_a_long_or_ragged_trace_makes_a_small_film():
     assert [strip.name for strip in single.strips] == ["Speed"]
 
 
+def test_the_camera_stays_on_the_body_that_is_hit():
+    trace = approach()
+    passing = replace(
+        trace.actors[0], name="oncoming", x=trace.ego.x + 30 * (2 - trace.time_s), y=trace.ego.y + 3
+    )
+    crowded = replace(trace, actors=(passing, *trace.actors))
+    assert np.array_equal(film_of(crowded, []).camera, film_of(trace, []).camera)
+
+
 @pytest.mark.parametrize("heading", [0.0, 2.0])
 def test_the_gif_draws_bodies_to_scale_whichever_way_the_road_runs(tmp_path, heading):
     write_gif([("title", film_of(approach(heading), []))], tmp_path / "a.gif")
@@ -202,6 +211,8 @@ def test_a_file_names_the_built_in_driver_but_never_code(crashes, tmp_path, capl
         write(tmp_path / "b.json", json.dumps(content | {"backend": "command:false"})), crash
     ).matches
     assert "was run on command:false" in caplog.text
+    retyped = content | {"tests": [each | {"seed": f"{each['seed']}.0"} for each in content["tests"]]}
+    assert replay(write(tmp_path / "c.json", json.dumps(retyped)), crash).matches
     for test, problem in ((None, "holds 10 tests"), (11, "has no test 11")):
         with pytest.raises(InputError, match=problem):
             replay("all.json", test)
