@@ -1,11 +1,9 @@
 """The process in which the user's function drives on CARLA. A text for an answer is a failure."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from ....scenarios.errors import InputError
-from ...channel import CLOSED, connect_to_parent
+from ...channel import CLOSED, connect_to_parent, run_as_child
 from ...simulator.observation import Actor, Observation
 from ...simulator.plain_driver import BadAnswerError, PlainDriver
 from ...user_code import describe_failure
@@ -30,5 +28,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+    run_as_child(main)
