@@ -231,3 +231,8 @@ def test_bad_settings_are_refused(engine, settings):
     result = cli("run", "--dry-run", **engine.options(**settings))
     assert result.exit_code == 2
     assert next(iter(settings)) in result.stderr
+
+
+def test_the_container_gets_the_gpu_that_a_scheduler_handed_out(engine, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
+    assert "--gpus device=2" in cli("run", "--dry-run", generator="random", **engine.options()).stdout

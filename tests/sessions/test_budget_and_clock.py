@@ -102,3 +102,30 @@ def test_a_random_prior_is_per_repetition_unless_it_costs_wall_time(tmp_path, bo
     query = "SELECT COUNT(*), COUNT(DISTINCT scenario) FROM asks WHERE role = 'prior'"
     assert stored(results.out, query) == [(5 * priors, 5 * priors)]
     assert len(results.tests) == 24
+
+
+@pytest.mark.parametrize(
+    ("budget", "setting", "expected"),
+    [
+        ({"budget": "1m"}, "", "True"),
+        ({"tests": 1}, "", "False"),
+        ({"tests": 1}, "per_second = true", "True"),
+    ],
+)
+def test_short_runs_are_favoured_only_under_a_budget_in_time(tmp_path, budget, setting, expected):
+    source = """
+from pathlib import Path
+from hairpin.scenarios import Generator, Options
+
+class Idle(Generator):
+    class Options(Options):
+        per_second: bool = True
+
+    def ask(self, n):
+        Path("said").write_text(str(self.options.per_second))
+        return []
+"""
+    (tmp_path / "idle.py").write_text(source)
+    (tmp_path / "c.toml").write_text(f'[generators.idle]\nuse = "python:idle.py:Idle"\n{setting}')
+    run("idle", config="c.toml", report=False, **budget)
+    assert (tmp_path / "said").read_text() == expected
