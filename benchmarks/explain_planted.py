@@ -2,10 +2,10 @@
 
 import sys
 import time
+from itertools import chain
 
 import numpy as np
 import pandas as pd
-from _common import print_table
 from subjects.planted_systems import DESIGNS, SPACE, SYSTEMS, System, measure
 
 from hairpin.causal.explanation import explain_runs
@@ -76,16 +76,15 @@ def row(design: str) -> list[str]:
 
 if __name__ == "__main__":
     print(f"{TESTS} tests, {REPETITIONS} repetitions of each system. In threes: {' / '.join(_METHODS)}.")
-    print_table(
-        [
-            "Tests chosen",
-            "True causes first",
-            "Idle interval holds zero",
-            "on the worst system",
-            "Causes named",
-            "Idle named",
-            "True effect held",
-            "Processor seconds",
-        ],
-        [row(design) for design in sys.argv[1:] or DESIGNS],
-    )
+    header = [
+        "Tests chosen",
+        "True causes first",
+        "Idle interval holds zero",
+        "on the worst system",
+        "Causes named",
+        "Idle named",
+        "True effect held",
+        "Processor seconds",
+    ]
+    for cells in chain([header, ["---"] * len(header)], map(row, sys.argv[1:] or DESIGNS)):
+        print(f"| {' | '.join(cells)} |", flush=True)

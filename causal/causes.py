@@ -14,6 +14,7 @@ from .effects import MARGIN, VERDICT, Effect, EffectModel, Estimate
 from .evidence import Evidence
 from .levels import association, rounded
 from .relevance import Relevance
+from .shortlist import shortlisted
 
 Finding = Literal["cause", "possible", "margin", "entangled", "bystander", "none"]
 
@@ -74,7 +75,8 @@ def percent(effect: float) -> str:
 
 def find_causes(space: Space, evidence: Evidence, seed: int, every_variable: bool = True) -> list[Cause]:
     """Strongest first. Without `every_variable`, only those that help to predict the outcome, which is quicker."""
-    model = EffectModel(space, evidence.points, evidence.outcomes, evidence.weights, seed)
+    columns, evidence = shortlisted(space, evidence, seed)
+    model = EffectModel(space, evidence.points, evidence.outcomes, evidence.weights, columns, seed)
     effects = [model.effect(column) for column in (model.varied if every_variable else model.predictors)]
     if not effects:
         return []
@@ -162,10 +164,9 @@ def _second_opinions(
     for column, (cause, strength) in judged.items():
         needed, variable = relevance.strengths.get(column, 0.0), space.variables[column]
         if not needed and cause.finding == "none":
-            yield column, (replace(cause, effect=max(cause.low, 0.0)), strength - _CREDIT_FOR_PREDICTING)
-        elif cause.finding == "none" and not cause.undecided:
-            yield column, (cause, max(strength, needed - _CLEAR_LIKELIHOOD_Z))  # the tests have spoken
-        elif needed and cause.finding != "cause":
+            yield column, (replace(cause, effect=max(cause.low, 0.0)), strength)
+        # Where the tests have ruled out a large effect, a model that overfits must not bring it back.
+        elif needed and (cause.undecided or cause.finding == "margin"):
             rise, worst, safest = relevance.effect(column, model.levels[column].codes)
             effect = max(cause.effect, min(rise * _credit(needed - 0.5), ceiling, cause.high))
             if cause.finding == "none" and needed >= _CLEAR_LIKELIHOOD_Z:

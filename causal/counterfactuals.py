@@ -13,6 +13,7 @@ from .effects import MARGIN, VERDICT, EffectModel
 from .evidence import different_rows, gather
 from .forest import HeldOutForest, Inputs
 from .levels import rounded
+from .shortlist import shortlisted
 
 _VALUES_PER_RANGE = 7
 _MOST_UNORDERED_VALUES = 24
@@ -41,10 +42,13 @@ class Counterfactuals:
         self.free = [c for c, variable in enumerate(space.variables) if variable.size > 1 and c not in frozen]
         evidence = gather(points, margins, seed)
         #: The variables that the model goes by.
-        self.columns = list(range(len(space.names)))
+        self.columns = shortlisted(space, evidence, seed)[0]
+        self._proposable = [column for column in self.free if column in self.columns]
         fewer = min(evidence.failing.sum(), (~evidence.failing).sum())
         if len(evidence.points) >= _FEWEST_TO_SELECT_BY and fewer >= _FEWEST_OF_A_VERDICT:
-            model = EffectModel(space, evidence.points, evidence.outcomes, evidence.weights, seed)
+            model = EffectModel(
+                space, evidence.points, evidence.outcomes, evidence.weights, self.columns, seed
+            )
             # What never varied is not known to be idle.
             self.columns = [c for c in self.columns if c in model.predictors or c not in model.varied]
         self.passing = evidence.points[~evidence.failing]
@@ -96,9 +100,9 @@ class Counterfactuals:
         return np.column_stack([self.space.active(points, column) for column in range(points.shape[1])])
 
     def _one_more(self, points: Floats) -> Floats:
-        steps = np.array([(column, code) for column in self.free for code in self._values(column)]).reshape(
-            -1, 2
-        )
+        steps = np.array(
+            [(column, code) for column in self._proposable for code in self._values(column)]
+        ).reshape(-1, 2)
         if not len(steps):
             return points
         grown = np.repeat(points, len(steps), axis=0)

@@ -62,7 +62,15 @@ class Effect:
 class EffectModel:
     """`outcomes` has two columns from 0 to 1: the verdict, and how far the margin lay towards failing."""
 
-    def __init__(self, space: Space, points: Floats, outcomes: Floats, weights: Floats, seed: int) -> None:
+    def __init__(
+        self,
+        space: Space,
+        points: Floats,
+        outcomes: Floats,
+        weights: Floats,
+        columns: Sequence[int],
+        seed: int,
+    ) -> None:
         self._active = [space.active(points, column) for column in range(len(space.names))]
         self.points = points = _with_stand_ins(points, self._active, seed)
         self._outcomes, self._seed = outcomes, seed
@@ -71,7 +79,7 @@ class EffectModel:
         self._rounds = int(np.clip(_ROWS_PER_FOREST // len(points), _FEWEST_ROUNDS, _MOST_ROUNDS))
         self._scale = np.where(outcomes.std(axis=0) > 0, outcomes.std(axis=0), 1.0)
         self._forests: dict[tuple[int, ...], HeldOutForest] = {}
-        self.varied = [c for c, codes in enumerate(points.T) if _varies(codes[self._active[c]])]
+        self.varied = [c for c in columns if _varies(points[self._active[c], c])]
         self.levels = {column: levels_of(space, column, points[:, column]) for column in self.varied}
         self.coarse = {
             column: levels_of(space, column, points[:, column], 4).of_run for column in self.varied

@@ -14,6 +14,7 @@ from ..scenarios.variables import Flags, Floats
 from .causes import Cause, find_causes
 from .evidence import MOST_SCENARIOS, different_rows, gather
 from .modes import Mode, find_modes
+from .shortlist import MOST_VARIABLES, SHORTLIST
 
 FEWEST_SCENARIOS = 12
 # With fewer of a verdict, hardly any interval can leave zero out.
@@ -225,7 +226,12 @@ def _cautions(space: Space, causes: Sequence[Cause], scenarios: int, short: bool
             "scenarios. The modes count every test."
         )
     varied = {cause.variable for cause in causes}
-    if constant := [v.name for v in space.variables if v.size > 1 and v.name not in varied]:
+    if len(space.names) > MOST_VARIABLES:
+        yield (
+            f"Of {len(space.names):,} variables, a third of the scenarios chose the {SHORTLIST} likeliest, and "
+            "the other scenarios judged those."
+        )
+    elif constant := [v.name for v in space.variables if v.size > 1 and v.name not in varied]:
         yield f"Never varied, so not judged: {_listed(constant)}."
     if any(cause.goes_with for cause in causes):
         yield "Some variables went together, as they do in a search. Each is judged with the others held."

@@ -24,6 +24,7 @@ from ..explaining.result import Explained, ExplainedTest
 from ..explaining.stored import store_fixes
 from ..explaining.verifier import DEFAULT_RUNS, Allowance, Verifier
 from ..report.record import Record, frame_of, in_export_order, load_record, results_folder
+from ..sessions.claim import refuse_busy
 from ..sessions.plan import Rig
 from ..sessions.store import Store
 from ..supervision.folders import RUNS
@@ -183,6 +184,8 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
             number, seed, found, None, None, 0.0, in_export_order(frame_of([], space), space)
         )
 
+    if record.plan and check.rig.backend.kind not in ("sim", "recorded"):
+        refuse_busy(record.source)  # a second rig would take the ports of the session that is running there
     check.rig.announce_users_code()
     with ExitStack() as stack:
         opened = stack.enter_context(closing(check.rig.open(space, folder=check.folder / RUNS)))

@@ -140,6 +140,15 @@ def test_the_likelihoods_gradient_equals_its_finite_differences():
     assert model.columns == [X]
 
 
+def test_among_hundreds_of_variables_a_shortlist_is_judged_on_other_runs():
+    space = make_space({f"v{number}": SWITCH for number in range(300)})
+    points = sample(600, space=space)
+    found = explained(points, (points[:, 77] == 1) & (points[:, 250] == 0), space)
+    assert {cause.variable for cause in found.causes[:2]} == {"v77", "v250"}
+    assert np.mean([cause.low <= 0 for cause in found.causes[2:]]) >= 0.9
+    assert "the 30 likeliest" in " ".join(found.notes)
+
+
 def test_rare_failures_among_many_tests_survive_the_sampling():
     points = sample(60_000)
     failing = (points[:, X] > 0.99) & (points[:, ON] == 1)

@@ -92,6 +92,12 @@ def test_a_broken_rig_verifies_nothing_and_says_why(made, folder, tmp_path):
     assert "no GPU" in " ".join(found.notes)
 
 
+def test_the_rig_of_a_running_session_is_left_alone(made, folder):
+    with Store(folder, writing=True):
+        assert cli("explain", folder, test=made[2]).exit_code == 2
+    assert not verification_runs(folder)
+
+
 def test_the_prior_counts_only_when_asked_for(folder):
     assert harness.explain(folder, with_prior=True, write=False).explanation.tests == 36 + 5
 
