@@ -23,7 +23,9 @@ _CHILDREN, _ROUNDS, _PARENTS, _KEPT = 120, 2, 16, 40
 _TWINS, _SHUFFLE_BONUS = 60, 0.1
 _OPPOSITES = 5
 _PICKS_PER_SEARCH = 8
-_REHEARSED_SCORED, _REHEARSED_PER_SEARCH = 400, 8
+_REHEARSED_SCORED = 400
+# Each search rehearses a few new points, and fewer where rehearsals are dear.
+_MOST_NEWCOMERS, _SURVEY_RUNS_PER_NEWCOMER = 8, 250
 # Up to this many results, each one is learnt before the next choice.
 _RESULTS_PER_REFIT = 250
 # A model that expects little keeps to the corners, where it is least sure, and would miss the inside.
@@ -136,10 +138,11 @@ class Scout(PointGenerator):
         promise = np.nan_to_num(rehearsal.chances()) * self._ledger.worth(cells)
         order = np.argsort(-promise, kind="stable")[:_REHEARSED_SCORED]
         rows = np.union1d(order, best_of_cells(cells, promise, _REHEARSED_SCORED))
-        fresh = self._best(own, _REHEARSED_PER_SEARCH)
+        count = min(1 + self.options.rehearsals // _SURVEY_RUNS_PER_NEWCOMER, _MOST_NEWCOMERS)
+        fresh = self._best(own, count)
         if self.space.pool is None and len(order):
             parents = rehearsal.points[best_of_cells(cells, promise, _PARENTS)]
-            fresh = np.vstack([fresh, varied(self.space, parents, _REHEARSED_PER_SEARCH, self.rng)])
+            fresh = np.vstack([fresh, varied(self.space, parents, count, self.rng)])
         elif self.space.size <= _POOL_ROWS_SCORED:
             rows = np.arange(len(cells))
         rows = np.union1d(rows, rehearsal.confirm(fresh))

@@ -11,8 +11,6 @@ from .risk import Risk
 from .terrain import Spots, Terrain
 
 _PACE = Beliefs(curved=-1.0, straight=-1.0, noise=-3.5)
-# Where it is unsure, it hopes for a short run. Else it might never leave a region of long ones.
-_PACE_OPTIMISM = 0.5
 _MOST_RUNS = 360
 _MOST_TIMED_RUNS = 120
 _FEWEST_RUNS = 2
@@ -71,8 +69,7 @@ class Forecast:
     def log_seconds(self, spots: Spots) -> Floats:
         if self._pace is None or not self._spread_log_s:
             return np.full(len(spots.points), self._typical_log_s)
-        mean, deviation = self._pace.predict(spots.inputs)
-        return self._typical_log_s + self._spread_log_s * (mean - _PACE_OPTIMISM * deviation).mean(axis=0)
+        return self._typical_log_s + self._spread_log_s * self._pace.predict(spots.inputs)[0].mean(axis=0)
 
     def likeness(self, first: Floats, second: Floats) -> Floats:
         """From 0 to 1 for each pair of inputs, by the variables that matter."""

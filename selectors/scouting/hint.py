@@ -14,6 +14,8 @@ from .terrain import Spots, Terrain
 _CORRECTION = Beliefs(curved=0.0, straight=-1.5, noise=0.5)
 _CORRECTION_DEVIATION = 2.0  # about, before any run
 _SURE = 0.99
+_PASS_CREDIT = 0.5
+_MOST_JUDGED = 200
 _FIRST_LOG_ODDS, _IGNORED_LOG_ODDS, _MOST_LOG_ODDS = 1.0, -1.0, 5.0
 _LOG_SECONDS_ERROR = 0.4
 
@@ -47,15 +49,16 @@ class Hint:
 
     def judge(self, history: History, forecast: Forecast) -> None:
         """Score both on the runs that have come in since they were fitted."""
-        rows = np.arange(self._judged, len(history))[-200:]
+        rows = np.arange(self._judged, len(history))[-_MOST_JUDGED:]
+        rows = rows[~np.isnan(history.margins[rows]).all(axis=1)]
         self._judged = len(history)
         spots = self._terrain.spots(history.points[rows])
         rehearsed = self.rehearsal.confirm(spots.points)
-        failed = (history.margins[rows] <= 0).any(axis=1)
+        failed = np.asarray((history.margins[rows] <= 0).any(axis=1))
         hinted, own = self._chances(spots, rehearsed), any_of(forecast.chances(spots))
-        gains = _log_likelihood(hinted, failed) - _log_likelihood(own, failed)
-        # Most runs pass, so even a wrong hint foretells passes well. Only failures earn it trust.
-        self.verdicts.weigh(np.nansum(np.where(failed, gains, np.minimum(gains, 0))))
+        gains = np.log(_chance_of(failed, hinted) / _chance_of(failed, own))
+        # Most runs pass, so even a wrong hint foretells passes well. That earns it less.
+        self.verdicts.weigh(np.nansum(np.where(failed | (gains < 0), gains, _PASS_CREDIT * gains)))
         if self._log_slowdown is not None:
             logs = np.log(np.where(history.durations[rows] > 0, history.durations[rows], np.nan))
             hinted = self.rehearsal.log_seconds(rehearsed) + self._log_slowdown
@@ -96,5 +99,5 @@ class Hint:
         return ndtr((mean + self._offsets(rows)) / deviation).mean(axis=0)
 
 
-def _log_likelihood(chances: Floats, failed: Flags) -> Floats:
-    return np.log(np.where(failed, chances, 1 - chances).clip(1 - _SURE, _SURE))
+def _chance_of(failed: Flags, chances: Floats) -> Floats:
+    return np.where(failed, chances, 1 - chances).clip(1 - _SURE, _SURE)

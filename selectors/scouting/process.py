@@ -66,7 +66,7 @@ class _Kernel:
         #: The inverse of the Cholesky factor.
         self.whitener = np.array([lapack.dtrtri(root, lower=1)[0] for root in np.linalg.cholesky(covariance)])
 
-    def gradient(self, inverse: Floats, weights: Floats, shares: Floats) -> Floats:
+    def gradient(self, inverse: Floats, weights: Floats, columns: NDArray[np.intp]) -> Floats:
         """Of the log likelihood, by the logarithm of each setting."""
         surprise = 0.5 * (weights * weights.mT - inverse)
         reach = np.sqrt(5 * self._squares)
@@ -76,7 +76,7 @@ class _Kernel:
         straight = self.straight * (self.inputs * (surprise @ self.inputs)).sum(axis=1)
         return np.column_stack(
             [
-                (curved + straight) @ shares,
+                [np.bincount(columns, by_input) for by_input in curved + straight],
                 self.curved[:, 0] * np.einsum("mij,mij->m", surprise, self._shape),
                 straight.sum(axis=1),
                 self.noise[:, 0] * np.trace(surprise, axis1=1, axis2=2),
@@ -88,7 +88,6 @@ class Process:
     def __init__(self, space: Space, beliefs: Beliefs, rng: np.random.Generator) -> None:
         variables = len(space.names)
         self._columns = embedding_columns(space)
-        self._shares = np.eye(variables)[self._columns]
         self._expected = np.array([*np.zeros(variables), beliefs.curved, beliefs.straight, beliefs.noise])
         self._widths = np.array([*np.full(variables, _RELEVANCE_WIDTH), *_VARIANCE_WIDTHS])
         guesses = rng.standard_normal((beliefs.pairs_of_members, variables + 3))
@@ -120,7 +119,7 @@ class Process:
                 break
             inverse = kernel.whitener.mT @ kernel.whitener
             weights = inverse @ targets
-            gradient = kernel.gradient(inverse, weights, self._shares) - departures / self._widths**2
+            gradient = kernel.gradient(inverse, weights, self._columns) - departures / self._widths**2
             steepness[:] = np.where(steepness == 0, gradient**2, 0.9 * steepness + 0.1 * gradient**2)
             departures += _STRIDE * np.clip(gradient / np.sqrt(steepness + 0.1), -2, 2)
             # What the other runs predict of each one.

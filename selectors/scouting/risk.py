@@ -13,8 +13,8 @@ from .terrain import Spots, Terrain
 _MARGIN = Beliefs(curved=-0.5, straight=-0.5, noise=-3.5, pairs_of_members=2)
 _PRESENCE = Beliefs(curved=1.0, straight=1.0, noise=-3.0)
 # Widening the model's doubt makes it try what it is unsure of.
-_OPTIMISM = 1.25
-_CAUSE_LEANING, _IDLE_LEANING = 0.7, -0.3
+_OPTIMISM = 1.4
+_CAUSE_LEANING = 0.7
 _FEWEST_FOR_CAUSES, _GROWTH_BETWEEN_SCREENINGS = 10, 1.15
 _ABSENT_FACTOR = 10
 _NEGLIGIBLE_DOUBT = 0.1
@@ -49,7 +49,7 @@ class Risk:
             self._screened_at = rows[-1]
             self.causes = RegressionTest(self._terrain.space, runs.points, rough).covariates()
             is_cause = np.isin(np.arange(runs.points.shape[1]), self.causes)
-            self._leanings = self._terrain.leanings + np.where(is_cause, _CAUSE_LEANING, _IDLE_LEANING)
+            self._leanings = self._terrain.leanings + _CAUSE_LEANING * is_cause
         self.margin.fit(Observations(rows, runs.inputs, (values - middle) / unit, sides), self._leanings)
 
     def chance(self, spots: Spots) -> Floats:

@@ -9,10 +9,10 @@ from ...scenarios.geometry import embedding
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
 
-_TYPICAL_RELEVANCE = 2.8  # of all variables together
+_TYPICAL_RELEVANCE = 2.0  # of all variables together
 # The variables by which a tester tells failures apart are likelier to matter, and the values of an
 # unordered one, such as roads, are likelier to have little in common.
-_DISTINCT_LEANING, _UNORDERED_LEANING = 2.0, 1.5
+_DISTINCT_LEANING, _UNORDERED_LEANING = 2.6, 1.5
 
 
 class Spots(NamedTuple):

@@ -21,6 +21,11 @@ class BuiltInContract(GeneratorContract):
         assert len(asked) == space.size
 
 
+class TestScout(BuiltInContract):
+    generator = "scout"
+    tests = 16
+
+
 class TestRandom(BuiltInContract):
     generator = "random"
 
