@@ -5,23 +5,34 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 LINKS := $(VENV)/typed/hairpin
 DEMO_GENERATORS := scout,random,art,rbst,surrogate-ga
 
-.PHONY: demo test lint types bench pictures
+# The libraries are installed uncompiled. With this set, each process of each test would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint layers types pytest installed bench pictures
 
 demo: $(VENV)/base.done
 	$(BIN)/hairpin compare --generators $(DEMO_GENERATORS) --backend sim --budget 120m --repetitions 20 --prior 100
 
-test: lint types
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+test: lint layers types pytest
 
 lint: $(VENV)/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy needs the four folders under the package's name.
-types: $(VENV)/dev.done
-	mkdir -p $(LINKS)
-	for folder in scenarios causal selectors harness; do ln -sfn $(CURDIR)/$$folder $(LINKS)/$$folder; done
+layers: $(VENV)/dev.done $(LINKS)
+	cd $(VENV)/typed && $(CURDIR)/$(BIN)/lint-imports --no-logo --no-cache $(CURDIR)/pyproject.toml
+
+types: $(VENV)/dev.done $(LINKS)
 	cd $(VENV)/typed && MYPYPATH=. $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml -p hairpin
+
+# A file stays with one worker, so that its fixtures are built once. tests/conftest.py gives the order.
+pytest: $(VENV)/dev.done
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder --durations 15
+
+# Installs HEAD as a user would, from a wheel and from git, and runs it there.
+installed:
+	$(PYTHON) tests/installation.py
 
 # One benchmark: make bench ONLY=generators_recorded
 bench: $(VENV)/dev.done
@@ -36,6 +47,11 @@ $(BIN)/python:
 		"Hairpin needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
+# mypy and import-linter need the four folders under the package's name.
+$(LINKS): | $(BIN)/python
+	mkdir -p $@
+	for folder in scenarios causal selectors harness; do ln -sfn $(CURDIR)/$$folder $@/$$folder; done
+
 $(VENV)/base.done: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
@@ -43,5 +59,5 @@ $(VENV)/base.done: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/dev.done: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]' --no-compile
 	@# Tests download nothing. Those that need these weights skip without them.
-	-$(BIN)/python -c "import timm; timm.create_model('resnet18.a1_in1k', pretrained=True)"
+	-$(BIN)/python -c "import huggingface_hub as hub; hub.hf_hub_download('timm/resnet18.a1_in1k', 'model.safetensors')"
 	touch $@ $(VENV)/base.done

@@ -7,6 +7,23 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+# The slowest come first, so that no worker is left with one of them when the others have finished.
+ORDER = ("test_", "sessions/test_cluster", "images", "rigs", "simulator", "explain", "sessions", "report", "")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return next(place for place, start in enumerate(ORDER) if name.startswith(start))
+
+    items.sort(key=place)
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as many tests wait for a time-out or another process."""
+    return (yield) + 1
+
 
 @pytest.fixture(scope="session")
 def data_dir():
