@@ -1,5 +1,6 @@
 """Named variants of generators and backends, from the config file."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,8 +54,18 @@ class Config:
 
     def rehearsal(self, generator: str) -> str | None:
         """The backend that this variant rehearses on, whatever --rehearse says."""
-        named = self._sections.generators.get(generator, {}).get("rehearse")
-        return named if isinstance(named, str) else None
+        backend = _spelt_out(self._sections.generators.get(generator, {})).get("rehearse")
+        return backend if isinstance(backend, str) else None
+
+    def selector(self, name: str, built_in: Collection[str]) -> tuple[Choice, str]:
+        """A way to select images, and its place for messages."""
+        variants = self._sections.selectors
+        options = _spelt_out(variants.get(name, {}))
+        place = f"{self._place}, [selectors.{name}]" if name in variants else "--method"
+        use = named(str(options.pop("use", name)), built_in)
+        if use not in built_in:
+            raise unknown_name("method", use, [*built_in, *sorted(variants.keys() - {name})], place)
+        return Choice(name=name, use=use, options=options), place
 
     def ray(self) -> tuple[dict[str, Any], str]:
         """The section on a cluster's workers, and its place for messages."""
@@ -68,7 +79,7 @@ class Config:
     def _choose(
         self, name: str, registry: Registry, variants: dict[str, dict[str, Any]]
     ) -> tuple[Choice, str]:
-        options = {named(key, ("use", "rehearse")): value for key, value in variants.get(name, {}).items()}
+        options = _spelt_out(variants.get(name, {}))
         place = f"{self._place}, [{registry.kind}s.{name}]" if name in variants else f"--{registry.kind}"
         use = options.pop("use", name)
         if registry is GENERATORS and not isinstance(options.pop("rehearse", ""), str):
@@ -84,6 +95,10 @@ class Config:
                 raise InputError(f'{place}: does not say what it is. Add a line use = "NAME".')
             raise unknown_name(registry.kind, base, [*registry.names(), *variants.keys() - {name}], place)
         return Choice(name=name, use=use, options=options), place
+
+
+def _spelt_out(section: dict[str, Any]) -> dict[str, Any]:
+    return {named(key, ("use", "rehearse")): value for key, value in section.items()}
 
 
 def _check_options(found: Any, choice: Choice, place: str) -> None:

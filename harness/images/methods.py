@@ -2,20 +2,19 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...scenarios.errors import InputError, unknown_name
-from ...scenarios.files import read_toml
+from ...scenarios.errors import InputError
 from ...scenarios.options import Options
 from ...selectors.images import ats, coverage, deepgd, dsa, gini, lsa, maxp, random_choice, scout
 from ...selectors.images.pool import UNLABELLED, Ids, Picks, Pool, Request
 from ...selectors.images.set_search import SearchOptions
 from ..budget import whole_number
+from ..config import Config
 from .labels import read_ids
 from .progress import progress
 from .subject import PathLike, Subject
@@ -58,17 +57,9 @@ class Method(NamedTuple):
 
 def choose_method(name: str, config: PathLike | None) -> Method:
     """A built-in selector, or a variant from `[selectors.NAME]` in the config file."""
-    variants: Any = {} if config is None else read_toml(Path(config).expanduser()).get("selectors", {})
-    if not isinstance(variants, Mapping) or not all(isinstance(v, Mapping) for v in variants.values()):
-        raise InputError(
-            f'{config}: each selector needs a section of its own: [selectors.NAME], use = "deepgd".'
-        )
-    settings = dict(variants.get(name, {}))
-    place = f"{config}, [selectors.{name}]" if name in variants else "--method"
-    use = str(settings.pop("use", name))
-    if use not in KINDS:
-        raise unknown_name("method", use, [*KINDS, *sorted(variants.keys() - {name})], place)
-    return Method(name, KINDS[use], KINDS[use].options.parse(settings, place))
+    choice, place = Config.load(config).selector(name, KINDS)
+    kind = KINDS[choice.use]
+    return Method(name, kind, kind.options.parse(choice.options, place))
 
 
 @dataclass(frozen=True)

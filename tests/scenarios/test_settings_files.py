@@ -72,3 +72,14 @@ def test_a_config_file_with_slips_gives_the_same_settings(tmp_path):
     assert repr(SimOptions.parse(choice.options, "lab")) == repr(SimOptions(threads=2, compile_driver=False))
     with pytest.raises(InputError, match=r"threads = 2\.5"):
         Config.load(write(tmp_path / "c.toml", text.replace("2.0", "2.5"))).backend("lab")
+
+
+def test_a_slip_in_a_variant_never_drops_a_setting(tmp_path):
+    from hairpin.harness.images.methods import choose_method
+
+    text = '[generators.a]\nuse = "scout"\nRehearse = "sim"\n[Selectors.deepgd]\nGenerations = 7'
+    path = write(tmp_path / "c.toml", text)
+    assert Config.load(path).rehearsal("a") == "sim"
+    assert choose_method("deepgd", path).options.generations == 7
+    with pytest.raises(InputError, match="Did you mean 'selectors'"):
+        choose_method("deepgd", write(path, text.replace("Selectors", "selector")))
