@@ -134,15 +134,20 @@ class Space:
 
     def from_unit(self, unit: Floats, repaired: bool = True) -> Floats:
         """Map the unit cube onto the space; every value of a variable gets an equal share."""
-        offsets = unit * (self.high - self.low + self.discrete)
+        offsets = unit * self._widths
         offsets = np.where(self.discrete, np.floor(offsets), offsets)
-        points = np.clip(self.low + offsets, self.low, self.high)
+        points = np.minimum(
+            np.maximum(self.low + offsets, self.low), self.high
+        )  # for one row, faster than clip
         return self.repair(points) if repaired else points
 
     def to_unit(self, points: Floats) -> Floats:
         """The inverse of `from_unit`; a discrete value goes to the middle of its share."""
-        widths = self.high - self.low + self.discrete
-        return (points - self.low + 0.5 * self.discrete) / np.where(widths > 0, widths, 1.0)
+        return (points - self.low + 0.5 * self.discrete) / np.where(self._widths > 0, self._widths, 1.0)
+
+    @cached_property
+    def _widths(self) -> Floats:
+        return self.high - self.low + self.discrete
 
     def clamp(self, rows: Floats) -> Floats:
         """The points nearest to rows of arbitrary numbers."""

@@ -33,6 +33,7 @@ from .setup import Names, PathLike, output_folder, read_prior
 from .share import named_census, quick_census
 
 DEFAULT_GENERATOR = "scout"
+_PRIOR_ROWS_CHECKED = 1000
 
 
 def run(
@@ -192,7 +193,7 @@ def _check_inputs(plan: Plan, space: Space, folder: Path) -> Sequence[Outcome]:
     with plan.rig.at_home():
         for choice in plan.generators:
             rehearse = _unrehearsed if plan.rehearsal_for(choice.name) else None
-            Proposals(choice, space, plan.seed, prior, rehearse=rehearse)
+            Proposals(choice, space, plan.seed, prior[:_PRIOR_ROWS_CHECKED], rehearse=rehearse)
     return prior
 
 
@@ -240,7 +241,7 @@ def carry_out_anew(
         _enter(store, plan, rigs, prior, prior_seeds)
         if census is not None:
             store.set("census", census)
-        _carry_out(store, plan, rigs, workers, progress, report)
+        _carry_out(store, plan, rigs, workers, progress, report, prior)
         record = from_store(store)
     return results_of(record, folder, report)
 
@@ -264,7 +265,13 @@ def _enter(
 
 
 def _carry_out(
-    store: Store, plan: Plan, rigs: Rigs, workers: int | None, progress: bool, report: bool
+    store: Store,
+    plan: Plan,
+    rigs: Rigs,
+    workers: int | None,
+    progress: bool,
+    report: bool,
+    prior: Sequence[Outcome] = (),
 ) -> None:
     try:
         if plan.command == "regress":
@@ -272,7 +279,7 @@ def _carry_out(
 
             carry_out_check(store, plan, rigs, progress)
         else:
-            Campaign(store, plan, rigs).run(workers, progress)
+            Campaign(store, plan, rigs, prior).run(workers, progress)
         if report and plan.command == "compare" and store.setting("census") is None:
             store.set("census", quick_census(plan))
     except (HairpinError, KeyboardInterrupt) as stop:

@@ -102,7 +102,7 @@ def checked(run: Run, space: Space) -> Run:
     if error is not None:
         text = str(error)[: limits.ERROR_CHARACTERS].encode(errors="replace").decode()
         return replace(run, measures={}, duration_s=duration_s, error=text or "failed without a message")
-    return replace(run, measures=measures, duration_s=duration_s)
+    return Run(measures, duration_s, None, run.trace, run.files)
 
 
 def _measures_in(given: Mapping[str, float], space: Space) -> tuple[dict[str, float], str | None]:

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 GIVEN_PRIOR = SessionKey("prior", "given", 1)
 NO_SEED = -1
 _MOST_WORKERS_UNASKED = 8
+_PRIOR_ROWS_AT_ONCE = 1000
 _LIBRARIES = ("hairpin", "numpy", "scipy", "scikit-learn", "numba", "causal-learn", "dowhy", "pymoo")
 
 
@@ -45,10 +46,12 @@ def enter(store: Store, plan: Plan, given_prior: Sequence[Outcome] = (), seeds: 
 
 def _enter_prior(store: Store, space: Space, outcomes: Sequence[Outcome], seeds: Sequence[int]) -> None:
     journal = store.journal(GIVEN_PRIOR)
-    for position, outcome in enumerate(outcomes, start=1):
-        seed = seeds[position - 1] if seeds else NO_SEED
-        journal.asked([Ask(position, outcome.scenario, seed, role="prior")])
-        journal.told(Tell(position, space.status(outcome), dict(outcome.measures), outcome.duration_s))
+    for start in range(0, len(outcomes), _PRIOR_ROWS_AT_ONCE):
+        numbered = list(enumerate(outcomes[start : start + _PRIOR_ROWS_AT_ONCE], start=start + 1))
+        journal.entered(
+            [Ask(n, o.scenario, seeds[n - 1] if seeds else NO_SEED, role="prior") for n, o in numbered],
+            [Tell(n, space.status(o), dict(o.measures), o.duration_s) for n, o in numbered],
+        )
     journal.ended("exhausted")
 
 
@@ -84,13 +87,14 @@ def time_in_all(plan: Plan, clock: ClockKind | None, spent_s: Sequence[float], w
 
 
 class Campaign:
-    def __init__(self, store: Store, plan: Plan, rigs: Rigs) -> None:
+    def __init__(self, store: Store, plan: Plan, rigs: Rigs, given_prior: Sequence[Outcome] = ()) -> None:
+        """`given_prior` is what has just been entered, which need not be read back."""
         self._store, self._plan, self._rigs = store, plan, rigs
         tests = [row for row in store.sessions() if row.key.role == "test"]
         self._unfinished = [row for row in tests if row.ending is None]
         self._progress = Progress(len(tests), len(tests) - len(self._unfinished))
         self._workers: tuple[Pool, int] | None = None
-        self._last_prior: tuple[SessionKey, PackedOutcomes] | None = None
+        self._last_prior = (GIVEN_PRIOR, given_prior) if isinstance(given_prior, PackedOutcomes) else None
 
     def run(self, workers: int | None, show_progress: bool) -> None:
         """Generators take turns, repetition by repetition, so that a comparison cut short is still fair."""

@@ -12,12 +12,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from pydantic import ValidationError
-
 from ...scenarios.backend import ClockKind
 from ...scenarios.errors import InputError
 from . import rows
 from .claim import Claim
+from .database import DiskError, connect, explaining
 from .log import Ask, Ending, SessionKey, SessionLog, Tell
 from .plan import Plan
 
@@ -25,10 +24,6 @@ FILE_NAME = "results.sqlite"
 _FORCED_TO_DISK_AFTER_S = 1.0
 _RUN_ON_THE_BACKEND = """FROM tells JOIN sessions ON session = id
     WHERE role = 'test' OR (role, generator) = ('prior', 'random')"""
-
-
-class DiskError(InputError):
-    """The store cannot be written, most often because the disk is full."""
 
 
 class SessionRow(NamedTuple):
@@ -62,8 +57,8 @@ class Store:
             raise InputError(f"{folder}: {cause}. Name the --out folder of an earlier run or comparison.")
         self._claim = Claim(folder) if writing else None
         try:
-            with self._explaining():
-                self._db = self._connect(writing)
+            with explaining(self.path):
+                self._db = connect(self.path, writing)
                 self.blank = self._check_format(blank_allowed)
                 if writing or not blank_allowed:
                     self._check_pages()
@@ -93,11 +88,11 @@ class Store:
 
     def setting(self, key: str) -> Any:
         found = self._query("SELECT value, checksum FROM settings WHERE key = ?", key)
-        with self._explaining():
+        with explaining(self.path):
             return json.loads(rows.unsealed(found[0], f"the entry '{key}'")[0]) if found else None
 
     def plan(self) -> Plan:
-        with self._explaining():
+        with explaining(self.path):
             return Plan.model_validate(self.setting("plan"))
 
     def sessions(self, only: SessionKey | None = None) -> list[SessionRow]:
@@ -128,7 +123,7 @@ class Store:
         asks = self._query(
             f"SELECT {rows.ASK_COLUMNS} FROM asks WHERE session = ? ORDER BY position", session.id
         )
-        with self._explaining():
+        with explaining(self.path):
             log = SessionLog(
                 [*map(rows.ask_from, asks)], [*map(rows.tell_from, tells)], session.clock, session.elapsed_s
             )
@@ -140,7 +135,7 @@ class Store:
         query = f"""SELECT {rows.ASK_COLUMNS}, {rows.TELL_COLUMNS} FROM asks JOIN tells USING (session, position)
             WHERE session = ?1 AND (?2 IS NULL OR position = ?2) ORDER BY position"""
         split = len(Ask._fields) + 1
-        with self._threads, self._explaining():
+        with self._threads, explaining(self.path):
             for row in self._db.execute(query, (session.id, position)):
                 yield rows.ask_from(row[:split]), rows.tell_from(row[split:])
 
@@ -149,7 +144,7 @@ class Store:
     @contextmanager
     def transaction(self, forced_to_disk: bool = False) -> Iterator[sqlite3.Connection]:
         """All or nothing. The first one also creates the tables; one inside another joins it."""
-        with self._threads, self._explaining():
+        with self._threads, explaining(self.path):
             if self._db.in_transaction:
                 yield self._db
                 return
@@ -203,28 +198,8 @@ class Store:
             with self.transaction(forced_to_disk) as db:
                 db.executemany(statement, entries)
         elif entries:  # one statement is a transaction by itself, at half the cost
-            with self._explaining():
+            with explaining(self.path):
                 self._db.execute(statement, entries[0])
-
-    def _connect(self, writing: bool) -> sqlite3.Connection:
-        def connect(mode: str) -> sqlite3.Connection:
-            address = f"{self.path.resolve().as_uri()}?{mode}"
-            db = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
-            try:
-                db.execute("PRAGMA user_version")
-            except sqlite3.Error:
-                db.close()
-                raise
-            return db
-
-        try:
-            return connect("mode=rwc" if writing else "mode=rw")
-        except sqlite3.OperationalError:
-            # A write-ahead log needs a helper file even to be read, which a read-only or full disk forbids.
-            pending = Path(f"{self.path}-wal")
-            if writing or (pending.exists() and pending.stat().st_size):
-                raise
-            return connect("immutable=1")
 
     def _check_format(self, blank_allowed: bool) -> bool:
         if not self._query("SELECT 1 FROM sqlite_master LIMIT 1"):
@@ -245,26 +220,8 @@ class Store:
             raise rows.DamageError(verdict.splitlines()[-1])
 
     def _query(self, statement: str, *values: object) -> list[Any]:
-        with self._threads, self._explaining():
+        with self._threads, explaining(self.path):
             return self._db.execute(statement, values).fetchall()
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, rows.DamageError, UnicodeDecodeError, ValidationError) as error:
-            kind = getattr(error, "sqlite_errorname", "")
-            if kind.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")):
-                raise DiskError(
-                    f"{self.path}: {error}. Check the disk's free space and your rights."
-                ) from error
-            if kind.startswith("SQLITE_BUSY"):
-                raise DiskError(f"{self.path}: another program has locked it. Close that program.") from error
-            cause = str(error).splitlines()[0][:200]
-            raise InputError(
-                f"{self.path}: is damaged ({cause}). Restore it from a copy. Without one, "
-                "the .recover command of sqlite3 prints the tests that can still be read."
-            ) from error
 
 
 @dataclass(frozen=True)
@@ -286,11 +243,16 @@ class StoredJournal:
             self.store.unsaved_results += 1
             raise
 
+    def entered(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
+        """Runs that are over already, many at once."""
+        with self.store.transaction():
+            self.asked(asks)
+            self._write_tells(tells)
+
     def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
         with self.store.transaction():
             aside = self.store.journal(self.key.rehearsal)
-            aside.asked(asks)
-            aside._write_tells(tells)
+            aside.entered(asks, tells)
             aside.ended("generator")  # it is never left unfinished
 
     def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:

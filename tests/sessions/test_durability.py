@@ -9,6 +9,7 @@ from support import CUT_IN, TIMED, cli, rig, write
 
 from hairpin.harness import compare, resume, run
 from hairpin.harness.report.record import load_record
+from hairpin.harness.sessions.database import explaining
 from hairpin.harness.sessions.store import Store, StoredJournal
 from hairpin.scenarios import BackendUnusableError, InputError
 
@@ -76,7 +77,7 @@ def test_on_a_full_disk_the_running_tests_are_stored_and_no_more_begin(tmp_path,
         if len(writes) > room and Path("out/.reserve").exists():
             full = sqlite3.OperationalError("database or disk is full")
             full.sqlite_errorname = "SQLITE_FULL"
-            with store._explaining():
+            with explaining(store.path):
                 raise full
         original(store, *entry)
 
