@@ -16,12 +16,13 @@ from ...scenarios.backend import Backend, Run
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.files import unwritable
 from ...scenarios.outcome import Outcome
-from ...scenarios.seeds import derive_seed
+from ...scenarios.seeds import row_seed
 from ...scenarios.space import Space
 from ...scenarios.tables import Table, read_table
 from ...scenarios.variables import is_quantity
 from ..budget import counted, whole_number
 from ..config import Config
+from ..log_lines import Occasionally
 from ..report.record import frame_of, in_export_order
 from ..sessions.attempts import run_batch
 from ..sessions.plan import DEFAULT_MAX_ERRORS
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 
 # The file is rewritten as results arrive, but that never takes more than about this share of the time.
 _SHARE_SPENT_SAVING = 0.05
-_SECONDS_BETWEEN_LOG_LINES = 15.0
 
 
 def evaluate(
@@ -56,7 +56,7 @@ def evaluate(
     rows = read_table(table, choose_space(rig, space, target))
     _check_values(rows)
     scenarios = rows.scenarios()
-    seeds = [derive_seed(seed, "evaluate", position) for position in range(1, len(rows) + 1)]
+    seeds = [row_seed(seed, position) for position in range(1, len(rows) + 1)]
 
     path = None if out is None else output_path(out, rows.path)
     with closing(rig.open(rows.space, folder=path and path.with_name(f"{path.stem}-runs"))) as opened:
@@ -122,8 +122,11 @@ class _ResultsFile:
         self._errors: Counter[str] = Counter()
         if path is not None and path.exists() and path.stat().st_size:
             _keep_earlier(path)
-        self.save()  # a file that cannot be written must show before any test runs
-        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+        # A pipe would get every version of the table, one after the other.
+        self._can_be_rewritten = path is not None and (path.is_file() or not path.exists())
+        if self._can_be_rewritten:
+            self.save()  # a file that cannot be written must show before any test runs
+        self._line = Occasionally()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -136,14 +139,12 @@ class _ResultsFile:
         )
         if run.error is not None:
             self._errors[run.error] += 1
-        now = time.monotonic()
-        if now >= self._next_save:
+        if self._can_be_rewritten and time.monotonic() >= self._next_save:
             self.save()
-        if now >= self._next_line:
+        if self._line.is_due():
             log.info(
                 "%d of %d rows done, %s.", len(self), self._expected, counted(self._errors.total(), "error")
             )
-            self._next_line = now + _SECONDS_BETWEEN_LOG_LINES
 
     def save(self) -> pd.DataFrame:
         started = time.monotonic()

@@ -15,7 +15,7 @@ from ...causal.fixes import find_fixes
 from ...scenarios.errors import InputError
 from ...scenarios.files import replacing
 from ...scenarios.history import History
-from ...scenarios.seeds import derive_seed
+from ...scenarios.seeds import row_seed
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
 from ..budget import parse_duration, whole_number
@@ -171,7 +171,7 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
     )
     own_seed = record.details["seed"].iloc[check.row]
     # In a table that `evaluate` wrote, this is the seed that the row ran with.
-    seed = derive_seed(check.seed, "evaluate", number) if pd.isna(own_seed) else int(own_seed)
+    seed = row_seed(check.seed, number) if pd.isna(own_seed) else int(own_seed)
     broken = [
         r.name for r, margin in zip(space.targets, record.margins()[check.row], strict=True) if margin <= 0
     ]

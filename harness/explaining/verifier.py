@@ -3,15 +3,15 @@
 import json
 import logging
 import math
-import time
 from dataclasses import dataclass
 from typing import Any
 
 from ...scenarios.backend import Backend
 from ...scenarios.outcome import Outcome
-from ...scenarios.seeds import derive_seed
+from ...scenarios.seeds import derive_seed, repeat_seed
 from ...scenarios.variables import Scenario
 from ..budget import counted, format_duration
+from ..log_lines import Occasionally
 from ..sessions.attempts import attempt
 from ..sessions.log import Ask, Journal, SessionKey, Tell
 from ..sessions.plan import DEFAULT_MAX_ERRORS, Rig
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 DEFAULT_RUNS = 500
 DEFAULT_WALL_S = 7200.0
-_SECONDS_BETWEEN_LOG_LINES = 15.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Verifier:
         self._journal: Journal | None = None
         self._earlier: dict[tuple[str, int], Tell] = {}
         self._position = 0
-        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
+        self._line = Occasionally()
 
     @property
     def broken_down(self) -> bool:
@@ -79,17 +78,15 @@ class Verifier:
         return min(left, math.floor(time_left * len(self.runs) / self.spent_s)) if self.spent_s else left
 
     def __call__(self, scenario: Scenario, repeat: int) -> Outcome:
-        # The same seeds as `replay --repeat` uses.
-        seed = derive_seed(self._seed, "repeat", repeat) if repeat else self._seed
+        seed = repeat_seed(self._seed, repeat)
         ask = Ask(self._position + 1, scenario, seed, started_s=self.spent_s, role="verification")
         tell = self._earlier.get(_key(ask)) or self._run(ask)
         self.runs.append((ask, tell))
         self.spent_s += (cost_s := self._cost_s(tell.duration_s, tell.wall_s))
         self._longest_s = max(self._longest_s, cost_s)
         self._errors_in_a_row = 0 if tell.error is None else self._errors_in_a_row + 1
-        if time.monotonic() >= self._next_line:
+        if self._line.is_due():
             log.info("%s done, %s more at most.", counted(len(self.runs), "run"), self.runs_left())
-            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
         return tell.outcome(scenario)
 
     def rows(self) -> list[dict[str, Any]]:

@@ -1,7 +1,6 @@
 """A scenario file and its road for each test."""
 
 import logging
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,14 +8,13 @@ from ...scenarios.errors import InputError
 from ...scenarios.files import replacing, unwritable
 from ..budget import counted
 from ..extras import require_extra
+from ..log_lines import Occasionally
 from ..report.record import Record
 from .entries import Entry, entries, origin
 from .staging import stager_for
 from .xml_text import xml_text
 
 log = logging.getLogger(__name__)
-
-_SECONDS_BETWEEN_LOG_LINES = 15.0
 
 
 def write_openscenario(record: Record, path: Path) -> list[int]:
@@ -26,7 +24,7 @@ def write_openscenario(record: Record, path: Path) -> list[int]:
     from .opendrive import opendrive
     from .storyboard import openscenario
 
-    written, refusals, said = [], [], time.monotonic()
+    written, refusals, line = [], [], Occasionally()
     for position, (entry, file) in enumerate(zip(entries(record), _files(record, path), strict=True)):
         try:
             staging = stage(entry.scenario, entry.seed or 0)
@@ -40,8 +38,7 @@ def write_openscenario(record: Record, path: Path) -> list[int]:
             openscenario(staging, road_file.name, _description(entry, record), _facts(entry, record)), file
         )
         written.append(position)
-        if time.monotonic() - said > _SECONDS_BETWEEN_LOG_LINES:
-            said = time.monotonic()
+        if line.is_due():
             log.info("%d of %d tests written. --violations writes fewer.", len(written), len(record.tests))
     if refusals and not written:
         raise InputError(f"{record.source}, {refusals[0]} Correct it, or use --format json.")

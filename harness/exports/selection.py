@@ -16,7 +16,7 @@ def selected(record: Record, test: int | None, violations: bool) -> Record:
         return only(record, np.flatnonzero(record.tests["status"] == "violation"))
     if test is None:
         return record
-    rows = np.flatnonzero(record.tests["test"].astype(object) == whole_number(test, "--test", 1))
+    rows = np.flatnonzero(record.tests["test"].astype(object) == whole_number(test, "--test", 0))
     if len(rows) > 1:
         raise InputError(f"{record.source}: has {len(rows)} tests with the number {test}. Number them anew.")
     if not len(rows):

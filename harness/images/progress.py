@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,24 +9,22 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ...selectors.images.pool import Ids
+from ..log_lines import Occasionally
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOG_LINES = 15.0
 _bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
 
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float], None]]:
     """Yields a function to call with the share that is done. Steps may nest."""
-    task, said = _bar.add_task(title, total=1), time.monotonic()
+    task, line = _bar.add_task(title, total=1), Occasionally()
     shown = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
 
     def advance(share: float) -> None:
-        nonlocal said
         _bar.update(task, completed=share)
-        if not shown and time.monotonic() - said > _SECONDS_BETWEEN_LOG_LINES:
-            said = time.monotonic()
+        if not shown and line.is_due():
             log.info("%s: %.0f%%", title, 100 * share)
 
     if shown:

@@ -11,9 +11,8 @@ from rich.text import Text
 
 from ...scenarios.backend import ClockKind
 from ..budget import Budget, counted, format_duration
+from ..log_lines import SECONDS_BETWEEN_LOG_LINES
 from .log import Ask, Ending, Journal, SessionKey, SessionLog, Tell
-
-_SECONDS_BETWEEN_LOG_LINES = 15.0
 
 
 class WatchedJournal:
@@ -105,4 +104,4 @@ class Progress:
         while not stop.wait(wait_s):
             if lines := self.lines():
                 console.out(f"{time.strftime('%H:%M:%S')} {'; '.join(lines)}", highlight=False)
-                wait_s = _SECONDS_BETWEEN_LOG_LINES
+                wait_s = SECONDS_BETWEEN_LOG_LINES

@@ -1,10 +1,14 @@
 import json
+import os
 
 import pandas as pd
 import pytest
-from support import ROOT, TIMED, cli, cli_json, rig, write
+from support import ROOT, TIMED, cli, cli_json, make_space, rig, write
 
 from hairpin.harness import evaluate, export, replay, run
+from hairpin.harness.commands.setup import read_prior
+from hairpin.harness.sessions import campaign
+from hairpin.harness.sessions.store import Store
 from hairpin.scenarios import BackendUnusableError, InputError
 
 ROWS = "side,gap_m,cars,road,exit\nleft,10,1,junction,2\nright,50,0,0,0\nright,50,0,0,0\nleft,70,0,0,0\n"
@@ -94,6 +98,37 @@ def test_evaluate_loses_nothing(tmp_path):
         evaluate(rows, rows, **options)
     with pytest.raises(InputError, match="line 2: side is 'up'"):
         evaluate(write(rows, ROWS.replace("left", "up")), **options)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_evaluate_writes_its_table_to_a_pipe_once(tmp_path):
+    rows = write(tmp_path / "rows.csv", "gap_m\n10\n20\n")
+    space = make_space({"gap_m": {"min": 0, "max": 60}}, {"clear": {"measure": "min_m", "above": 0}})
+    pool = write(tmp_path / "pool.csv", "gap_m,min_m,duration_s\n10,-1,60\n20,1,60\n")
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        evaluate(rows, "pipe", backend=f"recorded:{pool}", space=space)
+        assert [line.rpartition(",")[2] for line in pipe.read().split()] == ["status", "violation", "pass"]
+
+
+def test_a_prior_is_stored_as_it_was_read(tmp_path, monkeypatch):
+    """A new session takes it from memory, and a resumed one from the store."""
+    monkeypatch.setattr(campaign, "_PRIOR_ROWS_AT_ONCE", 2)
+    space = make_space({"x": {"min": 0, "max": 1}})
+    prior = write(tmp_path / "prior.csv", "x,gap,duration_s\n0.1,-1,60\n0.2,,5\n0.3,inf,\n0.1,2,7\n0.5,0,1\n")
+    pool = write(tmp_path / "pool.csv", "x,gap,duration_s\n0.1,-1,60\n0.9,1,60\n")
+    results = run("random", backend=f"recorded:{pool}", space=space, prior=prior, report=False)
+    assert results.tests["x"].tolist() == [0.9]
+    with Store(results.out, writing=False) as store:
+        stored = store.log(*store.sessions(campaign.GIVEN_PRIOR)).outcomes()
+    assert stored == list(read_prior(prior, space))
+    assert [outcome.duration_s for outcome in stored] == [60, 5, None, 7, 1]
+
+
+def test_export_takes_a_table_that_numbers_its_tests_from_zero(tmp_path):
+    table = write(tmp_path / "t.csv", "test,x,gap\n0,0.1,-1\n1,0.2,1\n")
+    space = make_space({"x": {"min": 0, "max": 1}})
+    assert export(table, "one.csv", test=0, space=space)["x"].tolist() == [0.1]
 
 
 def test_replay_with_changes_and_repeats(tmp_path):
