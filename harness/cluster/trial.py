@@ -59,9 +59,6 @@ class TrialCluster:
                 with suppress(psutil.NoSuchProcess):
                     act(member)
 
-    def kill_head(self) -> None:
-        self._head.close()
-
     def __enter__(self) -> Self:
         return self
 

@@ -67,10 +67,6 @@ class Census:
             int((self.failures["violations"] == 1).sum()) / self.violations if self.violations else math.nan
         )
 
-    def findable(self, violating_points: Floats) -> int:
-        """The distinct failures known to exist: these, and any that other seeds met at the given points."""
-        return len({*self.cells, *map(tuple, self.space.cells(violating_points).tolist())})
-
     def written_to(self, out: Path) -> Self:
         return replace(self, out=out)
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ...scenarios.variables import Floats
-from .layout import EGO_HALF_LENGTH
+from .layout import CAR, EGO_HALF_LENGTH, TWO_WHEELER
 from .recordings import DISTANCE, Recordings
 from .rig import VEHICLE_ALLOWANCE_M
 from .scene import half_length
@@ -28,7 +28,7 @@ def lead_misfit(real: Recordings, simulated: Mapping[str, Floats]) -> Floats:
     `simulated` is indexed by candidate, run and seed; the result by candidate and run.
     """
     two_wheeled = real.values["vehicle_in_front_two_wheeled"][:, np.newaxis]
-    lengths = float(EGO_HALF_LENGTH) + np.where(two_wheeled, half_length(1), half_length(0))
+    lengths = float(EGO_HALF_LENGTH) + np.where(two_wheeled, half_length(TWO_WHEELER), half_length(CAR))
     at_contact = np.maximum(lengths - VEHICLE_ALLOWANCE_M, 0)
     # Room to spare, or room lacking, is continuous across a collision. So a near miss points the way.
     lacking = simulated["impact_speed_mps"] ** 2 / (2 * _NOMINAL_BRAKING)

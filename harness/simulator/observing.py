@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 from numba.extending import register_jitable
 
+from ...scenarios.compiling import compiled
 from .arithmetic import FAR, ZERO, F
-from .cpu import compiled, physics_digest
+from .cpu import physics_digest
 from .geometry import ego_pose, place, seen_from
 from .layout import (
     ACTORS,

@@ -8,8 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from ...scenarios.compiling import compiled
 from ...scenarios.variables import Floats
-from .diversity import Volumes, compiled
+from .diversity import Volumes
 from .pool import Ids
 
 CrossoverKind = Literal["deepgd", "simple"]

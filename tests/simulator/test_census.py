@@ -48,10 +48,6 @@ def test_a_finite_space_is_counted_exactly(planted, monkeypatch):
     ]
     assert found.failure_rate == 0.5
     assert found.unseen_chance == 0
-    new_and_old = found.space.encode(
-        {**found.space.scenario(found.space.low), "gap_m": gap} for gap in (51, 30)
-    )
-    assert found.findable(new_and_old) == 3
 
 
 def test_a_continuous_space_is_sampled_and_its_true_rate_is_in_the_interval(planted):
