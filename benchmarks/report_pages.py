@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,7 @@ from _pages import chromium, demo
 from hairpin.harness import export, make_report
 from hairpin.harness.report.document import bokeh
 
-VISITS = 5
+VISITS = 3
 FILTER = """() => {
     const box = document.querySelector("#filter-text");
     if (!box) return null;
@@ -80,38 +81,35 @@ def print_pages(reports: dict[str, Any]) -> None:
 
 
 def growth(home: Path) -> None:
+    print_table(["Growth", "Time", "×", "Peak memory", "×", "The larger page"], growth_rows(home))
+
+
+def growth_rows(home: Path) -> Iterator[list[str]]:
     warm_up = tables_scale.folder_of(home, 40, 3)
-    few, many, narrow, wide = (
-        tables_scale.folder_of(home, *size)
-        for size in ((10_000, 16), (100_000, 16), (2_000, 100), (2_000, 1_000))
-    )
-    space, tables = home / "of-table.toml", [home / f"{rows}.csv" for rows in ("fewer", "more")]
-    tables_scale.folder_of(home, 1, 16)
-    shutil.copy(home / "space.toml", space)
-    export(many, tables[0])
-    header, *lines = tables[0].read_text().splitlines(keepends=True)
-    tables[1].write_text(header + "".join(lines) * 10)
-    rows = []
-    for title, sources, options in (
-        ("10,000 → 100,000 tests of 16 variables", (few, many), []),
-        ("100,000 → 1,000,000 rows of a table", tables, [space]),
-        ("100 → 1,000 variables in 2,000 tests", (narrow, wide), []),
-    ):
+
+    def row(title: str, sources: Sequence[Path], *space: Path) -> list[str]:
         (little_s, little_mb, _), (much_s, much_mb, size) = (
-            measured(warm_up, each, *options) for each in sources
+            measured(warm_up, each, *space) for each in sources
         )
         times, memory = f"{little_s:.1f} → {much_s:.1f} s", f"{little_mb:,.0f} → {much_mb:,.0f} MB"
-        rows.append(
-            [
-                title,
-                times,
-                f"{much_s / little_s:.1f}",
-                memory,
-                f"{much_mb / little_mb:.1f}",
-                f"{size / 1e6:.1f} MB",
-            ]
-        )
-    print_table(["Growth", "Time", "×", "Peak memory", "×", "The larger page"], rows)
+        return [
+            title,
+            times,
+            f"{much_s / little_s:.1f}",
+            memory,
+            f"{much_mb / little_mb:.1f}",
+            f"{size / 1e6:.1f} MB",
+        ]
+
+    folders = [tables_scale.folder_of(home, tests, 16) for tests in (10_000, 100_000)]
+    yield row("10,000 → 100,000 tests of 16 variables", folders)
+    tables = [home / f"{folder.name}.csv" for folder in folders]
+    for folder, table in zip(folders, tables, strict=True):
+        export(folder, table)
+    yield row("The same as rows of a table", tables, home / "space.toml")
+    few, some, many = (tables_scale.folder_of(home, 1_000, variables) for variables in (10, 100, 1_000))
+    yield row("10 → 100 variables in 1,000 tests", (few, some))
+    yield row("100 → 1,000 variables in 1,000 tests", (some, many))
 
 
 def measured(warm_up: Path, source: Path, *space: Path) -> tuple[float, float, int]:

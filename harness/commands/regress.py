@@ -41,13 +41,15 @@ def regress(
     refuse_occupied(folder)
     records = [_load(source, options.get("space")) for source in sources]
     new_tests = options.get("tests")
-    options["space"] = options.get("space") or records[0].space
+    named_space = options.get("space")
+    options["space"] = named_space or records[0].space
     options["tests"] = None if new_tests is None else max(whole_number(new_tests, "--tests", 0), 1)
     plan = make_plan("regress", ["failure-pursuit"], 1, options)
     plan = plan.model_copy(
         update={
             "generators": (Choice(name="regress", use="failure-pursuit"),),
             "budget": plan.budget if new_tests is None else Budget(tests=new_tests),
+            "flags": {name: value for name, value in plan.flags.items() if name != "space" or named_space},
             "prior": Prior(source=", ".join(str(record.source.resolve()) for record in records)),
         }
     )

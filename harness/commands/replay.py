@@ -53,7 +53,8 @@ class Replay:
 
     def to_json(self) -> dict[str, Any]:
         keys = ("scenario", "measures", "status", "error", "matches", "stored", "files")
-        return {key: getattr(self, key) for key in keys} | {"runs": self.runs.to_dict("records")}
+        runs = self.runs.to_dict("records")
+        return {key: getattr(self, key) for key in keys} | {"seed": runs[0]["seed"], "runs": runs}
 
 
 def replay(

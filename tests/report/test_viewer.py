@@ -161,6 +161,7 @@ def test_a_regression_plays_beside_the_old_version(tmp_path, embedded):
         assert (clips[test]["status"], before["status"]) == ("violation", "pass")
         assert before["title"] == f"Test {test} on the old version, v1"
     assert len(found.newly_failing) > 0
+    assert "--space" not in found.record.plan.command_line  # the old folder gives it, with its target
     assert "What changed" in found.report.read_text()
 
 
@@ -211,6 +212,9 @@ def test_a_file_names_the_built_in_driver_but_never_code(crashes, tmp_path, capl
         write(tmp_path / "b.json", json.dumps(content | {"backend": "command:false"})), crash
     ).matches
     assert "was run on command:false" in caplog.text
+    again = replay(folder, crash)
+    printed = write(tmp_path / "printed.json", json.dumps(again.to_json()))
+    assert replay(printed, space="lead-braking").runs["seed"][0] == again.runs["seed"][0] != 0
     retyped = content | {"tests": [each | {"seed": f"{each['seed']}.0"} for each in content["tests"]]}
     assert replay(write(tmp_path / "c.json", json.dumps(retyped)), crash).matches
     for test, problem in ((None, "holds 10 tests"), (11, "has no test 11")):
