@@ -143,5 +143,8 @@ def main(scratch):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="hairpin-installed-") as folder:
-        main(Path(folder))
+    folder = tempfile.mkdtemp(prefix="hairpin-installed-")
+    print(f"Working in {folder}, which is kept if something fails.", flush=True)
+    main(Path(folder))
+    set_writable(folder, True)
+    shutil.rmtree(folder)
