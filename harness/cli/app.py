@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError, InputError
-from . import doctor, explain, images, sessions, simulator, tables, tests_and_tables
+from . import doctor, explain, images, listing, replay, sessions, simulator, tables
 from .output import StderrLog, complain
 
 _INTERRUPTED = 130
@@ -76,7 +76,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": sessions.compare,
     "resume": sessions.resume,
     "report": sessions.report,
-    "replay": tests_and_tables.replay,
+    "replay": replay.replay,
     "explain": explain.explain,
     "evaluate": tables.evaluate,
     "export": tables.export,
@@ -85,7 +85,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "census": simulator.census,
     "regress": sessions.regress,
     "doctor": doctor.doctor,
-    "list": tests_and_tables.list_available,
+    "list": listing.list_available,
 }
 _images = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=images.ABOUT)
 app.add_typer(_images, name="images")

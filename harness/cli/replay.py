@@ -1,4 +1,4 @@
-"""The commands `replay` and `list`."""
+"""The `replay` command."""
 
 from __future__ import annotations
 
@@ -80,16 +80,6 @@ def replay(
         raise Exit(1)
     if fail_on_violation and (result.runs["status"] == "error").all():
         raise BackendUnusableError(f"No run gave a verdict: {result.error}")
-
-
-def list_available(as_json: flags.Json = False) -> None:
-    """Show the generators, backends and spaces."""
-    kinds = harness.list_available().groupby("kind", sort=False)
-    if as_json:
-        print_json({f"{kind}s": dict(zip(rows["name"], rows["about"], strict=True)) for kind, rows in kinds})
-        return
-    for kind, rows in kinds:
-        print_table([f"{kind.capitalize()}s", ""], rows[["name", "about"]].to_numpy().tolist(), numeric=False)
 
 
 def _print_replay(result: Replay) -> None:
