@@ -48,6 +48,10 @@ class Original:
         """Where its files go, and how their names begin."""
         return self.folder and self.folder / "replays" / f"test-{self.number}"
 
+    def refuse_its_server_in_use(self, rig: Rig) -> None:
+        if self.folder and self.rig and rig.backend.use == self.rig.backend.use:
+            rig.refuse_a_server_in_use(self.folder)
+
 
 def find_original(source: PathLike | Mapping[str, Value], test: int | None) -> Original:
     if isinstance(source, Mapping):

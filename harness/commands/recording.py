@@ -23,6 +23,7 @@ def show_recording(
     if kept is None:
         raise InputError(f"{original.place}: has no recording. Only carla and pylot make one.")
     rig = choose_rig(Config.load(config), backend, stored=original.rig).model_copy(update={"driver": None})
+    original.refuse_its_server_in_use(rig)
     with closing(rig.open(choose_space(rig, original.space))) as opened:
         opened.show_recording(kept)
     return kept

@@ -14,7 +14,7 @@ from ...scenarios.backend import Run
 from ...scenarios.errors import InputError
 from ...scenarios.files import replacing
 from ...scenarios.outcome import Outcome, Status
-from ...scenarios.seeds import derive_seed
+from ...scenarios.seeds import repeat_seed
 from ...scenarios.space import Space
 from ...scenarios.spelling import column_key, parse_value
 from ...scenarios.trace import Trace
@@ -92,8 +92,9 @@ def replay(
     unchanged = chosen.scenario(chosen.point(values, original.place))
     scenario = changed(unchanged, changes or {}, chosen)
     first_seed = original.seed or 0 if seed is None else whole_number(seed, "--seed", 0, 2**31 - 1)
-    seeds = [first_seed, *(derive_seed(first_seed, "repeat", number) for number in range(1, repeat))]
+    seeds = [repeat_seed(first_seed, number) for number in range(repeat)]
 
+    original.refuse_its_server_in_use(rig)
     rig.announce_users_code()
     stem = original.files_stem or output_folder(None, "replay") / "scenario"
     stem = (
@@ -173,6 +174,7 @@ def _run_beside(other: Original, out: Path) -> Clip:
     assert other.rig and other.space
     if free := _as_it_was(other, other.rig, other.space):
         return free[0]
+    other.refuse_its_server_in_use(other.rig)
     other.rig.announce_users_code()
     with closing(other.rig.open(other.space, folder=out / RUNS)) as opened:
         run = attempt(opened, dict(other.scenario), other.seed or 0, other.rig.retries, traced=True).run

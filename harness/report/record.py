@@ -15,7 +15,7 @@ from ...scenarios.errors import InputError
 from ...scenarios.files import missing_file
 from ...scenarios.requirements import closeness
 from ...scenarios.space import Space
-from ...scenarios.space_file import load_space
+from ...scenarios.space_file import RESERVED_COLUMNS, load_space
 from ...scenarios.spelling import fold
 from ...scenarios.tables import Table, read_table, table_from_frame
 from ...scenarios.variables import Floats
@@ -51,7 +51,7 @@ class Record:
         return np.column_stack([r.margin(self.tests[r.measure].to_numpy(float)) for r in self.space.targets])
 
     def measures(self, row: int) -> dict[str, float]:
-        others = ["test", *self.space.names, "duration_s", "status", "generator", "repetition"]
+        others = [*self.space.names, *RESERVED_COLUMNS]
         return self.tests.iloc[row].drop(others).dropna().astype(float).to_dict()
 
     def closeness(self) -> Floats:

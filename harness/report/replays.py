@@ -104,6 +104,7 @@ class _Cutting:
         if not tests:
             return
         rig = self.plan.rig
+        rig.refuse_a_server_in_use(self.record.source)
         rig.announce_users_code()
         with closing(rig.open(self.record.space, folder=self.record.source / "replays" / RUNS)) as backend:
             for row in map(self.numbers.get_loc, dict.fromkeys(tests)):

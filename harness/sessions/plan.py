@@ -18,6 +18,7 @@ from ..config import Choice
 from ..registry import backend_class
 from ..user_code import describe_failure
 from ..user_files import UserFile, files_of
+from .claim import refuse_busy
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,11 @@ class Rig(BaseModel):
         for name in (self.backend.use, self.driver or ""):
             if name.startswith(("python:", "command:", "image:")):
                 log.info("Running your code: %s", name)
+
+    def refuse_a_server_in_use(self, folder: Path) -> None:
+        """A run on CARLA loads its town, which would wreck the test that the folder's session has there."""
+        if self.backend.kind == "carla":
+            refuse_busy(folder)
 
     @property
     def home(self) -> str:

@@ -10,6 +10,7 @@ from support import CUT_IN, TIMED, cli, rig, write
 from hairpin.harness import compare, resume, run
 from hairpin.harness.report.record import load_record
 from hairpin.harness.sessions.database import explaining
+from hairpin.harness.sessions.plan import Rig
 from hairpin.harness.sessions.store import Store, StoredJournal
 from hairpin.scenarios import BackendUnusableError, InputError
 
@@ -124,6 +125,18 @@ def test_a_second_process_is_refused_before_it_starts_a_rig(tmp_path):
             ["run", "--out", folder],
             ["compare", "--generators=art", "--out", folder],
         ):
+            result = cli(*command)
+            assert (result.exit_code, "another Hairpin is writing" in result.stderr) == (2, True)
+
+
+def test_no_replay_loads_a_town_under_a_running_session(monkeypatch, options):
+    folder = run("random", tests=1, out="out", **options).out
+    monkeypatch.setattr(Rig, "open", lambda *_, **__: pytest.fail("a rig was opened"))
+    with Store(folder, writing=True) as store:
+        plan = store.setting("plan")
+        plan["rig"]["backend"] = {"name": "lab", "use": "carla://localhost:2000"}
+        store.set("plan", plan)
+        for command in (["replay", folder, 1], ["report", folder, "--replay", 1]):
             result = cli(*command)
             assert (result.exit_code, "another Hairpin is writing" in result.stderr) == (2, True)
 
