@@ -8,7 +8,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # The slowest come first, so that no worker is left with one of them when the others have finished.
-ORDER = ("test_", "sessions/test_cluster", "images", "rigs", "simulator", "explain", "sessions", "report", "")
+ORDER = (
+    "test_",
+    "sessions",
+    "images",
+    "rigs",
+    "simulator",
+    "explain",
+    "generators",
+    "report",
+    "commands",
+    "",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -93,7 +93,7 @@ def check_that_missing_extras_are_named(user, address):
 def check_the_plug_in(user):
     assert " passed" in user.run("python -m pytest examples/plug_in")
     found = user.ask("run --generator crossbreed --backend platoon --rehearse platoon --tests 40")
-    # Random tests break the platoon one time in nine.
+    # Random tests break the platoon one time in twenty.
     assert found["violations"] > 25
 
 
