@@ -97,9 +97,12 @@ def replay(
     original.refuse_its_server_in_use(rig)
     rig.announce_users_code()
     stem = original.files_stem or output_folder(None, "replay") / "scenario"
-    stem = (
-        stem.parent if out is None else output_folder(out, "replay")
-    ) / f"{stem.name}{'-changed' * bool(changes)}"
+    before = original.rig or rig
+    same_rig = (before.backend, before.driver) == (rig.backend, rig.driver)
+    as_it_was = same_rig and scenario == unchanged and first_seed == (original.seed or 0)
+    # Only a plain replay may replace the files of a plain replay.
+    name = stem.name + ("" if as_it_was else "-changed") + ("" if beside is None else f"-beside-{beside}")
+    stem = (stem.parent if out is None else output_folder(out, "replay")) / name
     with closing(rig.open(chosen, folder=stem.parent / RUNS)) as opened:
         opened.space.point(scenario, f"{original.place}, on this backend")
         first = attempt(opened, scenario, first_seed, rig.retries, traced=True).run
@@ -126,9 +129,6 @@ def replay(
             space=None if isinstance(space, Space) else space,
             **flags,
         )
-        before = original.rig or rig
-        same_rig = (before.backend, before.driver) == (rig.backend, rig.driver)
-        as_it_was = same_rig and scenario == unchanged and first_seed == (original.seed or 0)
         note = "Its measures differ from the stored ones." if as_it_was and matches is False else ""
         clips = [Clip("now", original.title + " (changed)" * (not as_it_was), chosen, scenario, first, note)]
         if other:

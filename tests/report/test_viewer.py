@@ -124,6 +124,14 @@ def test_a_change_plays_beside_the_original(crashes, visit, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_another_seed_or_partner_leaves_the_plain_replay_alone(crashes, monkeypatch):
+    monkeypatch.setattr("hairpin.harness.viewer.showing.write_gif", lambda *_: None)
+    folder, crash, passing = crashes
+    ways = [{}, {"seed": 1}, {"beside": passing}]
+    stems = [replay(folder, crash, viewer=True, out="shown", **way).files[0].stem for way in ways]
+    assert stems == [f"test-{crash}", f"test-{crash}-changed", f"test-{crash}-beside-{passing}"]
+
+
 def test_a_crash_plays_beside_its_verified_fix_or_another_test(crashes, embedded, monkeypatch):
     monkeypatch.setattr("hairpin.harness.viewer.showing.write_gif", lambda *_: None)
     folder, crash, passing = crashes
