@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hairpin.harness import Results, compare
-from hairpin.harness.report.wording import with_interval
+from hairpin.harness.output.text import with_interval
 
 HERE = Path(__file__).parent
 

@@ -8,8 +8,8 @@ from _common import print_table
 from scipy.stats import pearsonr
 from subjects.mutants import PROGRAMS, mutants, outputs
 
-from hairpin.harness.registry import generator_class
-from hairpin.harness.report.reliability import reliability
+from hairpin.harness.plugins.registry import generator_class
+from hairpin.harness.results.reliability import reliability
 from hairpin.scenarios import Range, Requirement, Space
 
 TESTS, REPETITIONS, RESAMPLES = 1000, 100, 1000

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from _common import print_table
 
-from hairpin.harness.registry import generator_class
-from hairpin.harness.report.reliability import reliability
-from hairpin.harness.report.wording import with_interval
+from hairpin.harness.output.text import with_interval
+from hairpin.harness.plugins.registry import generator_class
+from hairpin.harness.results.reliability import reliability
 from hairpin.scenarios import Range, Requirement, Space
 
 SPACE = Space(

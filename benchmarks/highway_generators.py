@@ -2,7 +2,7 @@
 
 from _common import compared, print_findings
 
-from hairpin.harness.registry import GENERATORS
+from hairpin.harness.plugins.registry import GENERATORS
 
 REPETITIONS, TESTS = 12, 40
 

@@ -11,8 +11,8 @@ from _common import print_table
 from _images import subject_files
 
 from hairpin.harness import ImageInputs
-from hairpin.harness.images.methods import Round, choose_method
-from hairpin.harness.images.subject import Subject
+from hairpin.harness.jobs.images.methods import Round, choose_method
+from hairpin.harness.jobs.images.subject import Subject
 from hairpin.selectors.images.diversity import min_max_scaled
 from hairpin.selectors.images.gini import gini
 from hairpin.selectors.images.set_search import SearchOptions, search_sets

@@ -11,8 +11,8 @@ from _common import HERE, print_table
 from _images import SUBJECTS, fashion, subject_files
 
 from hairpin.harness import ImageInputs
-from hairpin.harness.images.methods import Round, choose_method
-from hairpin.harness.images.subject import Subject
+from hairpin.harness.jobs.images.methods import Round, choose_method
+from hairpin.harness.jobs.images.subject import Subject
 
 BUDGETS = (100, 300, 500)
 UNSEEDED = ("gini", "maxp", "lsa", "dsa")

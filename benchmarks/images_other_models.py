@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from hairpin.harness import ImageInputs, compare_selectors
-from hairpin.harness.images.arrays import read_array
+from hairpin.harness.backends.image.arrays import read_array
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--methods", default="scout,maxp,gini,ats")

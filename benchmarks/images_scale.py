@@ -14,7 +14,7 @@ from _common import print_table
 from _images import fashion
 from sklearn.linear_model import RidgeClassifier
 
-from hairpin.harness.images.arrays import read_array
+from hairpin.harness.backends.image.arrays import read_array
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--features", default="resnet18")

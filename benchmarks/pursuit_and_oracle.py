@@ -5,7 +5,7 @@ from _common import print_table
 from subjects import exceptions
 from subjects.exceptions import DECIDING, SHARES, SPACE, codes
 
-from hairpin.harness.registry import generator_class
+from hairpin.harness.plugins.registry import generator_class
 from hairpin.scenarios import Outcome
 from hairpin.scenarios.history import History
 from hairpin.selectors.oracle import Oracle

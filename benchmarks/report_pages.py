@@ -20,7 +20,7 @@ from _common import print_table
 from _pages import chromium, demo
 
 from hairpin.harness import export, make_report
-from hairpin.harness.report.document import bokeh
+from hairpin.harness.output.page.document import bokeh
 
 VISITS = 3
 FILTER = """() => {

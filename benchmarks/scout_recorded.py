@@ -8,7 +8,7 @@ import pandas as pd
 from _common import HERE, compared, print_table, pylot_data
 
 from hairpin.harness import calibrate
-from hairpin.harness.report.wording import with_interval
+from hairpin.harness.output.text import with_interval
 
 WRONG = f"python:{HERE / 'subjects' / 'wrong_rehearsals.py'}"
 

@@ -18,9 +18,9 @@ import numpy as np
 from _common import HERE, compared, print_table
 from scipy.stats import wilcoxon
 
-from hairpin.harness.commands.setup import choose_space
-from hairpin.harness.config import Choice
-from hairpin.harness.sessions.plan import Rig
+from hairpin.harness.engine.plan import Rig
+from hairpin.harness.jobs.setup import choose_space
+from hairpin.harness.plugins.config import Choice
 
 REPETITIONS, BUDGETS = 20, (200, 50, 16)
 TPE = f"python:{HERE / 'rivals' / 'optuna_tpe.py'}:Tpe"

@@ -7,7 +7,7 @@ from _common import print_table
 from threadpoolctl import threadpool_limits
 
 from hairpin.harness.backends.sim import SimBackend
-from hairpin.harness.registry import generator_class
+from hairpin.harness.plugins.registry import generator_class
 from hairpin.scenarios import BackendSetup, Outcome, load_space
 
 STEPS, WARM_UP = 41, 2

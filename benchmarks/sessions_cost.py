@@ -15,8 +15,8 @@ from _cube import cube
 from subjects.waiting import at_once
 
 from hairpin.harness import compare, run
-from hairpin.harness.sessions.log import Ask, SessionKey, Tell
-from hairpin.harness.sessions.store import Store
+from hairpin.harness.store.log import Ask, SessionKey, Tell
+from hairpin.harness.store.store import Store
 from hairpin.scenarios.variables import Floats
 
 VARIABLES, TESTS, TRIALS = 10, 5000, 30

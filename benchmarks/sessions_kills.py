@@ -16,11 +16,11 @@ from typing import Any
 import pandas as pd
 from _common import compared, print_table
 from _cube import cube
+from ray_cluster import TrialCluster
 
 from hairpin.harness import compare, resume, run
-from hairpin.harness.cluster.trial import TrialCluster
-from hairpin.harness.report.record import load_record
-from hairpin.harness.sessions.store import holds_results
+from hairpin.harness.results.record import load_record
+from hairpin.harness.store.store import holds_results
 
 TIMED = cube("logged_with_a_duration")
 #: Name: the call, how many tests are in flight, and how often it is killed.

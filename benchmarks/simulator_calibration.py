@@ -15,8 +15,8 @@ from hairpin.harness.simulator.agreement import simulate_again, split
 from hairpin.harness.simulator.fitting import fit_profile
 from hairpin.harness.simulator.profile import Profile, load_profile, uncalibrated_profile
 from hairpin.harness.simulator.recordings import DISTANCE, Recordings, recordings_from
-from hairpin.scenarios.space_file import load_space
-from hairpin.scenarios.tables import read_table
+from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.sources.toml import load_space
 
 
 def collision_shares(profile: Profile, runs: Recordings) -> np.ndarray:

@@ -21,7 +21,7 @@ from hairpin.harness.simulator.layout import STEP_S
 from hairpin.harness.simulator.matching import columns_of_points
 from hairpin.harness.simulator.profile import load_profile
 from hairpin.harness.simulator.rig import Rig
-from hairpin.scenarios.space_file import load_space
+from hairpin.scenarios.sources.toml import load_space
 
 ROUNDS = 15
 SPACE = load_space("driving")

@@ -9,7 +9,7 @@ from ..scenarios.history import History
 from ..scenarios.outcome import Outcome
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
-from .effects import MARGIN, VERDICT, EffectModel
+from .effects.estimates import MARGIN, VERDICT, EffectModel
 from .evidence import different_rows, gather
 from .forest import HeldOutForest, Inputs
 from .levels import rounded

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
-from .causes import Cause, find_causes
+from .effects.causes import Cause, find_causes
 from .evidence import MOST_SCENARIOS, different_rows, gather
 from .modes import Mode, find_modes
 from .shortlist import MOST_VARIABLES, SHORTLIST

@@ -12,16 +12,16 @@ from typing import Any, ClassVar
 import numpy as np
 import pytest
 
-from ..scenarios.backend import Backend
 from ..scenarios.outcome import Outcome
+from ..scenarios.plugin import Backend
+from ..scenarios.sources.toml import space_from_dict
 from ..scenarios.space import Space
-from ..scenarios.space_file import space_from_dict
 from ..scenarios.variables import Scenario
-from .commands.setup import choose_space
-from .config import Choice
-from .sessions.attempts import checked
-from .sessions.plan import Rig
-from .sessions.proposals import Proposals
+from .engine.attempts import checked
+from .engine.plan import Rig
+from .engine.proposals import Proposals
+from .jobs.setup import choose_space
+from .plugins.config import Choice
 
 _REQUIREMENTS = {"clear": {"measure": "gap", "above": 0.0}, "gentle": {"measure": "jerk", "below": 0.9}}
 _VARIABLES: dict[str, dict[str, Any]] = {

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
 
 
 class HairpinError(Exception):
@@ -34,3 +36,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def unknown_name(kind: str, name: str, known: Iterable[str], place: str = "") -> InputError:
     prefix = f"{place}: " if place else ""
     return InputError(f"{prefix}unknown {kind} '{name}'. {suggestion(name, known)}")
+
+
+def require_extra(extra: str, module: str) -> ModuleType:
+    """Import a module of an optional extra, or say how to install it."""
+    try:
+        return import_module(module)
+    except Exception as error:  # a build that doesn't match its neighbours fails in other ways
+        raise InputError(
+            f"This needs {module}, which cannot be imported ({error}). "
+            f"In Hairpin's folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from .errors import InputError, unknown_name
-from .spelling import named, parse_lone_number
+from .io.spelling import named, parse_lone_number
 
 
 class Options(BaseModel):

@@ -6,15 +6,27 @@ from typing import Literal
 
 from .variables import Scenario
 
-Status = Literal["pass", "violation", "error"]
-STATUSES: tuple[Status, ...] = ("pass", "violation", "error")
+Status = Literal["pass", "violation", "error", "invalid"]
+STATUSES: tuple[Status, ...] = ("pass", "violation", "error", "invalid")
+#: The statuses that say something of the system under test.
+VERDICTS: tuple[Status, ...] = ("pass", "violation")
+
+
+def judge(broken: bool, failed: bool, invalid: bool) -> Status:
+    """The status of any run. Nothing that else is wrong with a result erases a violation.
+
+    `failed`: its rig says so, or it lacks a targeted measure. `invalid`: the scenario could not be set up.
+    """
+    if broken:
+        return "violation"
+    return "invalid" if invalid else "error" if failed else "pass"
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """A scenario with its measures. An outcome from a prior may lack some measures and its duration.
 
-    With `error` set the rig spoilt the run: it has no measures, and no model may learn from it.
+    With `error` set the run gave no verdict: it has no measures, and no model may learn from it.
     """
 
     scenario: Scenario

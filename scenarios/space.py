@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from .errors import InputError, unknown_name
-from .outcome import Outcome, Status
+from .outcome import Outcome, Status, judge
 from .requirements import Requirement
 from .variables import Flags, Floats, Range, Scenario, Variable, range_bins
 
@@ -28,6 +28,8 @@ class Space:
     target: tuple[str, ...]
     distinct_by: tuple[str, ...]
     pool: Floats | None = field(default=None, compare=False, repr=False)
+    #: Requirements that a gate holds beside the targets. No search aims at them, and no count has them.
+    gate: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -69,6 +71,7 @@ class Space:
         return {name: column for column, name in enumerate(self.names)}
 
     def targeting(self, target: Iterable[str], place: str = "--target") -> Self:
+        """Whoever names the targets says what a gate looks at, too."""
         known = [requirement.name for requirement in self.requirements]
         wanted = list(target)
         if not wanted:
@@ -76,7 +79,7 @@ class Space:
         for name in wanted:
             if name not in known:
                 raise unknown_name("requirement", name, known, place)
-        return replace(self, target=tuple(name for name in known if name in wanted))
+        return replace(self, target=tuple(name for name in known if name in wanted), gate=())
 
     def with_pool(self, points: Floats) -> Self:
         # Sorted, so that a row's place in its table can tell a generator nothing.
@@ -89,9 +92,7 @@ class Space:
         return [r.name for r in self.targets if r.margin(measures.get(r.measure, math.nan)) <= 0]
 
     def status(self, outcome: Outcome) -> Status:
-        if outcome.error is not None:
-            return "error"
-        return "violation" if self.broken(outcome.measures) else "pass"
+        return judge(bool(self.broken(outcome.measures)), outcome.error is not None, invalid=False)
 
     # Scenarios and points
 

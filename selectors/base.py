@@ -4,9 +4,9 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..scenarios.generator import Generator, Rehearse
 from ..scenarios.history import History
 from ..scenarios.outcome import Outcome
+from ..scenarios.plugin import Generator, Rehearse
 from ..scenarios.space import Space
 from ..scenarios.untried import Untried
 from ..scenarios.variables import Floats, Scenario

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from hairpin.harness.cli.app import app
 from hairpin.scenarios import Outcome
-from hairpin.scenarios.space_file import space_from_dict
+from hairpin.scenarios.sources.toml import space_from_dict
 
 ROOT = Path(__file__).parents[1]
 HAIRPIN = [sys.executable, "-P", "-c", "from hairpin.harness.cli.app import main; main()"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from hairpin.scenarios import Categorical, Outcome, Range, Requirement, Space
 from hairpin.scenarios.variables import Floats
-from hairpin.selectors.rbst import Rbst
-from hairpin.selectors.scout import Scout
+from hairpin.selectors.rbst.generator import Rbst
+from hairpin.selectors.scout.generator import Scout
 
 _VARIABLES = (
     *(Range(f"dial{i}", 0.0, 1.0) for i in range(5)),

@@ -8,16 +8,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...scenarios.backend import BackendSetup, Check, Preview, Run
 from ...scenarios.limits import OUTPUT_MB
 from ...scenarios.options import Options
+from ...scenarios.plugin import BackendSetup, Check, Preview, Run
 from ...scenarios.variables import Scenario
-from ..supervision.folders import new_folder
-from ..supervision.ports import is_free, port_of_rig
-from ..supervision.program import TAIL_BYTES, Program, command_words
-from ..supervision.supervised import Port, Seconds, SupervisedBackend
-from ..supervision.watch import SpoiltRunError, Watch
+from ..process.program import TAIL_BYTES, Program, command_words
+from ..process.watch import SpoiltRunError, Watch
 from .function_host import run_fields
+from .logs import new_folder
+from .ports import is_free, port_of_rig
+from .supervised import Port, Seconds, SupervisedBackend
 
 _KEPT_BYTES = 2**16
 
@@ -32,6 +32,8 @@ class CommandBackend(SupervisedBackend):
     """Starts the program anew for every run."""
 
     Options = CommandOptions
+    title = "your own program"
+    gives_traces = False
 
     def __init__(self, setup: BackendSetup) -> None:
         self._options = CommandOptions.parse(setup.options, "backend command")

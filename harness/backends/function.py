@@ -2,15 +2,15 @@
 
 from contextlib import ExitStack, closing
 
-from ...scenarios.backend import BackendSetup, Run
 from ...scenarios.errors import BackendUnusableError, InputError
 from ...scenarios.options import Options
+from ...scenarios.plugin import BackendSetup, Run
 from ...scenarios.variables import Scenario
 from ..budget import format_duration
-from ..processes import Child, ChildGoneError
-from ..supervision.supervised import RunCount, SupervisedBackend
-from ..supervision.watch import SpoiltRunError, Watch
+from ..process.child import Child, ChildGoneError
+from ..process.watch import SpoiltRunError, Watch
 from . import function_host
+from .supervised import RunCount, SupervisedBackend
 
 # Importing a whole driving stack may take longer than a short time limit for one test.
 _SHORTEST_LOAD_LIMIT_S = 300.0
@@ -24,6 +24,8 @@ class FunctionBackend(SupervisedBackend):
     """Keeps the function in a child process, which is started again after it hangs or dies."""
 
     Options = FunctionOptions
+    title = "your own function"
+    gives_traces = False
 
     def __init__(self, setup: BackendSetup) -> None:
         super().__init__(setup, restart_every=FunctionOptions.parse(setup.options, "backend").restart_every)

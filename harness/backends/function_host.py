@@ -7,8 +7,8 @@ from typing import Any
 
 from ...scenarios.errors import InputError
 from ...scenarios.limits import MEASURES
-from ..channel import CLOSED, connect_to_parent, run_as_child
-from ..user_code import describe_failure, load_object
+from ..plugins.user_code import describe_failure, load_object
+from ..process.channel import CLOSED, connect_to_parent, run_as_child
 
 GRACE_S = 2.0
 

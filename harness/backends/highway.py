@@ -3,10 +3,10 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
-from ...scenarios.backend import BackendSetup, Run
-from ...scenarios.space_file import load_space
+from ...scenarios.errors import require_extra
+from ...scenarios.plugin import BackendSetup, Run
+from ...scenarios.sources.toml import load_space
 from ...scenarios.variables import Scenario
-from ..extras import require_extra
 from .function import FunctionBackend
 from .known_spaces import check_within
 
@@ -16,6 +16,8 @@ _SCENE = f"{__package__}.highway_scene"
 class HighwayBackend(FunctionBackend):
     """The scene is a function like a user's own, and is supervised in the same way."""
 
+    title = "highway-env"
+    gives_traces = is_self_contained = knows_the_scene = True
     clock = "wall"
 
     def __init__(self, setup: BackendSetup) -> None:

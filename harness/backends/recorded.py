@@ -2,10 +2,10 @@
 
 import logging
 
-from ...scenarios.backend import Backend, BackendSetup, Run
 from ...scenarios.errors import InputError
+from ...scenarios.io.tables import read_table
+from ...scenarios.plugin import Backend, BackendSetup, Run
 from ...scenarios.seeds import derive_seed
-from ...scenarios.tables import read_table
 from ...scenarios.variables import Scenario
 
 log = logging.getLogger(__name__)
@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 class RecordedBackend(Backend):
     """Answers with the table's own row. Where a scenario was recorded more than once, the seed picks one."""
 
+    title = "recorded runs"
+    gives_traces = needs_rig = False
     batch_size = 10_000
 
     def __init__(self, setup: BackendSetup) -> None:

@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 
-from ...scenarios.backend import STACK_FAILED, Backend, BackendSetup, Run
 from ...scenarios.options import Options
+from ...scenarios.plugin import STACK_FAILED, Backend, BackendSetup, Run
 from ...scenarios.variables import Scenario
 from ..simulator.engine import Device, Engine
 from ..simulator.matching import columns_of_scenarios, scene_for
@@ -26,7 +26,10 @@ class SimBackend(Backend):
     """A closed-loop simulation, calibrated on real runs of Pylot in CARLA."""
 
     Options = SimOptions
-    takes_driver = True
+    title = "the built-in simulator"
+    takes_driver = is_self_contained = knows_the_scene = True
+    built_in_drivers = ("pylot", "careful")
+    needs_rig = False
     clock = "simulated"
     batch_size = 16_384
 

@@ -6,7 +6,7 @@ from typer import Exit, Option
 
 from ... import harness
 from ...scenarios.errors import BackendUnusableError
-from ..supervision.remedies import KNOWN_FAILURES
+from ..backends.remedies import KNOWN_FAILURES
 from . import flags
 from .output import print_json, say, working
 

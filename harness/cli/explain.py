@@ -14,10 +14,10 @@ from .output import print_json, print_table, say, working
 
 if TYPE_CHECKING:
     from ...causal.explanation import Explanation
-    from ...causal.fixes import Change
+    from ...causal.fixes.find import Change
     from ...scenarios.space import Space
     from ...scenarios.variables import Scenario
-    from ..explaining.result import ExplainedTest
+    from ..jobs.explain.result import ExplainedTest
 
 
 def explain(
@@ -54,7 +54,7 @@ def explain(
     as_json: flags.Json = False,
 ) -> None:
     """Say which variables cause the violations, and what would make a test pass."""
-    from ..commands.explain import explain as find
+    from ..jobs.explain.job import explain as find
 
     with working():
         result = find(
@@ -89,7 +89,7 @@ def explain(
 
 
 def _print_explanation(found: Explanation) -> None:
-    from ...causal.causes import percent
+    from ...causal.effects.causes import percent
 
     say(f"{found.headline()}\n")
     if found.causes:

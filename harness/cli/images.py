@@ -16,7 +16,7 @@ from .output import complain, print_json, print_table, say, working
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..images.faults import Faults
+    from ..jobs.images.faults import Faults
 
 ABOUT = "Choose which images to label, and see what their labels show."
 _MOST_FAULTS_PRINTED = 15

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from ..report.results import Results
+    from ..results.results import Results
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _UNLIMITED_WIDTH = 10_000
@@ -35,7 +35,7 @@ def complain(text: str) -> None:
 
 
 def print_json(content: Any) -> None:
-    from ..writing import json_text
+    from ..output.writing import json_text
 
     print(json_text(content))
 
@@ -73,7 +73,7 @@ class StderrLog(logging.Handler):
 
 
 def print_results(results: Results) -> None:
-    from ..report import wording
+    from ..output import text as wording
 
     opening = wording.opening(results)
     if len(results.sessions) > 1:

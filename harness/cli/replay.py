@@ -13,7 +13,7 @@ from . import flags
 from .output import print_json, print_table, say, working
 
 if TYPE_CHECKING:
-    from ..commands.replay import Replay
+    from ..jobs.replay import Replay
 
 
 def replay(

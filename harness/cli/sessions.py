@@ -12,7 +12,7 @@ from . import flags
 from .output import print_json, print_results, say, working
 
 if TYPE_CHECKING:
-    from ..report.results import Results
+    from ..results.results import Results
 
 
 def run(

@@ -13,7 +13,7 @@ from . import flags
 from .output import print_json, print_table, say, working
 
 if TYPE_CHECKING:
-    from ..commands.calibrate import Calibration
+    from ..jobs.calibrate import Calibration
     from ..simulator.census import Census
 
 _FAILURES_SHOWN = 10
@@ -31,7 +31,7 @@ def calibrate(
     as_json: flags.Json = False,
 ) -> None:
     """Fit the simulator to recorded runs, and check it on runs held out."""
-    from ..commands.calibrate import calibrate as fit
+    from ..jobs.calibrate import calibrate as fit
 
     with working():
         result = fit(tables, out, folds=folds, seed=seed, effort=effort)
@@ -59,7 +59,7 @@ def census(
     as_json: flags.Json = False,
 ) -> None:
     """Simulate a whole space: its true failure rate, and every distinct failure."""
-    from ..commands.census import census as count
+    from ..jobs.census import census as count
 
     with working():
         result = count(

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...scenarios.backend import STACK_FAILED
 from ...scenarios.errors import InputError, unknown_name
+from ...scenarios.plugin import STACK_FAILED
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Floats
 from . import cpu

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...scenarios.backend import STACK_FAILED
 from ...scenarios.errors import InputError, suggestion
+from ...scenarios.plugin import STACK_FAILED
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical, Floats, Range, Variable
 from .encounters import Crossing, CutIn, LeadBraking

@@ -13,12 +13,12 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from ..user_code import describe_failure
+from ..drivers.function import BadAnswerError, PlainDriver
+from ..plugins.user_code import describe_failure
 from . import cpu
 from .layout import BLOCK, WIDTH, Blocks, Rules
 from .observation import MEMORY_SIZE
 from .observing import command, for_plain_python, observe
-from .plain_driver import BadAnswerError, PlainDriver
 
 log = logging.getLogger(__name__)
 

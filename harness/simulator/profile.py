@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...scenarios.errors import InputError, unknown_name
-from ...scenarios.files import read_toml
+from ...scenarios.io.text import read_toml
 from ...scenarios.variables import Floats
 from .parameters import ROUTE, ROUTE_NAMES, SECTIONS, SHARED, Parameter, usual_route
 

@@ -3,7 +3,7 @@ import pytest
 from support import CUT_IN, cli, cli_json, rig, write
 
 from hairpin.harness import make_report, regress, replay, resume, run, train_oracle
-from hairpin.harness.sessions.store import StoredJournal
+from hairpin.harness.store.store import StoredJournal
 from hairpin.scenarios import InputError
 
 SPACE = "[variables]\n" + "".join(f"{name} = {{ min = 0.0, max = 1.0 }}\n" for name in "abcdef")

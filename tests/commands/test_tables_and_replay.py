@@ -6,9 +6,9 @@ import pytest
 from support import ROOT, TIMED, cli, cli_json, make_space, rig, write
 
 from hairpin.harness import evaluate, export, replay, run
-from hairpin.harness.commands.setup import read_prior
-from hairpin.harness.sessions import campaign
-from hairpin.harness.sessions.store import Store
+from hairpin.harness.engine import campaign
+from hairpin.harness.jobs.setup import read_prior
+from hairpin.harness.store.store import Store
 from hairpin.scenarios import BackendUnusableError, InputError
 
 ROWS = "side,gap_m,cars,road,exit\nleft,10,1,junction,2\nright,50,0,0,0\nright,50,0,0,0\nleft,70,0,0,0\n"

@@ -8,9 +8,9 @@ from support import make_space
 from hairpin.causal.evidence import gather
 from hairpin.causal.explanation import explain_runs
 from hairpin.causal.relevance import Relevance
-from hairpin.harness.explaining.picture import draw_effects, draw_graph
-from hairpin.harness.report.figures import save_figure
-from hairpin.harness.writing import json_text
+from hairpin.harness.output.explanation_figures import draw_effects, draw_graph
+from hairpin.harness.output.figures import save_figure
+from hairpin.harness.output.writing import json_text
 
 DIAL, SWITCH = {"min": 0.0, "max": 1.0}, {"values": [0, 1]}
 VARIABLES = {"x": DIAL, "on": SWITCH, "kind": {"values": ["a", "b", "c"]}, "y": DIAL, "flag": SWITCH}

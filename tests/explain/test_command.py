@@ -4,9 +4,9 @@ import pytest
 from support import cli, cli_json, rig
 
 from hairpin import harness
-from hairpin.harness.explaining.stored import stored_fixes
-from hairpin.harness.explaining.verifier import Verifier
-from hairpin.harness.sessions.store import Store
+from hairpin.harness.jobs.explain.verifier import Verifier
+from hairpin.harness.results.fixes import stored_fixes
+from hairpin.harness.store.store import Store
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import make_space
 
-from hairpin.causal.fixes import find_fixes
+from hairpin.causal.fixes.find import find_fixes
 from hairpin.scenarios import Outcome
 
 SPACE = make_space(

@@ -14,8 +14,8 @@ from hairpin.causal.structural import StructuralModel
 from hairpin.harness.contract import GeneratorContract
 from hairpin.scenarios.errors import InputError
 from hairpin.selectors.random_choice import RandomChoice
-from hairpin.selectors.rbst import Rbst
-from hairpin.selectors.rbst_paper import RbstPaper
+from hairpin.selectors.rbst.generator import Rbst
+from hairpin.selectors.rbst.paper import RbstPaper
 
 DIAL, SWITCH = {"min": 0.0, "max": 1.0}, {"values": [0, 1]}
 SPACE = make_space({"load": DIAL, "mode": {"values": ["p", "q", "r"]}, "on": SWITCH, "y": DIAL, "z": SWITCH})

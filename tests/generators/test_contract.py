@@ -5,7 +5,7 @@ import pytest
 from support import ROOT, write
 
 from hairpin.harness.contract import BackendContract, GeneratorContract, contract_space
-from hairpin.harness.registry import generator_class
+from hairpin.harness.plugins.registry import generator_class
 from hairpin.scenarios import Outcome
 
 

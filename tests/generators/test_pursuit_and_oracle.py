@@ -3,10 +3,10 @@ import pytest
 from support import ROOT, drive, make_space
 
 from hairpin.causal.modes import find_modes
-from hairpin.harness.user_code import load_object
+from hairpin.harness.plugins.user_code import load_object
 from hairpin.scenarios import InputError, Outcome
 from hairpin.scenarios.history import History
-from hairpin.selectors.failure_pursuit import FailurePursuit
+from hairpin.selectors.genetic.failure_pursuit import FailurePursuit
 from hairpin.selectors.oracle import Oracle
 
 UNIT = {"min": 0.0, "max": 1.0}

@@ -6,11 +6,11 @@ from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern,
 from support import drive, make_space
 
 from hairpin.scenarios import Outcome
-from hairpin.selectors.scout import Scout
-from hairpin.selectors.scouting.forecast import telling_rows
-from hairpin.selectors.scouting.process import AT_MOST, Beliefs, Observations, Process, _Kernel
-from hairpin.selectors.scouting.risk import absences
-from hairpin.selectors.scouting.switches import Switches
+from hairpin.selectors.scout.forecast import telling_rows
+from hairpin.selectors.scout.gaussian_process import AT_MOST, Beliefs, Observations, Process, _Kernel
+from hairpin.selectors.scout.generator import Scout
+from hairpin.selectors.scout.risk import absences
+from hairpin.selectors.scout.switches import Switches
 
 DIALS = {name: {"min": 0.0, "max": 1.0} for name in "abcdef"}
 SPACE = make_space(DIALS, distinct_by=["a", "b", "c"])

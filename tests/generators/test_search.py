@@ -12,13 +12,13 @@ from hairpin.causal.structural import StructuralModel
 from hairpin.harness import compare
 from hairpin.scenarios import Outcome, load_space
 from hairpin.scenarios.history import History
+from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.requirements import closeness
-from hairpin.scenarios.tables import read_table
 from hairpin.selectors.art import Art
+from hairpin.selectors.genetic.surrogate_ga import SurrogateGa
 from hairpin.selectors.random_choice import RandomChoice
-from hairpin.selectors.rbst import Rbst
-from hairpin.selectors.rbst_paper import RbstPaper
-from hairpin.selectors.surrogate_ga import SurrogateGa
+from hairpin.selectors.rbst.generator import Rbst
+from hairpin.selectors.rbst.paper import RbstPaper
 
 KINDS = [{"min": 0.0, "max": 1.0}, {"values": list("abcd")}, {"min": 0, "max": 9, "integer": True}]
 PLANTED = make_space(

@@ -4,8 +4,8 @@ from PIL import Image
 from support import cli, cli_json, write
 
 from hairpin import harness
+from hairpin.harness.backends.image.conditions import CONDITIONS, under
 from hairpin.harness.contract import BackendContract
-from hairpin.harness.images.conditions import CONDITIONS, under
 
 IMAGE = np.random.default_rng(0).uniform(0.3, 0.6, (40, 40, 3)).astype(np.float32)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import gaussian_kde
 
-from hairpin.harness.images.methods import KINDS
+from hairpin.harness.jobs.images.methods import KINDS
 from hairpin.selectors.images import ats, dsa, lsa
 from hairpin.selectors.images.pool import Activations, Pool, Request
 

@@ -18,7 +18,7 @@ from hairpin.harness import (
     retrain,
     select_images,
 )
-from hairpin.harness.images.compare import paired_tests
+from hairpin.harness.jobs.images.compare import paired_tests
 from hairpin.scenarios import InputError
 
 QUICK = (

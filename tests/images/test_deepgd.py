@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import drive, make_space
 
 from hairpin.harness.contract import GeneratorContract
-from hairpin.selectors.deepgd import DeepGd
+from hairpin.selectors.genetic.deepgd import DeepGd
 from hairpin.selectors.images.diversity import Volumes, geometric_diversity, min_max_scaled
 from hairpin.selectors.images.set_operators import completed, crossed, mutated, tournament
 from hairpin.selectors.images.set_search import SearchOptions, knee, search_sets

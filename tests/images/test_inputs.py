@@ -10,10 +10,10 @@ from PIL import Image
 from scipy.special import softmax
 from support import cli, cli_json, write
 
-from hairpin.harness.images.labels import Classes, read_ids, read_labels
-from hairpin.harness.images.matching import Matcher
-from hairpin.harness.images.sources import open_images
-from hairpin.harness.images.subject import ImageInputs, Subject
+from hairpin.harness.backends.image.labels import Classes, read_ids, read_labels
+from hairpin.harness.backends.image.matching import Matcher
+from hairpin.harness.backends.image.sources import open_images
+from hairpin.harness.jobs.images.subject import ImageInputs, Subject
 from hairpin.scenarios import InputError
 
 RNG = np.random.default_rng(0)

@@ -7,10 +7,10 @@ from PIL import Image
 from scipy.special import softmax
 from support import cli, cli_json, write
 
-from hairpin.harness.images.features import features_of
-from hairpin.harness.images.matching import Matcher
-from hairpin.harness.images.sources import open_images
-from hairpin.harness.images.subject import ImageInputs, Subject
+from hairpin.harness.backends.image.matching import Matcher
+from hairpin.harness.backends.image.sources import open_images
+from hairpin.harness.jobs.images.features import features_of
+from hairpin.harness.jobs.images.subject import ImageInputs, Subject
 from hairpin.scenarios import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (7, 6, 8, 3), dtype=np.uint8)

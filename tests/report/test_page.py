@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 from support import cli_json
 
 from hairpin.harness import make_report, replay
-from hairpin.harness.report.charts import COLOURS
+from hairpin.harness.output.charts import COLOURS
 
 GENERATORS = ["random", "art"]
 

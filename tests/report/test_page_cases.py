@@ -12,10 +12,10 @@ from PIL import Image
 from support import CUT_IN, cli, make_space, rig, wait_until, write
 
 from hairpin.harness import ImageInputs, compare, make_report, report_selection, run, select_images
-from hairpin.harness.commands.report import results_of
-from hairpin.harness.report import listing
-from hairpin.harness.report.record import load_record
-from hairpin.harness.report.statistics import duels
+from hairpin.harness.jobs.report import results_of
+from hairpin.harness.output.page import listing
+from hairpin.harness.results.record import load_record
+from hairpin.harness.results.statistics import duels
 
 HOSTILE = ["</script><b>x</b>", '<img src=a onerror="alert(1)">', "=1+1 @x $$y$$ &amp;", 'a"b,c<!--<script>']
 LAST_DOT = """(id) => {
@@ -79,7 +79,7 @@ def table(tmp_path, *sessions):
 
 
 def report_of(source, tmp_path, monkeypatch):
-    monkeypatch.setattr("hairpin.harness.report.figures.write_figures", lambda *_: None)  # tested elsewhere
+    monkeypatch.setattr("hairpin.harness.output.figures.write_figures", lambda *_: None)  # tested elsewhere
     return make_report(source, space=write(tmp_path / "s.toml", CUT_IN), out="out").report
 
 

@@ -5,7 +5,7 @@ import pytest
 from support import TIMED, cli, cli_json, rig
 
 from hairpin.harness import compare
-from hairpin.harness.report.reliability import reliability
+from hairpin.harness.results.reliability import reliability
 
 
 def sessions(rng, count, tests, rate):

@@ -18,7 +18,7 @@ left,30,0,0,0,1000,3000,,B,1
 @pytest.fixture
 def without_pages(monkeypatch):
     """For the tests of the numbers. Pages and figures take seconds, and have tests of their own."""
-    monkeypatch.setattr("hairpin.harness.commands.report._write", lambda *_: None)
+    monkeypatch.setattr("hairpin.harness.jobs.report._write", lambda *_: None)
 
 
 @pytest.mark.usefixtures("without_pages")

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hairpin.harness.report.diameter import diameter
-from hairpin.harness.report.statistics import a12, compare_generators, friedman, mean_interval
+from hairpin.harness.results.counts import diameter
+from hairpin.harness.results.statistics import a12, compare_generators, friedman, mean_interval
 
 COUNTS = st.lists(st.integers(0, 6), min_size=1, max_size=12).map(
     lambda values: np.array(values, dtype=float)

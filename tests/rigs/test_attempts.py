@@ -3,7 +3,7 @@ import math
 import pytest
 from support import make_space
 
-from hairpin.harness.sessions.attempts import checked, run_batch
+from hairpin.harness.engine.attempts import checked, run_batch
 from hairpin.scenarios import Backend, BackendSetup, Run
 
 SPACE = make_space({"x": {"min": 0.0, "max": 9.0}})

@@ -1,5 +1,5 @@
 from hairpin.harness import run
-from hairpin.harness.report.replays import replays_of
+from hairpin.harness.output.page.replays import replays_of
 
 
 def test_a_report_plays_what_the_rig_kept_and_starts_nothing(carla_rig):

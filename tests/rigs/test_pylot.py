@@ -4,12 +4,12 @@ import pytest
 from support import cli, cli_json, start, wait_until, write
 
 from hairpin.harness import replay, run
-from hairpin.harness.backends.pylot.logs import read_events, read_steps
-from hairpin.harness.backends.pylot.settings import PylotOptions, flag_file
-from hairpin.harness.backends.towns.measures import six_measures
-from hairpin.harness.backends.towns.orders import order_for
-from hairpin.harness.supervision.folders import kept_folder
-from hairpin.harness.supervision.watch import SpoiltRunError
+from hairpin.harness.backends.carla.measures import six_measures
+from hairpin.harness.backends.carla.orders import order_for
+from hairpin.harness.backends.carla.pylot_logs import read_events, read_steps
+from hairpin.harness.backends.carla.pylot_settings import PylotOptions, flag_file
+from hairpin.harness.backends.logs import kept_folder
+from hairpin.harness.process.watch import SpoiltRunError
 
 AT = "01-05-2024 10:00:00 | Location(x=1.000000, y=2.000000, z=0.030000)>"
 SHORT = (

@@ -9,9 +9,9 @@ import pytest
 from support import CUT_IN, ROOT, UNTIMED, cli, cli_json, rig, start, wait_until, write
 
 from hairpin.harness import replay, run
-from hairpin.harness.supervision.program import MOST_LOG_BYTES, TAIL_BYTES, Program
-from hairpin.harness.supervision.remedies import KNOWN_FAILURES, remedy_for
-from hairpin.harness.supervision.watch import Watch
+from hairpin.harness.backends.remedies import KNOWN_FAILURES, remedy_for
+from hairpin.harness.process.program import MOST_LOG_BYTES, TAIL_BYTES, Program
+from hairpin.harness.process.watch import Watch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these rigs are Linux shell scripts")
 

@@ -14,10 +14,10 @@ from types import SimpleNamespace
 import pytest
 from support import ROOT
 
-from hairpin.harness.backends.towns.orders import order_for
-from hairpin.harness.backends.towns.routes import JUNCTION, ROUTES, turn_deg
+from hairpin.harness.backends.carla.orders import order_for
+from hairpin.harness.backends.carla.routes import JUNCTION, ROUTES, turn_deg
 
-STAGING = ROOT / "harness" / "backends" / "staging"
+STAGING = ROOT / "harness" / "backends" / "carla" / "in_container"
 
 
 def test_the_routes_are_the_published_ones(data_dir):
@@ -32,7 +32,7 @@ def test_the_routes_are_the_published_ones(data_dir):
 def test_every_goal_lies_on_a_lane_and_can_be_reached(wheel, real_towns):
     import carla
 
-    from hairpin.harness.backends.staging import route as routes
+    from hairpin.harness.backends.carla.in_container import route as routes
 
     towns = {name: carla.Map(name, Path(path).read_text()) for name, path in real_towns.items()}
     for (kind, _, task), facts in ROUTES.items():
@@ -135,7 +135,7 @@ def test_the_observer_keeps_to_python_3_6():
 def test_every_route_has_room_for_its_whole_cast(wheel, real_towns):
     import carla
 
-    from hairpin.harness.backends.staging.scene import Scene
+    from hairpin.harness.backends.carla.in_container.scene import Scene
 
     towns = {name: carla.Map(name, Path(path).read_text()) for name, path in real_towns.items()}
     for (kind, road, task), facts in ROUTES.items():

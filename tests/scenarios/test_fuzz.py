@@ -14,17 +14,17 @@ from hypothesis import strategies as st
 from support import CUT_IN
 
 from hairpin.harness import export
+from hairpin.harness.backends.image.arrays import read_array
+from hairpin.harness.backends.image.labels import Classes, read_ids, read_labels
+from hairpin.harness.backends.image.matching import Matcher
+from hairpin.harness.backends.image.scores import read_scores
+from hairpin.harness.backends.image.sources import open_images
 from hairpin.harness.budget import parse_duration
-from hairpin.harness.config import Config
-from hairpin.harness.images.arrays import read_array
-from hairpin.harness.images.labels import Classes, read_ids, read_labels
-from hairpin.harness.images.matching import Matcher
-from hairpin.harness.images.scores import read_scores
-from hairpin.harness.images.sources import open_images
+from hairpin.harness.plugins.config import Config
 from hairpin.scenarios import InputError, load_space
-from hairpin.scenarios.files import read_json
-from hairpin.scenarios.space_file import space_from_dict, space_to_dict
-from hairpin.scenarios.tables import read_table
+from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.io.text import read_json
+from hairpin.scenarios.sources.toml import space_from_dict, space_to_dict
 
 fuzzed = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)), suppress_health_check=list(HealthCheck)

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from support import ROOT, make_space, write
 
-from hairpin.harness.commands.setup import read_prior
-from hairpin.harness.images.sources import open_images
+from hairpin.harness.backends.image.sources import open_images
+from hairpin.harness.jobs.setup import read_prior
 from hairpin.scenarios import InputError, limits, load_space
-from hairpin.scenarios.files import read_json, read_toml
-from hairpin.scenarios.tables import read_table
+from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.io.text import read_json, read_toml
 
 SPACE = make_space({"x": {"min": 0, "max": 9}})
 SHEET = "xl/worksheets/sheet1.xml"
@@ -140,7 +140,7 @@ def test_variables_values_and_requirements():
 
 def test_a_row_of_a_prior_takes_less_than_a_kilobyte(tmp_path, monkeypatch):
     """At this rate a million take a gigabyte. benchmarks/tables_scale.py measures the whole."""
-    monkeypatch.setattr("hairpin.scenarios.cells._CELLS_PER_CHUNK", 10_000)
+    monkeypatch.setattr("hairpin.scenarios.io.cells._CELLS_PER_CHUNK", 10_000)
     space, rng, rows = load_space("driving"), np.random.default_rng(0), 5000
     frame = pd.DataFrame(space.decode(space.sample(rng, rows)))
     frame.assign(**{name: rng.random(rows) for name in space.measures}).to_csv(tmp_path / "t.csv")

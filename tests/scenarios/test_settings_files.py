@@ -5,10 +5,10 @@ import tomllib
 import pytest
 from support import CUT_IN, write
 
-from hairpin.harness.config import Config
+from hairpin.harness.plugins.config import Config
 from hairpin.scenarios import InputError, load_space
-from hairpin.scenarios.files import read_json, read_toml
-from hairpin.scenarios.space_file import space_from_dict
+from hairpin.scenarios.io.text import read_json, read_toml
+from hairpin.scenarios.sources.toml import space_from_dict
 
 SPACE = space_from_dict(tomllib.loads(CUT_IN), "cut-in")
 
@@ -75,7 +75,7 @@ def test_a_config_file_with_slips_gives_the_same_settings(tmp_path):
 
 
 def test_a_slip_in_a_variant_never_drops_a_setting(tmp_path):
-    from hairpin.harness.images.methods import choose_method
+    from hairpin.harness.jobs.images.methods import choose_method
 
     text = '[generators.a]\nuse = "scout"\nRehearse = "sim"\n[Selectors.deepgd]\nGenerations = 7'
     path = write(tmp_path / "c.toml", text)

@@ -12,7 +12,7 @@ from support import CUT_IN, make_space, write
 from hairpin.scenarios import InputError, Outcome, load_space
 from hairpin.scenarios.geometry import distances
 from hairpin.scenarios.requirements import closeness
-from hairpin.scenarios.space_file import built_in_spaces, space_from_dict, space_to_dict
+from hairpin.scenarios.sources.toml import built_in_spaces, space_from_dict, space_to_dict
 from hairpin.scenarios.untried import Untried
 
 SPACE = space_from_dict(tomllib.loads(CUT_IN), "cut-in")
@@ -89,7 +89,8 @@ def test_requirements_are_strict():
         {"x": {"values": [0]}}, {"a": {"measure": "m", "above": 1}, "b": {"measure": "m", "below": 3}}
     )
     assert [space.broken({"m": m}) for m in (1, 1.001, 2.999, 3)] == [["a"], [], [], ["b"]]
-    assert space.status(Outcome({"x": 0}, {"m": 0}, error="crashed")) == "error"
+    assert space.status(Outcome({"x": 0}, {"m": 2}, error="crashed")) == "error"
+    assert space.status(Outcome({"x": 0}, {"m": 0}, error="crashed")) == "violation"
     assert space.targeting(["b"]).status(Outcome({"x": 0}, {"m": 0})) == "pass"
 
 

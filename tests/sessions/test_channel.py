@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from hairpin.harness.channel import CLOSED, Channel
+from hairpin.harness.process.channel import CLOSED, Channel
 
 
 @pytest.mark.parametrize("polled", [False, True] if sys.platform == "linux" else [False])

@@ -8,13 +8,13 @@ from ipaddress import ip_address
 
 import psutil
 import pytest
+from ray_cluster import TrialCluster
 from support import TIMED, cli, rig, wait_until, write
 
 from hairpin.harness import compare, run
-from hairpin.harness.cluster.needs import RayOptions, needs_of, room_for
-from hairpin.harness.cluster.shipping import pack, unpack
-from hairpin.harness.cluster.trial import TrialCluster
-from hairpin.harness.commands.planning import make_plan
+from hairpin.harness.engine.cluster.needs import RayOptions, needs_of, room_for
+from hairpin.harness.engine.cluster.shipping import pack, unpack
+from hairpin.harness.jobs.planning import make_plan
 from hairpin.scenarios import InputError
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs the ray extra")

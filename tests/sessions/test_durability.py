@@ -8,10 +8,10 @@ import pytest
 from support import CUT_IN, TIMED, cli, rig, write
 
 from hairpin.harness import compare, resume, run
-from hairpin.harness.report.record import load_record
-from hairpin.harness.sessions.database import explaining
-from hairpin.harness.sessions.plan import Rig
-from hairpin.harness.sessions.store import Store, StoredJournal
+from hairpin.harness.engine.plan import Rig
+from hairpin.harness.results.record import load_record
+from hairpin.harness.store.database import explaining
+from hairpin.harness.store.store import Store, StoredJournal
 from hairpin.scenarios import BackendUnusableError, InputError
 
 # A class runs in this process, so these tests start no other.

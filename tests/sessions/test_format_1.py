@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from hairpin.harness import export, make_report, replay, resume
-from hairpin.harness.explaining.stored import stored_fixes
-from hairpin.harness.sessions.store import Store
+from hairpin.harness.results.fixes import stored_fixes
+from hairpin.harness.store.store import Store
 
 FIXTURE = Path(__file__).parent / "format-1"
 ROLES = {"prior": 8, "rehearsal": 48, "verification": 8, "test": 37}

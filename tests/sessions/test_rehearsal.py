@@ -5,7 +5,7 @@ import pytest
 from support import TIMED, cli, rig, write
 
 from hairpin.harness import compare, resume, run
-from hairpin.harness.sessions.store import Store, StoredJournal
+from hairpin.harness.store.store import Store, StoredJournal
 from hairpin.scenarios import InputError
 from hairpin.scenarios.seeds import derive_seed
 

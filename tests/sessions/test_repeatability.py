@@ -6,7 +6,7 @@ import pytest
 from support import TIMED, UNTIMED, cli, rig, start, wait_until, write
 
 from hairpin.harness import compare, make_report, replay, resume, run
-from hairpin.harness.sessions.store import Store, StoredJournal
+from hairpin.harness.store.store import Store, StoredJournal
 from hairpin.scenarios import InputError
 
 

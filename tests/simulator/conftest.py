@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hairpin.harness.backends.sim import SimBackend
-from hairpin.scenarios.backend import BackendSetup
-from hairpin.scenarios.space_file import load_space
+from hairpin.scenarios.plugin import BackendSetup
+from hairpin.scenarios.sources.toml import load_space
 
 
 @pytest.fixture

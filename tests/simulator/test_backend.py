@@ -11,9 +11,9 @@ from hairpin.harness.backends.sim import SimBackend
 from hairpin.harness.simulator import engine
 from hairpin.harness.simulator.matching import SCENES
 from hairpin.harness.simulator.scene import luck
-from hairpin.scenarios.backend import BackendSetup
 from hairpin.scenarios.errors import InputError
-from hairpin.scenarios.space_file import load_space
+from hairpin.scenarios.plugin import BackendSetup
+from hairpin.scenarios.sources.toml import load_space
 
 SPACES = ["driving", "lead-braking", "cut-in", "crossing"]
 CLEAR = {"clear": {"measure": "min_distance_m", "above": 0.0}}

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from support import cli, cli_json
 
-from hairpin.harness.commands.calibrate import calibrate
+from hairpin.harness.jobs.calibrate import calibrate
 from hairpin.harness.simulator.agreement import Agreement, cross_validate, simulate_again, split
 from hairpin.harness.simulator.profile import load_profile, uncalibrated_profile
 from hairpin.harness.simulator.recordings import DISTANCE, recordings_from
-from hairpin.scenarios.space_file import load_space
-from hairpin.scenarios.tables import read_table
+from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.sources.toml import load_space
 
 DRIVING = load_space("driving")
 PLANTED = {"gap_m": 24, "car_wait_s": 4.5, "two_wheeler_wait_s": 1, "pace": 25, "pavement_m": 7, "sign_m": 3}

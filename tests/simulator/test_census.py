@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from support import cli, cli_json, write
 
-from hairpin.harness.commands.census import census, read_census
+from hairpin.harness.jobs.census import census, read_census
 from hairpin.harness.simulator import census as counting
 from hairpin.scenarios.errors import BackendUnusableError, InputError
 

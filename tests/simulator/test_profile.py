@@ -2,9 +2,9 @@ import pytest
 
 from hairpin.harness.backends.sim import SimBackend
 from hairpin.harness.simulator.profile import SHIPPED, load_profile, uncalibrated_profile
-from hairpin.scenarios.backend import BackendSetup
 from hairpin.scenarios.errors import InputError
-from hairpin.scenarios.space_file import load_space
+from hairpin.scenarios.plugin import BackendSetup
+from hairpin.scenarios.sources.toml import load_space
 
 
 def test_a_profile_survives_its_file(tmp_path):

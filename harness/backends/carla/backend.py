@@ -10,18 +10,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ....scenarios.backend import BackendSetup, Check, Preview
 from ....scenarios.errors import BackendUnusableError, InputError
+from ....scenarios.plugin import BackendSetup, Check, Preview
 from ....scenarios.variables import Scenario
-from ...supervision.folders import next_folder
-from ...supervision.ports import is_free, is_listening, port_of_rig
-from ...supervision.program import Program, command_words, run_program
-from ...supervision.remedies import KNOWN_FAILURES, remedy_for
-from ...supervision.supervised import require
-from ...supervision.watch import SpoiltRunError, Watch
-from ..towns.backend import ORDER, TownBackend, order_text, read_result, stored_order
-from ..towns.routes import ROUTES
+from ...process.program import Program, command_words, run_program
+from ...process.watch import SpoiltRunError, Watch
+from ..logs import next_folder
+from ..ports import is_free, is_listening, port_of_rig
+from ..remedies import KNOWN_FAILURES, remedy_for
+from ..supervised import require
+from .routes import ROUTES
 from .settings import CarlaOptions, address, driver_fields
+from .town import ORDER, TownBackend, order_text, read_result, stored_order
 
 _EPISODE = [sys.executable, "-P", "-m", f"{__package__}.episode"]
 _TIDYING_GRACE_S, _SERVER_GRACE_S = 15.0, 10.0
@@ -30,7 +30,8 @@ _PROBE_LIMIT_S = 5.0
 
 class CarlaBackend(TownBackend):
     Options = CarlaOptions
-    takes_driver = True
+    title = "a CARLA server"
+    takes_driver = is_exclusive = True
 
     def __init__(self, setup: BackendSetup) -> None:
         self._options = options = CarlaOptions.parse(setup.options, "backend carla")

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ....scenarios.errors import InputError
-from ...channel import CLOSED, connect_to_parent, run_as_child
+from ...drivers.function import BadAnswerError, PlainDriver
+from ...plugins.user_code import describe_failure
+from ...process.channel import CLOSED, connect_to_parent, run_as_child
 from ...simulator.observation import Actor, Observation
-from ...simulator.plain_driver import BadAnswerError, PlainDriver
-from ...user_code import describe_failure
 
 GRACE_S = 1.0
 

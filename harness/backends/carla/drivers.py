@@ -10,14 +10,14 @@ from typing import Any, Protocol
 
 import carla
 
-from ...processes import Child, ChildGoneError
-from ...supervision.program import Program
-from ...supervision.watch import SpoiltRunError, Watch
-from ..staging.meter import Meter
-from ..staging.route import StagingError
-from ..staging.scene import Scene
-from ..staging.server import Reporter
+from ...process.child import Child, ChildGoneError
+from ...process.program import Program
+from ...process.watch import SpoiltRunError, Watch
 from . import driver_host
+from .in_container.meter import Meter
+from .in_container.route import StagingError
+from .in_container.scene import Scene
+from .in_container.server import Reporter
 from .perception import Perception
 
 _DECISION_S = 0.1  # as on `sim`

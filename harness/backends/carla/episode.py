@@ -11,12 +11,12 @@ from typing import Any
 import carla
 
 from ....scenarios.errors import HairpinError
-from ..staging.meter import Meter
-from ..staging.route import StagingError
-from ..staging.scene import Scene
-from ..staging.scenery import set_weather, show_part
-from ..staging.server import Reporter, connect, describe, play_recording, require_health, set_synchronous
 from .drivers import StackFailedError, Stage, driver_for
+from .in_container.meter import Meter
+from .in_container.route import StagingError
+from .in_container.scene import Scene
+from .in_container.scenery import set_weather, show_part
+from .in_container.server import Reporter, connect, describe, play_recording, require_health, set_synchronous
 
 _SETTLING_STEPS = 20  # vehicles are spawned above the road
 _TIDYING_LIMIT_S = 5.0

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from ...simulator.observation import PATH_POINTS, PATH_SPACING_M
-from ..staging.meter import Meter, kind_of, size_of
-from ..staging.scene import Scene
+from .in_container.meter import Meter, kind_of, size_of
+from .in_container.scene import Scene
 
 _RANGE_M = 100.0
 _WHEELBASE_M = 2.85  # the Lincoln MKZ's

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, StrictBool, StrictStr
 
 from ....scenarios.errors import InputError
-from ...simulator.plain_driver import PlainDriver
-from ...supervision.program import command_words
-from ...supervision.supervised import Port, RunCount
-from ..towns.backend import TownOptions
+from ...drivers.function import PlainDriver
+from ...process.program import command_words
+from ..supervised import Port, RunCount
+from .town import TownOptions
 
 _DEFAULT_HOST, _DEFAULT_PORT = "localhost", 2000
 

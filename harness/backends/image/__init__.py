@@ -1,0 +1,1 @@
+"""Images and the model under test, and the `image:` backend."""

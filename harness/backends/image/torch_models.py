@@ -1,0 +1,148 @@
+"""Models that run in torch. Importing this takes seconds, so it happens late."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from ....scenarios.errors import InputError, require_extra, suggestion
+from ....selectors.images.pool import Activations, Matrix
+from ...plugins.user_code import describe_failure, load_object
+from .models import Network, in_fixed_batches
+
+
+def best_device() -> Any:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def logits_in(output: Any) -> Any:
+    if isinstance(output, Mapping):
+        return output["logits"]
+    return output[0] if isinstance(output, tuple | list) else output
+
+
+class _LayerInputs(TorchFunctionMode):
+    """Notes what each layer with weights takes in. Unlike hooks, this also sees inside an exported program."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[Any] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "").partition(".")[0]
+        if name in ("conv2d", "convolution"):
+            self.seen.append(args[0].mean(dim=(2, 3)))
+        elif name in ("linear", "addmm"):
+            taken = args[name == "addmm"]
+            self.seen.append(taken.reshape(len(taken), -1, taken.shape[-1]).mean(dim=1))
+        return func(*args, **(kwargs or {}))
+
+
+class TorchNetwork(Network):
+    def __init__(self, module: Any, fixed_batch: int | None = None, trainable: bool = True) -> None:
+        self.device = best_device()
+        self.module = module.to(self.device)
+        self.trainable = trainable
+        self._fixed_batch = fixed_batch
+        self._kind = next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
+
+    def tensor(self, batch: Matrix) -> Any:
+        # A module's `view` needs the plain layout.
+        return (
+            torch.from_numpy(batch).to(self.device, self._kind).clone(memory_format=torch.contiguous_format)
+        )
+
+    def __call__(self, batch: Matrix) -> np.ndarray:
+        def run(part: Matrix) -> np.ndarray:
+            return logits_in(self.module(self.tensor(part))).float().cpu().numpy()
+
+        with torch.no_grad():
+            return in_fixed_batches(run, batch, self._fixed_batch)
+
+    def activations(self, batch: Matrix) -> Activations:
+        sizes: list[int] = []
+
+        def run(part: Matrix) -> np.ndarray:
+            with _LayerInputs() as inputs:
+                logits = logits_in(self.module(self.tensor(part))).reshape(len(part), -1)
+            layers = [layer for layer in inputs.seen if len(layer) == len(part)]
+            if not layers:
+                raise InputError("The white-box methods find no convolution or linear layer in this model.")
+            layers = [*(layers[1:] or layers), logits]  # the first takes in the image itself
+            sizes[:] = [layer.shape[1] for layer in layers]
+            return torch.cat(layers, dim=1).float().cpu().numpy()
+
+        with torch.no_grad():
+            neurons = in_fixed_batches(run, batch, self._fixed_batch)
+        trace, logits = np.split(neurons[:, -sum(sizes[-2:]) :], [sizes[-2]], axis=1)
+        predicted = logits.argmax(axis=1) if sizes[-1] > 1 else (logits[:, 0] > 0).astype(np.int64)
+        return Activations(neurons, tuple(sizes), trace, predicted)
+
+
+def from_function(reference: str) -> TorchNetwork:
+    function = load_object(reference, "function")
+    try:
+        module = function()
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"python:{reference}: failed with {describe_failure(error)}. Mend that first."
+        ) from None
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(
+            f"python:{reference}: returned {type(module).__name__}. It must return a torch module."
+        )
+    return TorchNetwork(module.eval())
+
+
+def exported(path: Path) -> TorchNetwork:
+    noisy = logging.getLogger("torch.export")
+    level = noisy.level
+    noisy.setLevel(logging.CRITICAL)  # it prints a traceback before it raises
+    try:
+        program = torch.export.load(path)
+        (name,) = program.graph_signature.user_inputs
+        example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
+        batch, channels, height, width = (side if isinstance(side, int) else None for side in example.shape)
+    except Exception as error:
+        raise InputError(
+            f"{path}: is not an exported program with one input of shape (N, C, H, W) ({error}). "
+            "Write it with torch.export.save."
+        ) from None
+    finally:
+        noisy.setLevel(level)
+    network = TorchNetwork(program.module(), batch, trainable=False)
+    network.channels, network.size = channels, (height, width) if height and width else None
+    return network
+
+
+def pretrained(name: str, flag: str, remedy: str, **options: Any) -> Any:
+    """A timm model. Its weights are downloaded once; after that no network is needed."""
+    timm = require_extra("images", "timm")
+    if ":" not in name and not timm.is_model(name):
+        raise InputError(
+            f"{flag} {name}: is no file and no timm model. {suggestion(name, timm.list_models())} {remedy}"
+        )
+    try:
+        hub_id = None if ":" in name else timm.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id
+        held = hub_id and require_extra("images", "huggingface_hub").try_to_load_from_cache(
+            hub_id, "model.safetensors"
+        )
+        overlay = {"file": held} if isinstance(held, str) else None
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options).eval()
+    except Exception as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(f"{flag} {name}: cannot be loaded or downloaded ({cause}). {remedy}") from None
+
+
+def from_timm(name: str) -> TorchNetwork:
+    module = pretrained(name, "--model", "For your own, write python:FILE:FUNCTION, FILE.pt2 or FILE.onnx.")
+    network, facts = TorchNetwork(module), module.pretrained_cfg
+    network.channels, network.size = facts["input_size"][0], tuple(facts["input_size"][1:])
+    network.mean, network.std, network.resizes = facts["mean"], facts["std"], True
+    return network

@@ -1,0 +1,40 @@
+"""Where a test's logs and recording are kept. Its scenario and seed are enough to find them again."""
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import count, takewhile
+from pathlib import Path
+
+from ...scenarios.io.text import unwritable
+from ...scenarios.seeds import derive_seed
+
+#: Within an output folder.
+RUNS = "runs"
+
+
+def _candidates(root: Path, scenario: Mapping[str, object], seed: int) -> Iterator[Path]:
+    name = f"{seed}-{derive_seed(json.dumps(dict(scenario), sort_keys=True)):08x}"
+    return (root / (name if number == 1 else f"{name}-try{number}") for number in count(1))
+
+
+def next_folder(root: Path, scenario: Mapping[str, object], seed: int) -> Path:
+    return next(folder for folder in _candidates(root, scenario, seed) if not folder.exists())
+
+
+def new_folder(root: Path, scenario: Mapping[str, object], seed: int) -> Path:
+    """Each try gets its own, so a retry neither overwrites nor reads what the try before left."""
+    while True:
+        folder = next_folder(root, scenario, seed)
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            folder.mkdir()
+        except OSError as error:
+            if not folder.is_dir():  # or else another rig took it meanwhile
+                raise unwritable(folder, error) from None
+        else:
+            return folder
+
+
+def kept_folder(root: Path, scenario: Mapping[str, object], seed: int) -> Path | None:
+    """The folder of the test's last try."""
+    return [None, *takewhile(Path.is_dir, _candidates(root, scenario, seed))][-1]

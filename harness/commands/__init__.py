@@ -1,1 +1,0 @@
-"""One typed call per command."""

@@ -1,0 +1,1 @@
+"""Who drives the ego, on the backends that take a driver."""

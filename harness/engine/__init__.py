@@ -1,0 +1,1 @@
+"""The one loop that runs tests, and where it runs them."""

@@ -1,0 +1,97 @@
+"""The session's side of a generator: only new scenarios of the space get through, whoever wrote it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...scenarios.errors import HairpinError, InputError
+from ...scenarios.history import PackedOutcomes
+from ...scenarios.outcome import Outcome
+from ...scenarios.plugin import Rehearse
+from ...scenarios.space import Space
+from ...scenarios.untried import Untried
+from ...scenarios.variables import Scenario
+from ..plugins.config import Choice
+from ..plugins.registry import generator_class
+from ..plugins.user_code import describe_failure
+from ..store.log import Proposal, Role
+
+_MOST_REPEATS_IN_A_ROW = 1000
+
+
+class Proposals:
+    def __init__(
+        self,
+        choice: Choice,
+        space: Space,
+        seed: int,
+        prior: Sequence[Outcome],
+        role: Role = "test",
+        rehearse: Rehearse | None = None,
+        budget_is_time: bool = True,
+    ) -> None:
+        self._name, self._space, self._role = choice.name, space, role
+        self._untried = Untried(space)
+        if not isinstance(prior, PackedOutcomes):  # which makes a fresh copy of an outcome at each look
+            prior = [Outcome(dict(o.scenario), dict(o.measures), o.duration_s, o.error) for o in prior]
+        for point in (
+            prior.points if isinstance(prior, PackedOutcomes) else space.encode(o.scenario for o in prior)
+        ):
+            self._untried.remove(point)
+        found = generator_class(choice.use)
+        options = dict(choice.options)
+        if not budget_is_time and "per_second" in getattr(
+            getattr(found, "Options", None), "model_fields", ()
+        ):
+            options.setdefault("per_second", False)  # short runs are then worth nothing
+        extra = {} if rehearse is None else {"rehearse": rehearse}
+        self._generator = self._call(
+            lambda: found(space=space, seed=seed, prior=prior, options=options, **extra)
+        )
+
+    @property
+    def exhausted(self) -> bool:
+        return self._untried.exhausted
+
+    def mark_tried(self, scenario: Scenario) -> None:
+        self._untried.remove(self._space.point(scenario))
+
+    def ask(self, wanted: int) -> list[Proposal]:
+        """Fewer than `wanted` means that the space, or the generator, has no more."""
+        accepted: list[Proposal] = []
+        repeats = 0
+        while len(accepted) < wanted and repeats < _MOST_REPEATS_IN_A_ROW and not self.exhausted:
+            missing = wanted - len(accepted)
+            proposed = self._call(lambda: self._generator.ask(missing))  # noqa: B023
+            if not isinstance(proposed, list | tuple) or not all(isinstance(s, Mapping) for s in proposed):
+                raise InputError(
+                    f"generator {self._name}: ask returned {proposed!r:.80}. Return a list of dicts."
+                )
+            if not proposed:
+                break
+            for scenario in proposed[:missing]:
+                admitted = self._admit(scenario)
+                repeats = 0 if admitted else repeats + 1
+                accepted += [Proposal(admitted, self._role)] if admitted else []
+        return accepted
+
+    def tell(self, outcome: Outcome) -> None:
+        self._call(lambda: self._generator.tell(outcome))
+
+    def _admit(self, scenario: Mapping[str, object]) -> Scenario | None:
+        point = self._space.point(scenario, f"generator {self._name} proposed a scenario outside the space")
+        if point not in self._untried:
+            if self._space.pool is None or self.exhausted:
+                return None
+            point = self._untried.nearest(point[np.newaxis])[0]
+        self._untried.remove(point)
+        return self._space.scenario(point)
+
+    def _call(self, action: Callable[[], Any]) -> Any:
+        try:
+            return action()
+        except HairpinError:
+            raise
+        except Exception as error:
+            raise InputError(f"generator {self._name} failed with {describe_failure(error)}.") from error

@@ -1,0 +1,137 @@
+"""`census`: the true failure rate of a space on `sim`, and every distinct failure in it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...scenarios.errors import InputError, unknown_name
+from ...scenarios.io.text import read_text, replacing, unwritable
+from ...scenarios.sources.toml import space_from_dict, space_to_dict
+from ...scenarios.space import Space
+from ..backends.sim import SimBackend
+from ..budget import whole_number
+from ..engine.plan import Plan
+from ..output.writing import json_text, write_csv
+from ..plugins.config import Config
+from ..plugins.registry import backend_class
+from ..simulator.census import Census, take_census
+from ..simulator.engine import DEVICES
+from .setup import Names, PathLike, choose_rig, choose_space, output_folder
+
+SUMMARY_FILE, FAILURES_FILE = "census.json", "failures.csv"
+_FORMAT = 1
+_STORED = ("exhaustive", "scenarios", "violations", "errors", "steps", "simulation_s", "broken")
+
+
+def census(
+    space: PathLike | Space | None = None,
+    *,
+    device: str | None = None,
+    out: PathLike | None = None,
+    sample: int | None = None,
+    target: Names | None = None,
+    backend: str | None = None,
+    driver: str | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    config: PathLike | None = None,
+) -> Census:
+    """Run every scenario of a finite space, or a sample of a continuous one. Without `out`, write nothing."""
+    whole_number(seed, "--seed", 0)
+    sample = None if sample is None else whole_number(sample, "--sample", 1)
+    if device is not None and device not in DEVICES:
+        raise unknown_name("device", device, DEVICES, "--device")
+    flags = {"device": device, "threads": None if workers is None else whole_number(workers, "--workers", 1)}
+    rig = choose_rig(Config.load(config), backend, driver)
+    if backend_class(rig.backend.use)[0] is not SimBackend:
+        raise InputError(
+            f"--backend {backend}: only sim is fast enough for a census. Use sim or sim:PROFILE."
+        )
+    options = rig.backend.options | {name: value for name, value in flags.items() if value is not None}
+    rig = rig.model_copy(update={"backend": rig.backend.model_copy(update={"options": options})})
+    sim = rig.open(choose_space(rig, space, target))
+    assert isinstance(sim, SimBackend)
+    folder = None if out is None else _new_folder(out)
+
+    found = take_census(sim.engine, sim.profile, sim.space, sample, seed)
+    if folder is None:
+        return found
+    found = found.written_to(folder)
+    write_csv(found.failures, folder / FAILURES_FILE)
+    setting = {"format": _FORMAT, "backend": rig.backend.use, "driver": sim.engine.driver, "seed": seed}
+    details = {
+        "space": space_to_dict(found.space),
+        "cells": found.cells,
+        "failures": found.failures.to_dict("list"),
+    }
+    with replacing(folder / SUMMARY_FILE) as draft:
+        draft.write_text(json_text(setting | found.to_json() | details), encoding="utf-8")
+    return found
+
+
+def read_census(folder: PathLike) -> Census:
+    """The census that `census` wrote to a folder."""
+    path = Path(folder).expanduser() / SUMMARY_FILE
+    text = read_text(path)
+    try:
+        stored = json.loads(text)
+        if stored["format"] != _FORMAT:
+            raise ValueError
+        return Census(
+            space=space_from_dict(stored["space"], str(path)),
+            failures=pd.DataFrame(stored["failures"]),
+            cells=tuple(map(tuple, stored["cells"])),
+            out=path.parent,
+            **{name: stored[name] for name in _STORED},
+        )
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path}: is not a census of this version of Hairpin. Run hairpin census again."
+        ) from None
+
+
+def _new_folder(out: PathLike) -> Path:
+    folder = output_folder(out, "census")
+    for name in (SUMMARY_FILE, FAILURES_FILE):
+        if (folder / name).exists():
+            raise InputError(
+                f"--out {folder}: holds a {name} already, which is never overwritten. Name another."
+            )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise unwritable(folder, error) from None
+    return folder
+
+
+# Either takes seconds.
+_MOST_LISTED, _SAMPLE = 1_000_000, 200_000
+
+
+def named_census(folder: PathLike, space: Space) -> dict[str, Any]:
+
+    census = read_census(folder)
+    if census.space != space:
+        raise InputError(
+            f"--census {folder}: is of another space or target. Take one with the same --space and --target."
+        )
+    return _summary(census)
+
+
+def quick_census(plan: Plan) -> dict[str, Any] | None:
+    """Only on sim with a built-in driver is a census cheap enough to take unasked."""
+    if not plan.rig.is_free:
+        return None
+    from ..backends.sim import SimBackend
+    from ..simulator.census import take_census
+
+    sim = plan.rig.open(plan.load_space())
+    assert isinstance(sim, SimBackend)
+    sample = None if sim.space.size <= _MOST_LISTED else _SAMPLE
+    return _summary(take_census(sim.engine, sim.profile, sim.space, sample))
+
+
+def _summary(census: Any) -> dict[str, Any]:
+    return {name: getattr(census, name) for name in ("cells", "scenarios", "exhaustive", "failure_rate")}

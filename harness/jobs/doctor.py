@@ -1,0 +1,93 @@
+"""`doctor`: check what a backend needs, and run one short scenario on it."""
+
+import shlex
+import time
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from ...scenarios.errors import BackendUnusableError
+from ...scenarios.plugin import STACK_FAILED, Backend, Check
+from ...scenarios.space import Space
+from ...scenarios.variables import Scenario
+from ..budget import format_duration
+from ..engine.attempts import attempt
+from ..plugins.config import Config
+from .setup import PathLike, choose_rig, choose_space, output_folder
+
+_STACK_FAILED_REMEDY = "The rig works, but the stack under test died or hung. Read its log."
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`checks` has the columns `name`, `status` (ok, warning or failed), `found` and `remedy`."""
+
+    backend: str
+    checks: pd.DataFrame
+    outline: dict[str, Any] | None = None  # for a dry run: the commands and files of a test
+
+    @property
+    def healthy(self) -> bool:
+        return not (self.checks["status"] == "failed").any()
+
+    def to_json(self) -> dict[str, Any]:
+        checks = self.checks.to_dict("records")
+        return {"backend": self.backend, "healthy": self.healthy, "checks": checks, **(self.outline or {})}
+
+
+def doctor(
+    backend: str | None = None,
+    *,
+    space: PathLike | Space | None = None,
+    driver: str | None = None,
+    timeout: str | None = None,
+    config: PathLike | None = None,
+    out: PathLike | None = None,
+    dry_run: bool = False,
+) -> Diagnosis:
+    """The trial's logs go to `out`, or to a new folder in hairpin-results/. A dry run touches no rig."""
+    rig = choose_rig(Config.load(config), backend, driver, timeout)
+    chosen, folder = choose_space(rig, space), output_folder(out, "doctor")
+    checks: list[Check] = []
+    outline = None
+    try:
+        with closing(rig.open(chosen, folder=folder, offline=True)) as opened:
+            if dry_run:
+                outline = outline_of(opened)
+            else:
+                checks += opened.examine()
+                checks += [Check("fixed", "warning", f"{n} stays at {v}") for n, v in opened.fixed.items()]
+                if all(check.status != "failed" for check in checks):
+                    checks.append(_trial(opened))
+    except BackendUnusableError as error:
+        checks.append(Check("start", "failed", str(error)))
+    table = pd.DataFrame(map(asdict, checks), columns=["name", "status", "found", "remedy"])
+    return Diagnosis(rig.backend.name, table, outline)
+
+
+def _trial(backend: Backend) -> Check:
+    started = time.monotonic()
+    run = attempt(backend, plainest_scenario(backend.space), 0, retries=0).run
+    if run.error is not None:
+        return Check("trial run", "failed", run.error)
+    measures = ", ".join(f"{name} {value:.4g}" for name, value in run.measures.items())
+    found = f"took {format_duration(time.monotonic() - started)}: {measures}"
+    if run.measures.get(STACK_FAILED):
+        return Check("trial run", "warning", found, _STACK_FAILED_REMEDY)
+    return Check("trial run", "ok", found)
+
+
+def plainest_scenario(space: Space) -> Scenario:
+    """Every variable at its first value."""
+    return space.scenario(space.low if space.pool is None else space.pool[0])
+
+
+def outline_of(backend: Backend) -> dict[str, Any]:
+    preview = backend.preview(plainest_scenario(backend.space), 0)
+    return {
+        "fixed": dict(getattr(backend, "fixed", {})),
+        "commands": [shlex.join(command) for command in preview.commands],
+        "files": dict(preview.files),
+    }

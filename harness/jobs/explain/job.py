@@ -1,0 +1,258 @@
+"""`explain`: why the tests of a folder or table failed, and what would make one of them pass."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ....causal.explanation import Explanation, explain_runs, judged_rows
+from ....causal.fixes.find import find_fixes
+from ....scenarios.errors import InputError
+from ....scenarios.history import History
+from ....scenarios.io.text import replacing
+from ....scenarios.seeds import row_seed
+from ....scenarios.space import Space
+from ....scenarios.variables import Floats
+from ...backends.logs import RUNS
+from ...budget import parse_duration, whole_number
+from ...engine.plan import Rig
+from ...output.writing import json_text, write_csv
+from ...plugins.config import Config
+from ...results.fixes import store_fixes
+from ...results.record import Record, frame_of, in_export_order, load_record, results_folder
+from ...store.folder_lock import refuse_busy
+from ...store.store import Store
+from ..setup import Names, PathLike, choose_rig, choose_space, names, output_folder
+from .result import Explained, ExplainedTest
+from .verifier import DEFAULT_RUNS, Allowance, Verifier
+
+log = logging.getLogger(__name__)
+
+_FOLDER = "explanation"
+_MOST_RUNS, _MOST_REPEATS = 100_000, 1000
+
+
+@dataclass(frozen=True)
+class _Check:
+    """How one test's fixes are to be verified."""
+
+    row: int
+    rig: Rig | None
+    allowance: Allowance
+    repeats: int | None
+    seed: int
+    folder: Path
+
+
+def explain(
+    source: PathLike,
+    test: int | None = None,
+    *,
+    backend: str | None = None,
+    space: PathLike | Space | None = None,
+    target: Names | None = None,
+    with_prior: bool = False,
+    runs: int | None = None,
+    budget: str | None = None,
+    repeats: int | None = None,
+    seed: int = 0,
+    driver: str | None = None,
+    timeout: str | None = None,
+    retries: int | None = None,
+    config: PathLike | None = None,
+    out: PathLike | None = None,
+    write: bool = True,
+) -> Explained:
+    """The causes and failure modes; with `test`, also its fixes, verified within `runs` and `budget`.
+
+    Unless `write` is false, the pictures and findings go to `out`, or to `explanation/` in the output folder.
+    """
+    whole_number(seed, "--seed", 0, 2**31 - 1)
+    allowance = Allowance(
+        whole_number(DEFAULT_RUNS if runs is None else runs, "--runs", 0, _MOST_RUNS),
+        None if budget is None else parse_duration(budget, "--budget"),
+    )
+    if repeats is not None:
+        whole_number(repeats, "--repeats", 1, _MOST_REPEATS)
+    if test is None and any(given is not None for given in (backend, driver, runs, budget, repeats)):
+        log.warning("Nothing is run without --test N, so the flags on verification have no effect.")
+    rig_over = partial(choose_rig, Config.load(config), backend, driver, timeout, retries)
+    if space is None and backend is not None and results_folder(Path(source).expanduser()) is None:
+        space = choose_space(rig_over(), None)
+    record = load_record(source, space, None if target is None else names(target))
+    folder = record.source / _FOLDER if record.plan and out is None else output_folder(out, "explain")
+
+    check = None
+    if test is not None:
+        # A table does not say what ran it, and another backend's verdict would prove nothing.
+        can_run = allowance.runs and (record.plan or backend or driver)
+        rig = rig_over(record.plan.rig if record.plan else None) if can_run else None
+        check = _Check(_violating_row(record, test), rig, allowance, repeats, seed, folder)
+
+    explanation = _explanation(record, with_prior, seed)
+    files = (
+        list(_draw(explanation, folder)) if write else []
+    )  # a folder that cannot be written shows before any run
+    result = Explained(explanation, _explain_test(record, check) if check else None, record.source, files)
+    if write:
+        if result.test is not None and len(result.runs):
+            files.append(folder / f"test-{test}-runs.csv")
+            write_csv(result.runs, files[-1])
+        files.append(folder / ("explanation.json" if test is None else f"test-{test}.json"))
+        with replacing(files[-1]) as draft:
+            draft.write_text(json_text(result.to_json(), indent=1), encoding="utf-8")
+    return result
+
+
+def _explanation(record: Record, with_prior: bool, seed: int) -> Explanation:
+    points, margins, usable = record.points, record.margins(), record.judged
+    prior = _prior(record)
+    if with_prior and not len(prior):
+        raise InputError(f"--with-prior: {record.source} holds no prior. Leave the flag out.")
+    if with_prior:
+        points, margins = np.vstack([points, prior.points]), np.vstack([margins, prior.margins])
+        usable = np.concatenate([usable, np.ones(len(prior), dtype=bool)])
+    found = explain_runs(record.space, points, margins, usable, seed)
+    if with_prior:
+        return replace(found, notes=(*found.notes, f"The counts include the prior's {len(prior):,} runs."))
+    if len(prior) and not found.enough_data:
+        return replace(found, notes=(*found.notes, f"--with-prior adds the prior's {len(prior):,} runs."))
+    return found
+
+
+def _prior(record: Record) -> History:
+    if record.plan is None:
+        return History(record.space)
+    with Store(record.source, writing=False) as store:
+        rows = [row for row in store.sessions() if row.key.role == "prior"]
+        return History(record.space, (outcome for row in rows for outcome in store.log(row).outcomes()))
+
+
+def _draw(explanation: Explanation, folder: Path) -> Iterator[Path]:
+    from ...output.explanation_figures import draw_effects, draw_graph
+    from ...output.figures import save_figure
+
+    for name, figure in (("graph", draw_graph(explanation)), ("effects", draw_effects(explanation))):
+        for path in (folder / f"{name}.png", folder / f"{name}.svg"):
+            save_figure(figure, path)
+            yield path
+
+
+def _violating_row(record: Record, test: int) -> int:
+    tests = record.tests
+    rows = np.flatnonzero(tests["test"] == whole_number(test, "--test", 0))
+    violating = tests["test"][tests["status"] == "violation"].head(8).tolist()
+    remedy = (
+        f"Name a violating test, such as {', '.join(map(str, violating))}."
+        if violating
+        else "No test violates."
+    )
+    if len(rows) > 1:
+        raise InputError(f"{record.source}: {len(rows)} rows have the test number {test}. Give each its own.")
+    if not len(rows):
+        raise InputError(f"--test {test}: {record.source} has no such test. {remedy}")
+    if (status := tests["status"].iloc[rows[0]]) != "violation":
+        ended = "passed" if status == "pass" else "ended in an error"
+        raise InputError(f"--test {test}: {ended}, so there is nothing to fix. {remedy}")
+    record.space.point({name: tests[name].tolist()[rows[0]] for name in record.space.names}, f"--test {test}")
+    return int(rows[0])
+
+
+def _explain_test(record: Record, check: _Check) -> ExplainedTest:
+    space, original, number = (
+        record.space,
+        record.points[check.row],
+        int(record.tests["test"].iloc[check.row]),
+    )
+    own_seed = record.details["seed"].iloc[check.row]
+    # In a table that `evaluate` wrote, this is the seed that the row ran with.
+    seed = row_seed(check.seed, number) if pd.isna(own_seed) else int(own_seed)
+    broken = [
+        r.name for r, margin in zip(space.targets, record.margins()[check.row], strict=True) if margin <= 0
+    ]
+    points, margins = _earlier_runs(record)
+    if check.rig is None:
+        found = find_fixes(space, points, margins, original, broken, seed=check.seed)
+        remedy = "Name the table's backend with --backend." if check.allowance.runs else "Raise --runs."
+        found = replace(found, notes=(f"Nothing was run, so nothing is verified. {remedy}", *found.notes))
+        return ExplainedTest(
+            number, seed, found, None, None, 0.0, in_export_order(frame_of([], space), space)
+        )
+
+    if record.plan and check.rig.declared.needs_rig:
+        refuse_busy(record.source)  # a second rig would take the ports of the session that is running there
+    check.rig.announce_users_code()
+    with ExitStack() as stack:
+        opened = stack.enter_context(closing(check.rig.open(space, folder=check.folder / RUNS)))
+        opened.space.point(space.scenario(original), f"--test {number}, on this backend")
+        verifier = Verifier(opened, check.rig, seed, check.allowance)
+        if store := _store_to_write(record, stack):
+            verifier.keep_in(store, number)
+        log.info("Verifying on %s, within %s.", check.rig.backend.name, check.allowance)
+        if opened.space.pool is not None:
+            space = space.with_pool(space.encode(opened.space.decode(opened.space.pool)))
+        frozen = [space.column(name) for name in opened.fixed]
+        try:
+            found = find_fixes(
+                space,
+                points,
+                margins,
+                original,
+                broken,
+                verifier,
+                verifier.runs_left,
+                check.repeats,
+                frozen,
+                check.seed,
+            )
+        except KeyboardInterrupt as stop:
+            if store:
+                stop.add_note("The runs so far are kept: the same command goes on from them.")
+            raise
+        verifier.finish()
+        if verifier.broken_down:
+            stopped = f"Stopped after several errors in a row. The last: {verifier.runs[-1][1].error}"
+            found = replace(found, notes=(stopped, *found.notes))
+        elif not verifier.runs_left():
+            found = replace(found, notes=(*found.notes, "The budget is spent, so smaller changes may exist."))
+        runs = in_export_order(frame_of(verifier.rows(), space), space)
+        explained = ExplainedTest(
+            number, seed, found, check.rig.backend.name, str(check.allowance), verifier.spent_s, runs
+        )
+        # The report plays a stored fix on the folder's own backend, against the folder's own target.
+        own = record.plan and (
+            record.plan.rig.backend,
+            record.plan.rig.driver,
+            record.plan.load_space().target,
+        )
+        if (
+            store
+            and own == (check.rig.backend, check.rig.driver, space.target)
+            and any(f.verified for f in found.fixes)
+        ):
+            store_fixes(store, number, explained.to_json())
+    return explained
+
+
+def _earlier_runs(record: Record) -> tuple[Floats, Floats]:
+    """A prior may come from another rig. It only guides the proposals, which are then run."""
+    prior, ran = _prior(record), record.judged
+    points, margins = (
+        np.vstack([record.points[ran], prior.points]),
+        np.vstack([record.margins()[ran], prior.margins]),
+    )
+    judged = judged_rows(points, margins)
+    return points[judged], margins[judged]
+
+
+def _store_to_write(record: Record, stack: ExitStack) -> Store | None:
+    try:
+        return stack.enter_context(Store(record.source, writing=True)) if record.plan else None
+    except InputError as error:
+        log.warning("The runs that follow will not be stored. %s", error)
+        return None

@@ -1,0 +1,222 @@
+"""`hairpin images faults` and `images report`: what the labels show, of a whole set or of a selection."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ....scenarios.errors import InputError
+from ....scenarios.io.sheets import open_sheet
+from ....scenarios.io.spelling import fold, is_blank, unescape_formula
+from ....selectors.images.pool import UNLABELLED, Ids
+from ...backends.image.labels import LABEL_COLUMNS, NO_FAULT, Classes, read_class_names, read_ids, read_labels
+from ...backends.image.matching import FILE_COLUMNS, ID_COLUMNS, Matcher, column, whole
+from ...backends.image.sources import open_images
+from ...budget import counted, whole_number
+from ...output.writing import write_csv
+from .clustering import FEWEST_CLUSTERED, by_clustering, by_confusion
+from .features import features_of
+from .page import made_by, write_page
+from .select import identified, read_record, table_path
+from .subject import ImageInputs, PathLike, Subject
+
+log = logging.getLogger(__name__)
+
+Grouping = Literal["clusters", "confusions"]
+
+BIAS = (
+    "These images were picked because they were likely to be wrong, so their error rate is not the model's. "
+    "To estimate that, label a selection made with --method random."
+)
+
+
+@dataclass(frozen=True)
+class Faults:
+    #: A row per labelled image: id, file, label, predicted, and fault (missing if right, -1 if in no cluster).
+    table: pd.DataFrame
+    grouping: Grouping
+    unlabelled: int
+    caution: str | None
+    #: The Pareto front, for a selection made with deepgd.
+    front: pd.DataFrame | None = None
+    report: Path | None = None
+
+    @property
+    def mistakes(self) -> pd.DataFrame:
+        return self.table[self.table["fault"].notna()]
+
+    @property
+    def faults(self) -> pd.DataFrame:
+        """A row per fault, largest first: its size, its commonest confusion, and the ids of its images."""
+        rows = []
+        for fault, members in self.mistakes[self.mistakes["fault"] != NO_FAULT].groupby("fault"):
+            confusions = members.value_counts(["label", "predicted"])
+            rows.append(
+                (fault, len(members), *confusions.index[0], confusions.iloc[0], members["id"].tolist())
+            )
+        return pd.DataFrame(rows, columns=["fault", "images", "label", "predicted", "so_confused", "ids"])
+
+    @property
+    def unclustered(self) -> int:
+        return int((self.mistakes["fault"] == NO_FAULT).sum())
+
+    @property
+    def headline(self) -> str:
+        text = (
+            f"The model is wrong on {len(self.mistakes):,} of {counted(len(self.table), 'labelled image')}."
+        )
+        if len(self.mistakes):
+            how = "by look and confusion" if self.grouping == "clusters" else "by the classes confused"
+            text += f" Grouped {how}, that is {counted(len(self.faults), 'fault')}"
+            text += f", and {counted(self.unclustered, 'image')} in no group." if self.unclustered else "."
+        return text + (f" Not labelled yet: {self.unlabelled:,}." if self.unlabelled else "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "labelled": len(self.table),
+            "unlabelled": self.unlabelled,
+            "mispredictions": len(self.mistakes),
+            "faults": len(self.faults),
+            "unclustered": self.unclustered,
+            "grouping": self.grouping,
+            "groups": self.faults.to_dict("records"),
+            "caution": self.caution,
+            "report": self.report,
+        }
+
+
+def group(
+    matcher: Matcher, ids: Ids, labels: Ids, predicted: Ids, features: PathLike | None, seed: int
+) -> tuple[Ids, Grouping]:
+    """The fault of each of these mispredicted images."""
+    if len(ids) < FEWEST_CLUSTERED:
+        return by_confusion(labels, predicted), "confusions"
+    if find_spec("umap") is None:
+        log.warning(
+            "Faults are grouped only by the classes confused. For clusters, run: pip install '.[images]'"
+        )
+        return by_confusion(labels, predicted), "confusions"
+    looks, _ = features_of(matcher, features, np.searchsorted(matcher.images.readable, ids))
+    log.info(
+        "Clustering %s mispredictions. The very first time, UMAP takes a minute to compile.", f"{len(ids):,}"
+    )
+    return by_clustering(looks, labels, predicted, seed), "clusters"
+
+
+def _tabled(
+    matcher: Matcher,
+    classes: Classes,
+    ids: Ids,
+    labels: Ids,
+    predicted: Ids,
+    features: PathLike | None,
+    seed: int,
+) -> tuple[pd.DataFrame, Grouping]:
+    wrong, faults = labels != predicted, pd.array([None] * len(ids), dtype="Int64")
+    faults[wrong], grouping = group(matcher, ids[wrong], labels[wrong], predicted[wrong], features, seed)
+    names = np.array(classes.names, dtype=object)
+    return identified(matcher.images, ids).assign(
+        label=names[labels], predicted=names[predicted], fault=faults
+    ), grouping
+
+
+def find_faults(
+    inputs: ImageInputs, labels: PathLike, *, seed: int = 0, out: PathLike | None = None
+) -> Faults:
+    """Group the mispredictions among the labelled images. `out` gets the table, with a page of galleries beside it."""
+    whole_number(seed, "--seed", 0, 2**31 - 1)
+    path = None if out is None else table_path(out, inputs, labels, derived=True)
+    subject = Subject(inputs)
+    known = subject.labels(labels).classes
+    rows = np.flatnonzero(known != UNLABELLED)
+    if not len(rows):
+        raise InputError(f"{labels}: holds no label. Fill in its column 'label'.")
+    table, grouping = _tabled(
+        subject.matcher,
+        subject.classes,
+        subject.ids[rows],
+        known[rows],
+        subject.predicted[rows],
+        inputs.features,
+        seed,
+    )
+    found = Faults(table, grouping, len(known) - len(rows), None, report=path and path.with_suffix(".html"))
+    if path is not None:
+        write_csv(table, path)
+        made = made_by(
+            ["faults"], asdict(inputs) | {"training": None, "labels": labels, "seed": seed, "out": out}
+        )
+        write_page(found, subject.images, path.with_suffix(".html"), made)
+    return found
+
+
+def report_selection(
+    selection: PathLike,
+    *,
+    images: PathLike | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    features: PathLike | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+) -> Faults:
+    """The faults in a selection whose labels are wholly or partly filled in. `out` gets the HTML page."""
+    whole_number(seed, "--seed", 0, 2**31 - 1)
+    path = Path(selection).expanduser()
+    page = None if out is None else _page_path(Path(out).expanduser())
+    sheet = open_sheet(path, ("predicted", *LABEL_COLUMNS, *ID_COLUMNS, *FILE_COLUMNS))
+    guess, label = column(sheet, ("predicted",)), column(sheet, LABEL_COLUMNS)
+    if guess is None or label is None:
+        lacking = "predicted" if guess is None else "label"
+        raise InputError(f"{path}: has no column '{lacking}'. Name a file from `hairpin images select`.")
+    record, rows = read_record(path), list(sheet.rows)
+    if images is None and not record:
+        raise InputError(f"{path}: the record of how it was made is not beside it. Give --images.")
+    matcher = Matcher(open_images(images or _recorded_path(record, "images")))
+    if features is None and (features := record.get("inputs", {}).get("features")):
+        features = own if (own := _recorded_path(record, "features")).is_file() else features
+    names = record.get("classes") or _names_in([cells[at] for _, cells in rows for at in (guess, label)])
+    known = Classes(names if classes is None else read_class_names(classes))
+
+    labels, predicted = read_labels(path, matcher, known).classes, np.full(matcher.images.count, UNLABELLED)
+    for image, (line, cells) in matcher.rows(sheet, rows, matcher.key_column(sheet)):
+        predicted[image] = known.code(cells[guess], f"{path}, line {line}")
+        if predicted[image] == UNLABELLED:
+            raise InputError(
+                f"{path}, line {line}: its cell 'predicted' is empty. Put the model's class back."
+            )
+    selected = read_ids(path, matcher)
+    ids = selected[(labels[selected] != UNLABELLED) & np.isin(selected, matcher.images.readable)]
+    if not len(ids):
+        raise InputError(f"{path}: holds no label yet. Write each image's true class in the column 'label'.")
+    table, grouping = _tabled(matcher, known, ids, labels[ids], predicted[ids], features, seed)
+    front = pd.DataFrame(record["front"]) if record.get("front") else None
+    caution = None if record.get("method") == "random" else BIAS
+    found = Faults(table, grouping, len(selected) - len(ids), caution, front, page)
+    if page is not None:
+        flags = {"images": images, "classes": classes, "features": features, "seed": seed}
+        write_page(found, matcher.images, page, made_by(["report", selection], flags, record))
+    return found
+
+
+def _page_path(out: Path) -> Path:
+    if out.suffix.lower() in (".html", ".htm"):
+        return out
+    if out.is_file():
+        raise InputError(f"--out {out}: is not a page. Name a folder, or a file that ends in .html.")
+    return out / "report.html"
+
+
+def _recorded_path(record: dict[str, Any], key: str) -> Path:
+    return Path(record["directory"], Path(record["inputs"][key]).expanduser())
+
+
+def _names_in(cells: list[str]) -> list[str]:
+    """For a table that has travelled without its record: the classes that it mentions."""
+    texts = [unescape_formula(cell).strip() for cell in cells if not is_blank(cell)]
+    spelt = (text if whole(text) is None else str(whole(text)) for text in reversed(texts))
+    return sorted({fold(text): text for text in spelt}.values())

@@ -1,0 +1,210 @@
+"""Turning options into a plan: a new one, or a stored comparison with more in it."""
+
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ...scenarios.errors import InputError, unknown_name
+from ...scenarios.io.spelling import fold
+from ...scenarios.sources.toml import space_to_dict
+from ...scenarios.space import Space
+from ..budget import Budget, whole_number
+from ..engine.cluster.client import checked_address
+from ..engine.cluster.needs import RayOptions
+from ..engine.job import MOST_GENERATORS
+from ..engine.plan import Command, Plan, Prior, Rig
+from ..plugins.config import Choice, Config
+from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
+
+DEFAULT_REPETITIONS = 20
+_MOST_REPETITIONS = 100_000
+_MOST_WORKERS = 1024
+
+
+class SessionOptions(TypedDict, total=False):
+    """The options of `run` and `compare`, named like their flags. None means the default."""
+
+    backend: str | None
+    space: PathLike | Space | None
+    budget: str | None
+    tests: int | None
+    target: Names | None
+    prior: PathLike | int | None
+    rehearse: str | None
+    seed: int | None
+    workers: int | None
+    ray: str | None
+    driver: str | None
+    timeout: str | None
+    retries: int | None
+    max_errors: int | None
+    config: PathLike | None
+    label: str | None
+
+
+def checked_workers(workers: int | None) -> int | None:
+    return None if workers is None else whole_number(workers, "--workers", 1, _MOST_WORKERS)
+
+
+def make_plan(
+    command: Command,
+    generators: Names,
+    repetitions: int | None,
+    options: SessionOptions,
+    stored: Plan | None = None,
+) -> Plan:
+    """An option that is left out takes its value from the `stored` plan, if there is one."""
+    for key in options:
+        if key not in SessionOptions.__annotations__:
+            raise unknown_name("option", key, SessionOptions.__annotations__, command)
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    config = Config.load(given.get("config"))
+    fields: dict[str, Any] = (
+        dict(stored) if stored else {"prior": Prior(), "repetitions": DEFAULT_REPETITIONS}
+    )
+    fields["command"] = command
+
+    if not stored or given.keys() & {"budget", "tests"}:
+        fields["budget"] = Budget.parse(given.get("budget"), given.get("tests"))
+    if repetitions is not None:
+        asked = whole_number(repetitions, "--repetitions", 1, _MOST_REPETITIONS)
+        fields["repetitions"] = max(asked, stored.repetitions if stored else 0)
+    for key in ("seed", "max_errors"):
+        if key in given:
+            fields[key] = whole_number(given[key], f"--{key.replace('_', '-')}", 0)
+    if "label" in given:
+        fields["label"] = given["label"].encode(errors="replace").decode()
+    if "prior" in given:
+        fields["prior"] = describe_prior(given["prior"])
+    workers = checked_workers(given.get("workers"))
+    fields["rigs"] = 1 if command == "compare" else workers or 1
+
+    if "ray" in given:
+        fields["ray_address"] = checked_address(given["ray"])
+    if (section := config.ray())[0]:
+        fields["ray"] = RayOptions.parse(*section)
+    fields["generators"] = _choose_generators(names(generators), config, stored.generators if stored else ())
+    if command == "regress" and "rehearse" in given:
+        raise InputError("--rehearse: regress does not rehearse. Leave it out.")
+    fields |= choose_rigs(config, given, [choice.name for choice in fields["generators"]], stored)
+    fields["flags"] = flags_with(stored.flags if stored else {}, given)
+    space = given.get("space", stored and stored.load_space())
+    fields["space"] = space_to_dict(choose_space(fields["rig"], space, given.get("target")))
+    return Plan(**fields)
+
+
+def choose_rigs(
+    config: Config, given: dict[str, Any], generators: list[str], stored: Plan | None
+) -> dict[str, Any]:
+    """The plan's rig and those for rehearsals. `--driver` goes to each that takes one."""
+    timeout = given.get("timeout")
+    rig = choose_rig(
+        config, given.get("backend"), None, timeout, given.get("retries"), stored.rig if stored else None
+    )
+
+    def for_rehearsals(backend: str | None, before: Rig | None, place: str) -> Rig | None:
+        if backend is None and before is None:
+            return None
+        try:
+            chosen = choose_rig(config, backend, stored=before)
+        except InputError as error:
+            raise InputError(str(error).replace("--backend", place, 1)) from None
+        return chosen.model_copy(update={"timeout_s": rig.timeout_s, "retries": 0})
+
+    rehearsal = for_rehearsals(given.get("rehearse"), stored.rehearsal if stored else None, "--rehearse")
+    own = {}
+    for name in generators:
+        before = stored.own_rehearsals.get(name) if stored else None
+        if found := for_rehearsals(
+            config.rehearsal(name),
+            before,
+            f"--config, [generators.{name}] rehearse",
+        ):
+            own[name] = found
+    if (driver := given.get("driver", stored and stored.flags.get("driver"))) is not None:
+        cheap = [rehearsal, *own.values()] if rehearsal else own.values()
+        if rig.takes_driver or not any(other.takes_driver for other in cheap):
+            rig = choose_rig(config, None, driver, stored=rig)
+        rehearsal = rehearsal and _driven(config, rehearsal, driver)
+        own = {name: _driven(config, other, driver) for name, other in own.items()}
+    return {"rig": rig, "rehearsal": rehearsal, "own_rehearsals": own}
+
+
+def _driven(config: Config, rig: Rig, driver: str) -> Rig:
+    return choose_rig(config, None, driver, stored=rig) if rig.takes_driver else rig
+
+
+def flags_with(earlier: dict[str, str], given: dict[str, Any]) -> dict[str, str]:
+    """The options as a command line would give them. Those that change no result are left out."""
+    flags = dict(earlier)
+    for name in SessionOptions.__annotations__:
+        if (value := given.get(name)) is None or name in ("workers", "ray", "tests"):
+            continue
+        if isinstance(value, Space):
+            value = value.name  # its file, if it has one, is not known
+        text = ",".join(names(value)) if name == "target" else str(value)
+        flags[name] = text.encode(errors="replace").decode()
+    return flags
+
+
+def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    if not wanted and not stored:
+        raise InputError("--generators: names no generator. Write, for instance, --generators random,rbst.")
+    if garbled := [name for name in wanted if not name.isprintable()]:
+        raise InputError(
+            f"--generators: {garbled[0]!a} cannot stand in a table. Name a variant of it in --config."
+        )
+    # In a table, letter case does not tell two generators apart.
+    known = [
+        fold(name) for name in (*wanted, *(choice.name for choice in stored if choice.name not in wanted))
+    ]
+    if repeated := [name for name in wanted if known.count(fold(name)) > 1]:
+        raise InputError(
+            f"--generators: names {repeated[0]} twice. For two settings of it, name variants in --config."
+        )
+    chosen = {choice.name: choice for choice in stored}
+    for name in wanted:
+        if name not in chosen:
+            chosen[name] = config.generator(name)
+        elif config.defines(name) and config.generator(name) != chosen[name]:
+            raise InputError(
+                f"--config: {name} has other settings than it ran with. Give the new ones a new name."
+            )
+    if len(chosen) > MOST_GENERATORS:
+        raise InputError(f"--generators: a comparison holds at most {MOST_GENERATORS}. Split it in two.")
+    return tuple(chosen.values())
+
+
+def _rehearsed_on(rig: Rig | None) -> tuple[Choice, str | None] | None:
+    return None if rig is None else (rig.backend, rig.driver)
+
+
+def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
+    """Sessions can be compared only if they ran under the same conditions."""
+    old_space, new_space = stored.load_space(), plan.load_space()
+    conditions = {
+        "--backend": (stored.rig.backend, plan.rig.backend, stored.rig.backend.name),
+        "--driver": (stored.rig.driver, plan.rig.driver, stored.rig.driver or "the default"),
+        "--target": (old_space.target, new_space.target, ",".join(old_space.target)),
+        "--space": (old_space, new_space, f"'{old_space.name}' as it was then"),
+        "--budget or --tests": (stored.budget, plan.budget, stored.budget),
+        "--prior": (stored.prior, plan.prior, stored.prior),
+        "--rehearse": (
+            *map(_rehearsed_on, (stored.rehearsal, plan.rehearsal)),
+            stored.flags.get("rehearse", "none"),
+        ),
+        "--config": (
+            *(
+                [_rehearsed_on(p.own_rehearsals.get(g.name)) for g in stored.generators]
+                for p in (stored, plan)
+            ),
+            "a generator rehearsed elsewhere",
+        ),
+        "--seed": (stored.seed, plan.seed, stored.seed),
+        "--label": (stored.label, plan.label, stored.label or "none"),
+    }
+    for flag, (old, new, shown) in conditions.items():
+        if old != new:
+            raise InputError(
+                f"--out {folder}: holds a comparison with another {flag} ({shown}). To add to it, leave "
+                "that flag out. For a new comparison, name another folder."
+            )

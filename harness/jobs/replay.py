@@ -1,0 +1,250 @@
+"""`replay`: run one test again, as it was or with changes."""
+
+import logging
+import math
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...scenarios.errors import InputError
+from ...scenarios.io.spelling import column_key, parse_value
+from ...scenarios.io.text import replacing
+from ...scenarios.outcome import Outcome, Status
+from ...scenarios.plugin import Run
+from ...scenarios.seeds import repeat_seed
+from ...scenarios.space import Space
+from ...scenarios.trace import Trace
+from ...scenarios.variables import Scenario, Value
+from ..backends.logs import RUNS, kept_folder
+from ..budget import whole_number
+from ..engine.attempts import attempt, run_batch
+from ..engine.plan import Rig
+from ..output.provenance import backend_name, command, settings
+from ..output.viewer.clips import Clip, same_measures
+from ..output.viewer.showing import write_viewer
+from ..output.viewer.stored_traces import free_footage
+from ..plugins.config import Config
+from ..results.record import results_folder
+from .originals import Original, find_original
+from .setup import PathLike, choose_rig, choose_space, output_folder
+
+log = logging.getLogger(__name__)
+
+_MOST_REPEATS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The first run used the test's own seed. `runs` has a row for it and for each repeat."""
+
+    scenario: Scenario
+    measures: Mapping[str, float]
+    status: Status
+    error: str | None
+    matches: bool | None  # whether the measures equal the stored ones; None where none are stored
+    stored: Mapping[str, float] | None
+    runs: pd.DataFrame
+    trace: Trace | None
+    space: Space
+    files: list[Path]  # what was written to show the run
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("scenario", "measures", "status", "error", "matches", "stored", "files")
+        runs = self.runs.to_dict("records")
+        return {key: getattr(self, key) for key in keys} | {"seed": runs[0]["seed"], "runs": runs}
+
+
+def replay(
+    source: PathLike | Mapping[str, Value],
+    test: int | None = None,
+    *,
+    backend: str | None = None,
+    changes: Mapping[str, Value] | None = None,
+    repeat: int = 1,
+    space: PathLike | Space | None = None,
+    seed: int | None = None,
+    driver: str | None = None,
+    timeout: str | None = None,
+    retries: int | None = None,
+    config: PathLike | None = None,
+    out: PathLike | None = None,
+    viewer: bool = False,
+    beside: int | None = None,
+) -> Replay:
+    """Run test number `test` of an output folder, or a scenario from a JSON file or a dict.
+
+    What shows the run is written to `out`, or to `replays/` in the output folder: a backend's own pictures, and
+    with `viewer` a page and a GIF. In those, test `beside` of the same folder plays side by side with it.
+    """
+    whole_number(repeat, "--repeat", 1, _MOST_REPEATS)
+    original = find_original(source, test)
+    other = None if beside is None else _test_beside(source, original, beside)
+    if backend is None and driver is None and original.ran_on:
+        log.warning(
+            "%s: was run on %s. To use that, name it with --backend or --driver.", source, original.ran_on
+        )
+    rig = choose_rig(Config.load(config), backend, driver, timeout, retries, original.rig)
+    chosen = choose_space(rig, space or original.space)
+    values = _as_values(original.scenario, chosen, original.place)
+    unchanged = chosen.scenario(chosen.point(values, original.place))
+    scenario = changed(unchanged, changes or {}, chosen)
+    first_seed = original.seed or 0 if seed is None else whole_number(seed, "--seed", 0, 2**31 - 1)
+    seeds = [repeat_seed(first_seed, number) for number in range(repeat)]
+
+    original.refuse_its_server_in_use(rig)
+    rig.announce_users_code()
+    stem = original.files_stem or output_folder(None, "replay") / "scenario"
+    before = original.rig or rig
+    same_rig = (before.backend, before.driver) == (rig.backend, rig.driver)
+    as_it_was = same_rig and scenario == unchanged and first_seed == (original.seed or 0)
+    # Only a plain replay may replace the files of a plain replay.
+    name = stem.name + ("" if as_it_was else "-changed") + ("" if beside is None else f"-beside-{beside}")
+    stem = (stem.parent if out is None else output_folder(out, "replay")) / name
+    with closing(rig.open(chosen, folder=stem.parent / RUNS)) as opened:
+        opened.space.point(scenario, f"{original.place}, on this backend")
+        first = attempt(opened, scenario, first_seed, rig.retries, traced=True).run
+        runs = [first, *run_batch(opened, [scenario] * (repeat - 1), seeds[1:], rig.retries)]
+
+    def status(run: Run) -> Status:
+        return chosen.status(Outcome(scenario, run.measures, error=run.error))
+
+    rows = [
+        {"seed": own, **run.measures, "duration_s": run.duration_s, "status": status(run)}
+        for own, run in zip(seeds, runs, strict=True)
+    ]
+    matches = None
+    if original.measures is not None:
+        matches = first.error is None and same_measures(first.measures, original.measures)
+    files = _write_files(first.files, stem)
+    if viewer or other:
+        given = [] if isinstance(source, Mapping) else [source, *[test] * (test is not None)]
+        flags = {"backend": backend, "driver": driver, "seed": seed, "config": config, "beside": beside}
+        line = command(
+            "replay",
+            *given,
+            *settings(changes or {}),
+            space=None if isinstance(space, Space) else space,
+            **flags,
+        )
+        note = "Its measures differ from the stored ones." if as_it_was and matches is False else ""
+        clips = [Clip("now", original.title + " (changed)" * (not as_it_was), chosen, scenario, first, note)]
+        if other:
+            clips.append(_run_beside(other, stem.parent))
+        elif as_it_was:
+            clips += _its_fix(original, chosen)
+        else:
+            clips[:0] = _as_it_was(original, before, original.space or chosen)
+        facts = {
+            "Backend": backend_name(rig),
+            "Driver": rig.driver,
+            "Space": chosen.name,
+            "Seed": str(first_seed),
+        }
+        try:
+            files += write_viewer(clips, stem, line, facts, first.files)
+        except InputError as error:  # the run may have taken minutes, and its result must not be lost
+            log.warning("%s", error)
+    return Replay(
+        scenario,
+        first.measures,
+        status(first),
+        first.error,
+        matches,
+        original.measures,
+        pd.DataFrame(rows),
+        first.trace,
+        chosen,
+        files + ([logs] if (logs := kept_folder(stem.parent / RUNS, scenario, first_seed)) else []),
+    )
+
+
+def _test_beside(source: PathLike | Mapping[str, Value], original: Original, test: int) -> Original:
+    if original.folder is None:
+        raise InputError(
+            f"--beside {test}: needs an output folder to take the test from. Name one, and a test."
+        )
+    return find_original(source, whole_number(test, "--beside", 1))
+
+
+def _run_beside(other: Original, out: Path) -> Clip:
+    """It was asked for, so its rig may start, unless its trace is to be had without."""
+    assert other.rig and other.space
+    if free := _as_it_was(other, other.rig, other.space):
+        return free[0]
+    other.refuse_its_server_in_use(other.rig)
+    other.rig.announce_users_code()
+    with closing(other.rig.open(other.space, folder=out / RUNS)) as opened:
+        run = attempt(opened, dict(other.scenario), other.seed or 0, other.rig.retries, traced=True).run
+    return Clip("before", other.title, other.space, dict(other.scenario), run)
+
+
+def _as_it_was(original: Original, rig: Rig, space: Space) -> list[Clip]:
+    """Nothing where that would start a rig or run the user's code once more."""
+    scenario = space.scenario(
+        space.point(_as_values(original.scenario, space, original.place), original.place)
+    )
+    with free_footage(rig, space, original.folder) as footage:
+        run = footage(scenario, original.seed or 0, original.measures or {})
+    return [Clip("before", original.title, space, scenario, run)] if run else []
+
+
+def _its_fix(original: Original, space: Space) -> list[Clip]:
+    if original.rig is None or original.fix is None:
+        return []
+    with free_footage(original.rig, space, original.folder) as footage:
+        run = footage(original.fix.scenario, original.fix.seed, original.fix.measures)
+    return [Clip("fixed", "Its verified fix", space, original.fix.scenario, run)] if run else []
+
+
+def _write_files(files: Mapping[str, bytes], stem: Path) -> list[Path]:
+    paths = [Path(f"{stem}-{Path(name).name}") for name in files]
+    for path, content in zip(paths, files.values(), strict=True):
+        with replacing(path) as draft:
+            draft.write_bytes(content)
+    return paths
+
+
+def changed(scenario: Scenario, changes: Mapping[str, Value], space: Space) -> Scenario:
+    values = _as_values(changes, space, "--set")
+    point = space.point(scenario | values, "--set")
+    result = space.scenario(point)
+    for name, value in values.items():
+        if result[name] != value:
+            deciding = " and ".join(c.variable for c in space.variables[space.column(name)].when)
+            raise InputError(f"--set: {name} has no effect with this scenario's {deciding}. Set that too.")
+    return result
+
+
+def _as_values(given: Mapping[str, Any], space: Space, place: str) -> dict[str, Any]:
+    """With the space's own spelling of each name, and labels and text turned into values."""
+    variables = {column_key(alias): v for v in space.variables for alias in (v.name, *v.aliases)}
+    values = {}
+    for name, value in given.items():
+        variable = variables.get(column_key(name)) or space.variables[space.column(name, place)]
+        if variable.name in values:
+            raise InputError(f"{place}: gives {variable.name} twice. Remove one.")
+        spelt = isinstance(value, str) and math.isnan(variable.code(value))
+        values[variable.name] = parse_value(variable, value) if spelt else value
+    return values
+
+
+def show_recording(
+    folder: PathLike, test: int | None, *, backend: str | None = None, config: PathLike | None = None
+) -> Path:
+    """Returns when the recording is over, with the folder of the test's logs."""
+    results = results_folder(Path(folder).expanduser())
+    if results is None:
+        raise InputError(f"--recording: {folder} is not an output folder. Name one, and a test's number.")
+    original = find_original(results, test)
+    kept = kept_folder(results / RUNS, original.scenario, original.seed or 0)
+    if kept is None:
+        raise InputError(f"{original.place}: has no recording. Only carla and pylot make one.")
+    rig = choose_rig(Config.load(config), backend, stored=original.rig).model_copy(update={"driver": None})
+    original.refuse_its_server_in_use(rig)
+    with closing(rig.open(choose_space(rig, original.space))) as opened:
+        opened.show_recording(kept)
+    return kept

@@ -1,0 +1,80 @@
+"""`report`: counts, statistics and figures for an output folder or any table of runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...scenarios.errors import InputError
+from ...scenarios.space import Space
+from ..output.provenance import command
+from ..output.writing import REPORT_NAME
+from ..results.record import Record, load_record
+from ..results.results import Results
+from ..store.store import holds_results
+from .census import named_census
+from .setup import Names, PathLike, names, output_folder
+
+_FIGURES = "figures"
+
+
+def make_report(
+    source: PathLike,
+    *,
+    space: PathLike | Space | None = None,
+    target: Names | None = None,
+    census: PathLike | None = None,
+    replay: str | Sequence[int] = (),
+    out: PathLike | None = None,
+    report: bool = True,
+) -> Results:
+    """A folder's report goes into that folder, unless `out` or another `target` is given.
+
+    The tests in `replay` run again on the folder's backend, whatever that is, to play in the page.
+    """
+    replayed = _test_numbers(replay or ())
+    record = load_record(source, space, None if target is None else names(target))
+    if census is not None:
+        record = replace(record, census=named_census(census, record.space))
+    in_place = record.plan is not None and out is None and target is None
+    folder = record.source if in_place else output_folder(out, "report")
+    if holds_results(folder) and (record.plan is None or not folder.samefile(record.source)):
+        raise InputError(
+            f"--out {folder}: holds other results, whose report would be lost. Name another folder."
+        )
+    results = results_of(record, folder, report=False)
+    if report:
+        named = None if isinstance(space, Space) else space
+        again = command(
+            "report", source, space=named, target=target and ",".join(names(target)), census=census
+        )
+        _write(results, True, replayed, again)
+    return results
+
+
+def results_of(record: Record, folder: Path, report: bool) -> Results:
+    results = Results(record, folder)
+    if record.findings is not None:
+        from ..results.regression import Regression  # brings in libraries that take a second
+
+        results = Regression(record, folder)
+    if report:
+        _write(results, (folder / _FIGURES).is_dir())  # figures take seconds, but must not go stale
+    return results
+
+
+def _write(results: Results, figures: bool, replay: Sequence[int] = (), command_line: str = "") -> None:
+    from ..output.page.report import write_report
+
+    write_report(results, results.out / REPORT_NAME, replay, command_line)
+    results.report = results.out / REPORT_NAME
+    if figures:
+        from ..output.figures import write_figures
+
+        write_figures(results, results.out / _FIGURES)
+
+
+def _test_numbers(given: str | Sequence[int]) -> list[int]:
+    parts = names(given) if isinstance(given, str) else list(map(str, given))
+    if not all(part.isdecimal() and len(part) < 19 for part in parts):
+        raise InputError(f"--replay {given}: must be test numbers, such as 12,40.")
+    return list(map(int, parts))

@@ -1,0 +1,1 @@
+"""What is shown or written for people and for other tools."""

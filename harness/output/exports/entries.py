@@ -1,0 +1,74 @@
+"""A record's tests one by one, as plain values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ....scenarios.outcome import Status
+from ....scenarios.sources.toml import RESERVED_COLUMNS
+from ....scenarios.space import Space
+from ....scenarios.variables import Scenario
+from ...results.record import Record
+
+_CELLS_PER_CHUNK = 500_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The fields are the keys of a test in JSON. A table may lack the seed and the duration."""
+
+    test: int | str | None
+    generator: str
+    repetition: int | str
+    status: Status
+    duration_s: float | None
+    scenario: Scenario
+    measures: dict[str, float]
+    seed: int | None
+    error: str | None
+
+    def breaches(self, space: Space) -> list[str]:
+        """A sentence for each targeted requirement that the test broke."""
+        broken = set(space.broken(self.measures))
+        return [
+            f"{r.name}: {r.measure} is {self.measures[r.measure]:g}, "
+            f"not {'above' if r.above else 'below'} {r.threshold:g}"
+            for r in space.targets
+            if r.name in broken
+        ]
+
+
+def entries(record: Record) -> Iterator[Entry]:
+    names = record.space.names
+    measured = record.tests.columns.drop([*names, *RESERVED_COLUMNS]).tolist()
+    step = max(_CELLS_PER_CHUNK // record.tests.shape[1], 1)
+    for start in range(0, len(record.tests), step):
+        tests, details = record.tests.iloc[start : start + step], record.details.iloc[start : start + step]
+        for own, values, numbers, (seed, error) in zip(
+            _rows(tests[["test", "generator", "repetition", "status", "duration_s"]]),
+            _rows(tests[list(names)]),
+            _rows(tests[measured]),
+            _rows(details[["seed", "error"]]),
+            strict=True,
+        ):
+            test, generator, repetition, status, duration_s = own
+            measures = {name: n for name, n in zip(measured, numbers, strict=True) if n is not None}
+            scenario = dict(zip(names, values, strict=True))
+            yield Entry(test, generator, repetition, status, duration_s, scenario, measures, seed, error)
+
+
+def origin(record: Record) -> dict[str, str | None]:
+    """What ran the tests. A table does not tell."""
+    plan = record.plan
+    if plan is None:
+        return dict.fromkeys(("backend", "driver", "label"))
+    return {"backend": plan.rig.backend.use, "driver": plan.rig.driver, "label": plan.label}
+
+
+def _rows(frame: pd.DataFrame) -> list[list[Any]]:
+    """Each value keeps its column's type, and a missing one is None."""
+    cells = frame.astype(object).to_numpy(copy=True)
+    cells[pd.isna(cells)] = None
+    return list(cells.tolist())

@@ -1,0 +1,208 @@
+"""Which runs a report can play, and which run opens beside which."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ....scenarios.errors import InputError
+from ....scenarios.plugin import Run
+from ....scenarios.variables import Scenario
+from ...backends.logs import RUNS
+from ...budget import counted
+from ...engine.attempts import attempt
+from ...results.counts import cell_numbers
+from ...results.record import Record
+from ...results.regression import BLAMED
+from ...store.store import Store
+from ..provenance import command, settings
+from ..viewer.clips import Clip, same_measures
+from ..viewer.stored_traces import Footage, free_footage, verified_fixes
+from .listing import near_misses
+
+_ALL_UP_TO = 30
+_MOST_FAILURES = 12
+_MOST_PASSES_SEARCHED = 20_000
+_WEIGHT_OF_AN_IDLE_VARIABLE = 0.1
+
+
+@dataclass
+class Replays:
+    clips: dict[str, Clip] = field(default_factory=dict)
+    partners: dict[str, str] = field(default_factory=dict)
+    rows: list[int] = field(default_factory=list)  # of the clips that are stored tests
+    about: str = (
+        "A table holds no traces, so there is nothing to play. Choose a test below to see its values."
+    )
+    command: str = ""  # that adds more
+
+
+def replays_of(
+    record: Record, asked: Sequence[int] = (), examples: Sequence[int] = (), causes: Sequence[str] = ()
+) -> Replays:
+    """Only the tests that are `asked` for may start a rig or run the user's code. `examples` are rows."""
+    if record.plan is None:
+        if asked:
+            raise InputError(
+                f"--replay: {record.source} is a table, which has no backend. Name an output folder."
+            )
+        return Replays()
+    with free_footage(record.plan.rig, record.space, record.source) as footage:
+        cutting = _Cutting(record, footage, causes)
+        cutting.add_asked(asked)
+        cutting.add_fixes()
+        cutting.add_changed_verdicts()
+        cutting.add_failures(examples)
+        for row in range(len(record.tests)) if len(record.tests) <= _ALL_UP_TO else near_misses(record):
+            cutting.add(row)
+    cutting.replays.about = cutting.about()
+    return cutting.replays
+
+
+class _Cutting:
+    def __init__(self, record: Record, footage: Footage, causes: Sequence[str]) -> None:
+        assert record.plan is not None
+        self.record, self.plan, self.footage = record, record.plan, footage
+        self.replays = Replays()
+        self.status = record.tests["status"].to_numpy()
+        self.cells = cell_numbers(record)
+        self.matters = np.isin(record.space.names, [*causes, *record.space.distinct_by])
+        self.numbers = pd.Index(record.tests["test"])
+        self.chosen: dict[str, None] = {}  # the kinds of test that were taken, in words
+
+    def add(self, row: int, run: Run | None = None) -> str | None:
+        """The key of the test's clip; None where it has no trace."""
+        record, key = self.record, str(self.numbers[row])
+        if key in self.replays.clips:
+            return key
+        scenario, seed = self._test(row)
+        stored = record.measures(row)
+        if run is None and self.status[row] != "error":
+            run = self.footage(scenario, seed, stored)
+        if run is None:
+            return None
+        note = (
+            ""
+            if same_measures(run.measures, stored)
+            else "Run again, it gave other measures than the stored ones."
+        )
+        title = f"Test {key}" + f", {record.tests['generator'].iloc[row]}" * (len(self.plan.generators) > 1)
+        again = command("replay", record.source, key)
+        self.replays.clips[key] = Clip(key, title, record.space, scenario, run, note, again)
+        self.replays.rows.append(row)
+        return key
+
+    def add_asked(self, tests: Sequence[int]) -> None:
+        if missing := [test for test in tests if test not in self.numbers]:
+            raise InputError(
+                f"--replay: {self.record.source} has no counted test {missing[0]}. Check the number."
+            )
+        if not tests:
+            return
+        rig = self.plan.rig
+        rig.refuse_a_server_in_use(self.record.source)
+        rig.announce_users_code()
+        with closing(rig.open(self.record.space, folder=self.record.source / "replays" / RUNS)) as backend:
+            for row in map(self.numbers.get_loc, dict.fromkeys(tests)):
+                self.add(row, attempt(backend, *self._test(row), rig.retries, traced=True).run)
+        self.chosen["the tests that were asked for"] = None
+
+    def add_fixes(self) -> None:
+        with Store(self.record.source, writing=False) as store:
+            fixes = verified_fixes(store)
+        for test, fix in islice(fixes.items(), _MOST_FAILURES):
+            key = self.add(self.numbers.get_loc(test)) if test in self.numbers else None
+            if key and (run := self.footage(fix.scenario, fix.seed, fix.measures)):
+                again = command("replay", self.record.source, key, *settings(fix.changes))
+                title = f"Verified fix of test {key}"
+                self._pair(
+                    key, Clip(f"{key} fixed", title, self.record.space, fix.scenario, run, command=again)
+                )
+                self.chosen["each test that has a verified fix, beside it"] = None
+
+    def add_changed_verdicts(self) -> None:
+        """A regression check shows the new version beside the old one, which its old folder names."""
+        changes = [
+            change
+            for change in (self.record.findings or {}).get("changes", ())
+            if change["evidence"] in BLAMED
+        ]
+        changes.sort(key=lambda change: change["change"] != "newly_failing")
+        rows = [self.numbers.get_loc(change["test"]) for change in changes[:_MOST_FAILURES]]
+        keys = [self.add(row) for row in rows]
+        if not any(keys):
+            return
+        self.chosen["the first tests whose verdict changed"] = None
+        old = Path((self.plan.prior.source or "").split(", ")[0])
+        try:
+            with Store(old, writing=False) as store:
+                before = store.plan()
+        except InputError:  # a table, or a folder that has moved
+            return
+        if not before.rig.is_free:
+            return
+        with free_footage(before.rig, self.record.space, old) as footage:
+            for row, key in zip(rows, keys, strict=True):
+                scenario, seed = self._test(row)
+                if key and (run := footage(scenario, seed, {})):
+                    title = f"Test {key} on the old version" + f", {before.label}" * bool(before.label)
+                    self._pair(key, Clip(f"{key} before", title, self.record.space, scenario, run))
+
+    def add_failures(self, examples: Sequence[int]) -> None:
+        """The viewer opens on the first, so that is the one which differs least from a pass."""
+        rows = islice(dict.fromkeys([*examples, *self._one_of_each_failure()]), _MOST_FAILURES)
+        for _, alike, row in sorted(
+            ((*self._most_alike_pass(row), row) for row in rows), key=lambda found: found[0]
+        ):
+            if (key := self.add(row)) is None:
+                continue
+            self.chosen["one for each failure mode and the commonest distinct failures"] = None
+            if key not in self.replays.partners and alike is not None and (other := self.add(alike)):
+                self.replays.partners[key] = other
+                self.chosen["the pass that is most like each"] = None
+
+    def about(self) -> str:
+        rig, count = self.plan.rig, len(self.replays.rows)
+        if not count and (rig.is_free or rig.declared.keeps_traces):
+            return "No test has a trace to play."
+        if not count:
+            if not rig.declared.gives_traces:
+                return (
+                    f"The backend {rig.backend.name} gives no traces. Choose a test below to see its values."
+                )
+            first = self.numbers[np.argsort(self.status != "violation", kind="stable")[:3]]
+            self.replays.command = command("report", self.record.source, replay=",".join(map(str, first)))
+            return "A report starts no rig and runs none of your code unasked. This runs tests again, to play here:"
+        if count == len(self.numbers):
+            return "Every test can be played."
+        if rig.is_free or rig.declared.keeps_traces:
+            self.chosen["the closest near misses"] = None
+        return (
+            f"{count:,} of {counted(len(self.numbers), 'test')} can be played here: {'; '.join(self.chosen)}."
+        )
+
+    def _test(self, row: int) -> tuple[Scenario, int]:
+        return self.record.space.scenario(self.record.points[row]), int(self.record.details["seed"].iloc[row])
+
+    def _pair(self, key: str, partner: Clip) -> None:
+        self.replays.clips[partner.key] = partner
+        self.replays.partners[key] = partner.key
+
+    def _one_of_each_failure(self) -> list[int]:
+        rows = np.flatnonzero(self.status == "violation")
+        _, first, sizes = np.unique(self.cells[rows], return_index=True, return_counts=True)
+        return list(rows[first[np.lexsort((first, -sizes))]].tolist())
+
+    def _most_alike_pass(self, row: int) -> tuple[float, int | None]:
+        """How far away it is, and its row. A pass in the same cell would mostly show luck, so it comes last."""
+        space, points = self.record.space, self.record.points
+        passes = np.flatnonzero(self.status == "pass")[:_MOST_PASSES_SEARCHED]
+        apart = np.abs(space.to_unit(points[passes]) - space.to_unit(points[row]))
+        weights = np.where(self.matters, 1.0, _WEIGHT_OF_AN_IDLE_VARIABLE)
+        distances = np.where(space.ordered, apart, apart > 0) @ weights
+        distances += weights.sum() * (self.cells[passes] == self.cells[row])
+        return (distances.min(), int(passes[distances.argmin()])) if len(passes) else (0.0, None)

@@ -1,0 +1,172 @@
+"""Somebody else's program as a child process. Whatever it prints, it takes little memory and disk."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Self
+
+from ...scenarios.errors import InputError
+from ...scenarios.limits import ANSWER_BYTES
+from .child import ProcessTree, describe_exit
+from .watch import SpoiltRunError, Watch
+
+TAIL_BYTES = ANSWER_BYTES
+MOST_LOG_BYTES = 2**24
+_WORDS_QUOTED = 400
+
+
+def command_words(text: str | Sequence[str], place: str) -> list[str]:
+    """The program and its arguments. Quotes group words, as in a shell; nothing is expanded."""
+    try:
+        words = shlex.split(text, posix=sys.platform != "win32") if isinstance(text, str) else list(text)
+    except ValueError as error:
+        raise InputError(f"{place}: {str(error).lower()}. Check its quotes.") from None
+    if not words or not words[0] or any("\0" in word for word in words):
+        raise InputError(f"{place}: names no program. Write command:'PROGRAM ARGUMENTS'.")
+    program = os.path.expanduser(words[0])  # noqa: PTH111 (a Path would drop the ./)
+    if shutil.which(program) is None:
+        if Path(program).is_file():
+            remedy = f"Run `chmod +x` on it and write ./{Path(program)}, or name its interpreter first."
+            raise InputError(f"{place}: {program} cannot be run as it is. {remedy}")
+        raise InputError(f"{place}: there is no program '{program}'. Install it, or give its path.")
+    return [program, *words[1:]]
+
+
+class Stream:
+    """The end of what a program printed."""
+
+    def __init__(self) -> None:
+        self.tail = b""
+        self.size = 0
+
+    def add(self, chunk: bytes) -> None:
+        self.tail = self.tail[-TAIL_BYTES:] + chunk
+        self.size += len(chunk)
+
+    @property
+    def text(self) -> str:
+        return self.tail.decode(errors="replace")
+
+
+class Program:
+    """Leaving the `with` block ends the program and all that it started.
+
+    `given` is its whole input; without it, the input stays open for `write`. Anything that the program
+    prints is passed to `on_output` as a sign of life.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        given: bytes | None = None,
+        directory: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        log: Path | None = None,
+        on_output: Callable[[], None] = lambda: None,
+        stop_signal: int = signal.SIGTERM,
+        grace_s: float = 2.0,
+    ) -> None:
+        self.stdout, self.stderr = Stream(), Stream()
+        self.news = threading.Event()
+        self._on_output = on_output
+        self._log = log.open("wb", buffering=0) if log else None
+        self._logged = 0
+        self._tree = ProcessTree(command, directory, grace_s, stop_signal, subprocess.PIPE, environment)
+        process = self._tree.process
+        self._readers = [
+            threading.Thread(target=self._read, args=pair, daemon=True)
+            for pair in ((process.stdout, self.stdout), (process.stderr, self.stderr))
+        ]
+        for reader in self._readers:
+            reader.start()
+        threading.Thread(target=self._await_exit, daemon=True).start()
+        if given is not None:  # in a thread, since the program may never read it
+            threading.Thread(target=self._feed, args=(given,), daemon=True).start()
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._tree.process.returncode
+
+    @property
+    def ended(self) -> bool:
+        return self.exit_code is not None
+
+    def write(self, data: bytes) -> None:
+        assert self._tree.process.stdin
+        with suppress(OSError, ValueError):
+            self._tree.process.stdin.write(data)
+            self._tree.process.stdin.flush()
+
+    def close_input(self) -> None:
+        assert self._tree.process.stdin
+        with suppress(OSError):
+            self._tree.process.stdin.close()
+
+    def finish(self, watch: Watch, most_output: int | None = None) -> None:
+        """Wait until the program has ended by itself and all its output is in."""
+
+        def flooded() -> bool:
+            return most_output is not None and self.stdout.size + self.stderr.size > most_output
+
+        watch.until(lambda: self.ended or flooded(), self.news)
+        self.stop()
+        if flooded():
+            raise SpoiltRunError(f"printed more than the limit of {(most_output or 0) / 2**20:g} MB")
+
+    def obituary(self) -> str:
+        """How it ended, with its last words."""
+        self.stop()
+        words = " | ".join((self.stderr.text.strip() or self.stdout.text.strip()).splitlines()[-3:])
+        return describe_exit(self.exit_code or 0) + (f": {words[-_WORDS_QUOTED:]}" if words else "")
+
+    def stop(self) -> None:
+        self._tree.end()
+        self.close_input()
+        for reader in self._readers:
+            reader.join(2.0)  # a process that escaped its keeper may hold a pipe open
+        log, self._log = self._log, None
+        if log:
+            with log, suppress(OSError):
+                if self._logged > MOST_LOG_BYTES:
+                    log.write(b"\n[cut; the end follows]\n" + self.stdout.tail + self.stderr.tail)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _feed(self, given: bytes) -> None:
+        self.write(given)
+        self.close_input()
+
+    def _await_exit(self) -> None:
+        self._tree.process.wait()
+        self.news.set()
+
+    def _read(self, pipe: IO[bytes], stream: Stream) -> None:
+        with pipe:
+            while chunk := os.read(pipe.fileno(), 2**16):
+                stream.add(chunk)
+                if self._logged <= MOST_LOG_BYTES and (log := self._log):
+                    self._logged += len(chunk)
+                    with suppress(OSError, ValueError):  # a full disk must not block the program
+                        log.write(chunk)
+                self._on_output()
+                self.news.set()
+
+
+def run_program(command: Sequence[str], watch: Watch, given: bytes = b"") -> Program:
+    """Run a short command to its end."""
+    with Program(command, given=given) as program:
+        program.finish(watch)
+    watch.progress()
+    return program

@@ -1,1 +1,0 @@
-"""Counts, statistics, figures and the HTML report."""

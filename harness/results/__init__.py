@@ -1,0 +1,1 @@
+"""What the stored tests add up to: counts, statistics and the gate."""

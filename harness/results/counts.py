@@ -1,0 +1,151 @@
+"""What each session found: violations, distinct failures, near misses and diversity."""
+
+import bz2
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...scenarios.variables import Flags, Floats
+from .record import Record
+
+Positions = NDArray[np.intp]
+
+_STEP_S = 20 * 60.0
+_FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 6, 72
+
+
+def session_rows(record: Record) -> Iterator[tuple[Any, Positions]]:
+    """Each session, with the positions of its tests. A session may have none."""
+    groups = record.tests.groupby(["generator", "repetition"], sort=False).indices
+    for session in record.sessions.itertuples(index=False):
+        yield session, groups.get((session.generator, session.repetition), np.empty(0, dtype=np.intp))
+
+
+def cell_numbers(record: Record) -> Positions:
+    """Equal for tests in the same cell. A value outside the space is a bin of its own."""
+    cells = record.space.cells(record.points)
+    for column, name in enumerate(record.space.distinct_by):
+        outside = np.isnan(cells[:, column])
+        cells[outside, column] = -1 - pd.factorize(record.tests[name][outside])[0]
+    return pd.DataFrame(cells).groupby(list(range(cells.shape[1])), sort=False).ngroup().to_numpy()
+
+
+def nearness(record: Record) -> Floats:
+    """Each test's closeness to breaking its nearest targeted requirement, on one scale for all sessions."""
+    return np.fmax.reduce(record.closeness(), axis=1)
+
+
+def count_sessions(record: Record) -> pd.DataFrame:
+    status = record.tests["status"].to_numpy()
+    cells, near = cell_numbers(record), nearness(record)
+    ended_s, generation_s = (record.details[name].to_numpy(float) for name in ("ended_s", "generation_s"))
+    rows = []
+    for session, tests in session_rows(record):
+        violations, judged = tests[status[tests] == "violation"], tests[status[tests] != "error"]
+        rows.append(
+            {
+                "tests": len(tests),
+                "violations": len(violations),
+                "distinct": len(np.unique(cells[violations])),
+                "errors": len(tests) - len(judged),
+                "first_violation": np.searchsorted(tests, violations[0]) + 1.0
+                if len(violations)
+                else math.nan,
+                "closeness": near[judged].mean() if len(judged) else math.nan,
+                "elapsed_s": ended_s[tests].max(initial=0.0),
+                "generation_s": generation_s[tests].sum(),
+                "finished": not pd.isna(session.ending),
+            }
+        )
+    return pd.concat([record.sessions[["generator", "repetition"]], pd.DataFrame(rows)], axis=1)
+
+
+def diameters(record: Record) -> list[float]:
+    scenarios = record.tests[list(record.space.names)]
+    texts = (
+        scenarios.iloc[tests[evenly_spaced(len(tests))]].astype(object) for _, tests in session_rows(record)
+    )
+    return [diameter([",".join(map(_short, row)) for row in chosen.to_numpy()]) for chosen in texts]
+
+
+def _short(value: object) -> str:
+    # The last digits of a float are noise, which would make any set look diverse.
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def first_finds(record: Record) -> Flags:
+    """The violations that were their session's first in their cell."""
+    tests = record.tests[["generator", "repetition"]].assign(cell=cell_numbers(record))
+    violations = tests[record.tests["status"] == "violation"]
+    violations = violations.loc[record.details["ended_s"][violations.index].sort_values(kind="stable").index]
+    return tests.index.isin(violations.drop_duplicates().index)
+
+
+def violations_over_time(
+    record: Record, counted: Flags | None = None, steps: int | None = None
+) -> pd.DataFrame:
+    """Violations so far, per session and step. The step is in `minutes`, or in `tests` where no time is set.
+
+    `counted` picks the violations that count, and `steps` replaces the usual number of steps.
+    """
+    ended_s = record.details["ended_s"].to_numpy(float)
+    violated = (record.tests["status"] == "violation").to_numpy() if counted is None else counted
+    sessions = list(session_rows(record))
+    timed = record.plan.budget.seconds is not None if record.plan else bool(np.nansum(ended_s) > 0)
+    if timed:
+        end_s = (record.plan and record.plan.budget.seconds) or float(np.nanmax(ended_s))
+        marks = _time_marks(end_s, record.plan is None) if steps is None else np.linspace(0, end_s, steps + 1)
+    else:
+        most = max(1, *(len(tests) for _, tests in sessions))
+        marks = np.unique(np.linspace(0, most, (steps or 10) + 1).round())
+    rows = []
+    for session, tests in sessions:
+        at = np.sort(ended_s[tests][violated[tests]]) if timed else np.flatnonzero(violated[tests]) + 1
+        found = np.searchsorted(at, marks * (1 + 1e-12), side="right")
+        shown = marks / 60 if timed else marks.astype(int)
+        rows += [(session.generator, session.repetition, *pair) for pair in zip(shown, found, strict=True)]
+    return pd.DataFrame(
+        rows, columns=["generator", "repetition", "minutes" if timed else "tests", "violations"]
+    )
+
+
+def _time_marks(end_s: float, round_up: bool) -> Floats:
+    steps = math.ceil(end_s / _STEP_S)
+    if not _FEWEST_STEPS <= steps <= _MOST_STEPS:
+        return np.linspace(0, end_s, _USUAL_STEPS + 1)
+    marks = np.linspace(0, steps * _STEP_S, steps + 1)
+    return marks if round_up else np.minimum(marks, end_s)
+
+
+# The work grows with the cube of the set's size.
+MOST_ROWS = 30
+
+
+def diameter(rows: Sequence[str]) -> float:
+    """The largest NCD1 met while dropping, again and again, the row that adds least. NaN below two rows."""
+    remaining = [f"{row}\n".encode() for row in rows]
+    alone = [_size([row]) for row in remaining]
+    together = _size(remaining)
+    distances = []
+    while len(remaining) > 1:
+        without = [_size(remaining[:i] + remaining[i + 1 :]) for i in range(len(remaining))]
+        dropped = int(np.argmax(without))
+        distances.append((together - min(alone)) / without[dropped])
+        together = without[dropped]
+        del remaining[dropped], alone[dropped]
+    return max(distances, default=np.nan)
+
+
+def evenly_spaced(count: int) -> np.ndarray:
+    """Which rows of a session stand for it."""
+    return np.linspace(0, count - 1, min(count, MOST_ROWS)).round().astype(int)
+
+
+def _size(rows: Sequence[bytes]) -> int:
+    # Below 100 kB every level gives the same size, and the lowest starts fastest.
+    text = b"".join(rows)
+    return len(bz2.compress(text, 1 if len(text) < 90_000 else 9))

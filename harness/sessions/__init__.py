@@ -1,1 +1,0 @@
-"""The session loop, its clocks and its store."""

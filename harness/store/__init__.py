@@ -1,0 +1,1 @@
+"""One SQLite file per output folder: every ask, try and result."""

@@ -1,0 +1,259 @@
+"""Spaces as TOML files, and as the same structure in JSON for the store."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from pydantic import StrictBool, StrictFloat, StrictStr
+
+from .. import limits
+from ..errors import InputError, unknown_name
+from ..io.spelling import ValueReader, column_key, named
+from ..io.text import read_toml
+from ..options import Options
+from ..requirements import Requirement
+from ..space import Space
+from ..variables import Categorical, Condition, Range, Variable
+
+_BUILT_IN = Path(__file__).parents[1] / "spaces"
+RESERVED_COLUMNS = ("test", "duration_s", "status", "generator", "repetition")
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+class _SpaceSection(Options):
+    name: StrictStr | None = None
+    distinct_by: list[StrictStr] | StrictStr | None = None
+    target: list[StrictStr] | StrictStr | None = None
+    gate: list[StrictStr] | StrictStr | None = None
+    variables: dict[str, Any]
+    requirements: dict[str, Any]
+
+
+class _VariableSection(Options):
+    values: list[Any] | None = None
+    labels: list[StrictStr] = []  # noqa: RUF012
+    ordered: StrictBool = False
+    min: StrictFloat | None = None
+    max: StrictFloat | None = None
+    integer: StrictBool = False
+    when: dict[str, Any] = {}  # noqa: RUF012
+    aliases: list[StrictStr] = []  # noqa: RUF012
+
+
+class _IntervalSection(Options):
+    min: StrictFloat | None = None
+    max: StrictFloat | None = None
+
+
+class _RequirementSection(Options):
+    measure: StrictStr
+    above: StrictFloat | None = None
+    below: StrictFloat | None = None
+
+
+def built_in_spaces() -> list[str]:
+    return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
+
+
+def load_space(source: str | Path) -> Space:
+    """A built-in space by its name, or a space file by its path."""
+    path = Path(source).expanduser()
+    if isinstance(source, str) and source in built_in_spaces():
+        path = _BUILT_IN / f"{source}.toml"
+    elif not path.exists() and not path.suffix and len(path.parts) <= 1:
+        raise unknown_name("space", str(source), built_in_spaces(), "--space")
+    return space_from_dict(read_toml(path), str(path), path.stem.encode(errors="replace").decode())
+
+
+def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = "space") -> Space:
+    section = _SpaceSection.parse(content, place)
+    if not section.variables:
+        raise InputError(f"{place}: [variables] is empty. Add one, such as gap_m = {{ min = 5, max = 60 }}.")
+    if not section.requirements:
+        example = 'no_collision = { measure = "min_distance_m", above = 0 }'
+        raise InputError(f"{place}: [requirements] is empty. Add one, such as {example}.")
+    limits.check_count(
+        len(section.variables), limits.VARIABLES, "variables", place, "Keep those that matter."
+    )
+    limits.check_count(
+        len(section.requirements), limits.REQUIREMENTS, "requirements", place, "Keep those that matter."
+    )
+    requirements = tuple(
+        _requirement(name, given, f"{place}, requirement '{name}'")
+        for name, given in section.requirements.items()
+    )
+    variables = _variables(section.variables, place)
+    names = section.variables.keys()
+    distinct_by = _as_list(section.distinct_by, names)
+    if not distinct_by:
+        raise InputError(f"{place}: distinct_by is empty. Name a variable, or leave it out to use all.")
+    space = Space(
+        section.name or default_name, variables, requirements, (), tuple(dict.fromkeys(distinct_by))
+    )
+    for name in distinct_by:
+        space.column(name, f"{place}, distinct_by")
+    aliases = [alias for variable in variables for alias in variable.aliases]
+    _check_column_names([*names, *aliases, *space.measures], place)
+    gate = (
+        space.targeting(_as_list(section.gate, section.requirements), f"{place}, gate").target
+        if section.gate
+        else ()
+    )
+    space = space.targeting(_as_list(section.target, section.requirements), f"{place}, target")
+    return replace(space, gate=tuple(name for name in gate if name not in space.target))
+
+
+def space_to_dict(space: Space) -> dict[str, Any]:
+    """The inverse of `space_from_dict`. A pool belongs to its backend and is left out."""
+    return {
+        "name": space.name,
+        "distinct_by": list(space.distinct_by),
+        "target": list(space.target),
+        "gate": list(space.gate),
+        "variables": {variable.name: _variable_to_dict(variable, space) for variable in space.variables},
+        "requirements": {
+            r.name: {"measure": r.measure, "above" if r.above else "below": r.threshold}
+            for r in space.requirements
+        },
+    }
+
+
+def _as_list(given: list[str] | str | None, known: Collection[str]) -> list[str]:
+    """By default, all that are known."""
+    if given is None:
+        return list(known)
+    if isinstance(given, str):
+        given = [given] if given in known else [part.strip() for part in given.split(",")]
+    return [named(name, known) for name in given]
+
+
+def _check_column_names(names: Iterable[str], place: str) -> None:
+    """Variables and measures become a table's columns, where letter case and spacing don't count."""
+    owners = {column_key(name): f"Hairpin's own column '{name}'" for name in RESERVED_COLUMNS}
+    for name in names:
+        key = column_key(name)
+        if not key:
+            raise InputError(f"{place}: a variable or measure has an empty name. Give it one.")
+        if key in owners:
+            raise InputError(f"{place}: in a table, '{name}' would clash with {owners[key]}. Rename it.")
+        owners[key] = f"'{name}'"
+
+
+def _requirement(name: str, given: Any, place: str) -> Requirement:
+    section = _RequirementSection.parse(given, place)
+    if section.above is not None and section.below is None:
+        return Requirement(name, section.measure, section.above, above=True)
+    if section.below is not None and section.above is None:
+        return Requirement(name, section.measure, section.below, above=False)
+    raise InputError(f"{place}: give either 'above' or 'below'. For both, write two requirements.")
+
+
+def _variables(given: Mapping[str, Any], place: str) -> tuple[Variable, ...]:
+    places = {name: f"{place}, variable '{name}'" for name in given}
+    sections = {name: _VariableSection.parse(given[name], places[name]) for name in given}
+    plain = {name: _variable(name, section, places[name]) for name, section in sections.items()}
+    variables = []
+    for name, section in sections.items():
+        where, when = f"{places[name]}, when", {}
+        for written, allowed in section.when.items():
+            parent = named(written, plain)
+            if parent not in plain:
+                raise unknown_name("variable", parent, plain, where)
+            if parent in when:
+                raise InputError(f"{where}: names {parent} twice. Remove one.")
+            when[parent] = _condition(plain[parent], allowed, where)
+        variables.append(replace(plain[name], when=tuple(when.values())))
+    try:
+        TopologicalSorter({v.name: [condition.variable for condition in v.when] for v in variables}).prepare()
+    except CycleError as error:
+        circle = " → ".join(error.args[1])
+        raise InputError(f"{place}: the 'when' conditions go in a circle ({circle}). Remove one.") from None
+    return tuple(variables)
+
+
+def _variable(name: str, section: _VariableSection, place: str) -> Variable:
+    keys = section.model_fields_set
+    if section.values is not None and not keys & {"min", "max", "integer"}:
+        return _categorical(name, section.values, section, place)
+    if section.min is None or section.max is None or keys & {"values", "labels", "ordered"}:
+        raise InputError(
+            f"{place}: give either 'values' (with 'labels' or 'ordered' if you like), "
+            "or both 'min' and 'max' (with 'integer' if you like)."
+        )
+    if section.min > section.max:
+        raise InputError(f"{place}: min {section.min:g} is above max {section.max:g}. Swap them.")
+    if section.integer and not (section.min.is_integer() and section.max.is_integer()):
+        raise InputError(f"{place}: an integer variable needs whole numbers for min and max.")
+    span = section.max - section.min
+    if math.isinf(span) or (
+        section.integer and max(-section.min, section.max, span) >= _LARGEST_EXACT_INTEGER
+    ):
+        raise InputError(f"{place}: the range is too wide to compute with. Narrow it.")
+    return Range(name, section.min, section.max, section.integer, aliases=tuple(section.aliases))
+
+
+def _categorical(name: str, values: list[Any], section: _VariableSection, place: str) -> Categorical:
+    if not values:
+        raise InputError(f"{place}: 'values' is empty. List at least one.")
+    limits.check_count(len(values), limits.VALUES, "values", place, "For numbers, use 'min' and 'max'.")
+    for value in values:
+        if isinstance(value, int) and abs(value) >= _LARGEST_EXACT_INTEGER:
+            raise InputError(
+                f"{place}: the value {value!r:.40} is too large to compute with. Put it in quotes."
+            )
+        if not isinstance(value, str | int | float) or (
+            isinstance(value, float) and not math.isfinite(value)
+        ):
+            raise InputError(f"{place}: the value {value!r} is not a finite number, a string, true or false.")
+    for key, items in (("values", values), ("labels", section.labels)):
+        if len(set(items)) < len(items) or len(set(map(str, items))) < len(items):
+            raise InputError(f"{place}: '{key}' lists something twice. Remove the repeat.")
+    if section.labels and len(section.labels) != len(values):
+        raise InputError(f"{place}: {len(values)} values but {len(section.labels)} labels. Give one each.")
+    return Categorical(
+        name, tuple(values), tuple(section.labels), section.ordered, aliases=tuple(section.aliases)
+    )
+
+
+def _condition(parent: Variable, allowed: Any, place: str) -> Condition:
+    if isinstance(allowed, Mapping) and isinstance(parent, Range):
+        interval = _IntervalSection.parse(allowed, place)
+        low = parent.low if interval.min is None else max(interval.min, parent.low)
+        high = parent.high if interval.max is None else min(interval.max, parent.high)
+        if low > high:
+            raise InputError(f"{place}: can never hold, as {parent.name} is {parent.describe()}.")
+        return Condition(parent.name, ((low, high),))
+    if math.isinf(parent.size):
+        raise InputError(
+            f"{place}: {parent.name} is continuous. Write {parent.name} = {{ min = …, max = … }}."
+        )
+    values = allowed if isinstance(allowed, list) else [allowed]
+    read = ValueReader(parent)
+    codes = [parent.code(read(value) if isinstance(value, str) else value) for value in values]
+    if not codes or any(math.isnan(code) for code in codes):
+        raise InputError(f"{place}: {parent.name} = {allowed!r}, but it is {parent.describe()}.")
+    return Condition(parent.name, tuple((code, code) for code in codes))
+
+
+def _variable_to_dict(variable: Variable, space: Space) -> dict[str, Any]:
+    content: dict[str, Any]
+    if isinstance(variable, Range):
+        content = {"min": variable.low, "max": variable.high, "integer": variable.integer}
+    else:
+        content = {
+            "values": list(variable.values),
+            "labels": list(variable.labels),
+            "ordered": variable.ordered,
+        }
+    when: dict[str, Any] = {}
+    for condition in variable.when:
+        parent = space.variables[space.column(condition.variable)]
+        low, high = condition.intervals[0]
+        if low < high or math.isinf(parent.size):
+            when[parent.name] = {"min": low, "max": high}
+        else:
+            when[parent.name] = [parent.value(code) for code, _ in condition.intervals]
+    return content | {"when": when, "aliases": list(variable.aliases)}

@@ -1,0 +1,1 @@
+"""Reasoning-based software testing."""
