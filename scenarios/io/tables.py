@@ -4,7 +4,8 @@ import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
 
@@ -32,13 +33,14 @@ class Table:
 
     `frame` has the variables as values, and whichever of the measures, `test`, `duration_s`, `status`,
     `generator` and `repetition` the file has; its index is the line in the file. In `points`, a value
-    outside the space is NaN.
+    outside the space is NaN. `others` has the user's own columns as text, where they were asked for.
     """
 
     path: Path
     space: Space
     frame: pd.DataFrame
     points: Floats
+    others: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -49,13 +51,17 @@ class Table:
 
     @property
     def spoilt(self) -> Flags:
-        """The rows that record an error of the rig."""
-        if "status" not in self.frame:
-            return np.zeros(len(self), dtype=bool)
-        return (self.frame["status"] == "error").to_numpy()
+        """The rows that have no verdict by their status. A broken requirement is a verdict all the same."""
+        return _unjudged(self.frame, self.space, ("error", "invalid"))
+
+    @property
+    def invalid(self) -> Flags:
+        """The spoilt rows whose scenario could not be set up."""
+        return _unjudged(self.frame, self.space, ("invalid",))
 
     def where(self, keep: Flags) -> Self:
-        return type(self)(self.path, self.space, self.frame[keep], self.points[keep])
+        others = self.others[keep] if len(self.others) else self.others
+        return type(self)(self.path, self.space, self.frame[keep], self.points[keep], others)
 
     def scenarios(self) -> list[Scenario]:
         columns = [self.frame[name].tolist() for name in self.space.names]
@@ -110,7 +116,7 @@ class Table:
         return self if keep.all() else self.where(keep)
 
 
-def read_table(path: str | Path, space: Space) -> Table:
+def read_table(path: str | Path, space: Space, keep_others: bool = False) -> Table:
     """Read a CSV, TSV, .xlsx or Parquet file with a column for each of the space's variables."""
     path = Path(path).expanduser()
     # A space may have a variable of its own called `session`.
@@ -118,8 +124,23 @@ def read_table(path: str | Path, space: Space) -> Table:
     spellings |= {alias: v.name for v in space.variables for alias in (v.name, *v.aliases)}
     sheet = open_sheet(path, spellings)
     positions = _find_columns(sheet, space, {column_key(alias): name for alias, name in spellings.items()})
+    table = table_from_frame(typed_frame(sheet, space, positions), space, path)
+    if not keep_others:
+        return table
+    rows = dict(open_sheet(path, spellings).rows)
+    kept = [at for at, title in enumerate(sheet.header) if title and at not in positions.values()]
+    texts = [[rows[line][at] for at in kept] for line in table.frame.index]
+    return replace(table, others=pd.DataFrame(texts, table.frame.index, [sheet.header[at] for at in kept]))
 
-    return table_from_frame(typed_frame(sheet, space, positions), space, path)
+
+def _unjudged(frame: pd.DataFrame, space: Space, statuses: Sequence[str]) -> Flags:
+    if "status" not in frame:
+        return np.zeros(len(frame), dtype=bool)
+    unjudged = frame["status"].isin(statuses).to_numpy()
+    for requirement in space.targets:
+        if requirement.measure in frame:
+            unjudged = unjudged & ~(requirement.margin(frame[requirement.measure].to_numpy(float)) <= 0)
+    return np.asarray(unjudged)
 
 
 def table_from_frame(frame: pd.DataFrame, space: Space, path: Path) -> Table:
@@ -138,7 +159,7 @@ def table_from_frame(frame: pd.DataFrame, space: Space, path: Path) -> Table:
             # Where a deciding value is itself outside the space, the row is kept as it was written.
             reset = ~space.active(points, column) & (values.isna().to_numpy() | inside)
             values = values.astype(object).mask(reset, variable.value(variable.low))
-        if (empty := values.isna()).any():
+        if (empty := values.isna() & ~_unjudged(frame, space, ("error", "invalid"))).any():
             raise InputError(
                 f"{path}, line {empty.idxmax()}: {variable.name} is empty. It must be {variable.describe()}."
             )
@@ -195,4 +216,10 @@ def _find_columns(sheet: Sheet, space: Space, names_by_key: Mapping[str, str]) -
         advice = suggestion(missing[0], others).split(" Choose")[0]
         remedy = f"{advice} Then rename it." if advice.startswith("Did") else "Add it, or check --space."
         raise InputError(f"{place}: has no column '{missing[0]}', which '{space.name}' needs. {remedy}")
+    unclaimed = {
+        column_key(title): title for at, title in enumerate(sheet.header) if at not in positions.values()
+    }
+    for name in space.names:
+        if name not in positions and (near := get_close_matches(column_key(name), unclaimed, 1, 0.8)):
+            raise InputError(f"{place}: the column '{unclaimed[near[0]]}' is nearly '{name}'. Rename it.")
     return positions
