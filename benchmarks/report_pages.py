@@ -1,6 +1,6 @@
 """How large a report is, how soon it can be used, and how `report` grows with tests, rows and variables.
 
-`pages` needs Playwright and chromium. Its baseline is a page that holds only the charting library.
+`pages` needs Playwright and chromium. Its baseline is a page that holds nothing.
 `growth` gives CPU seconds and peak memory of a process of its own, on Linux, after a small report has done the imports.
 """
 
@@ -20,7 +20,6 @@ from _common import print_table
 from _pages import chromium, demo
 
 from hairpin.harness import export, make_report
-from hairpin.harness.output.page.document import bokeh
 
 VISITS = 3
 FILTER = """() => {
@@ -33,7 +32,7 @@ FILTER = """() => {
 
 
 def visit(browser: Any, path: Path) -> list[float]:
-    """Seconds until a typed filter has taken effect, and until the last chart is drawn.
+    """Seconds until a typed filter has taken effect, and until the page is painted.
 
     Each comes on the wall clock and as the CPU time of the page's thread, which a busy machine changes less.
     """
@@ -49,7 +48,7 @@ def visit(browser: Any, path: Path) -> list[float]:
     page.goto(path.resolve().as_uri())
     assert page.evaluate(FILTER) in (None, "pass")
     usable = now()
-    page.evaluate("typeof chartsDrawn === 'undefined' || chartsDrawn")
+    page.evaluate("new Promise((go) => requestAnimationFrame(() => setTimeout(go)))")
     drawn = now()
     page.close()
     return usable + drawn
@@ -60,9 +59,9 @@ def pages(home: Path) -> None:
         print("Skipped: needs chromium on the PATH.")
         return
     bare = home / "bare.html"
-    bare.write_text(f'<!doctype html><meta charset="utf-8"><script>{bokeh()}</script>', encoding="utf-8")
+    bare.write_text("<!doctype html>", encoding="utf-8")
     reports = {
-        "The charting library alone": bare,
+        "An empty page": bare,
         "`make demo`": demo(home / "demo"),
         "100,000 tests of 16 variables": make_report(tables_scale.folder_of(home, 100_000, 16)).report,
     }
@@ -77,7 +76,7 @@ def print_pages(reports: dict[str, Any]) -> None:
             rows.append(
                 [title, f"{path.stat().st_size / 1e6:.1f} MB", *(f"{seconds:.1f} s" for seconds in times)]
             )
-    print_table(["Page", "Size", "Usable after", "CPU", "Every chart drawn", "CPU"], rows)
+    print_table(["Page", "Size", "Usable after", "CPU", "Painted after", "CPU"], rows)
 
 
 def growth(home: Path) -> None:

@@ -73,20 +73,20 @@ class StderrLog(logging.Handler):
 
 
 def print_results(results: Results) -> None:
-    from ..output import text as wording
+    from ..output import summary, text
 
-    opening = wording.opening(results)
+    opening = summary.opening(results)
     if len(results.sessions) > 1:
         say("Means per session, with 95% intervals:")
-        pairs = [wording.pairs_table(results, metric) for metric in ("violations", "distinct")]
-        for table in [*wording.overview(results), *(table for table in pairs if table.rows)]:
+        pairs = [text.pairs_table(results, metric) for metric in ("violations", "distinct")]
+        for table in [*text.overview(results), *(table for table in pairs if table.rows)]:
             print_table(*table)
     for table in opening.tables:
         print_table(*table)
     say(opening.headline)
     if results.is_run and results.record.findings is None:
         _print_first_violations(results)
-    for line in opening.lines + wording.cautions(results):
+    for line in opening.lines + summary.cautions(results):
         say(line)
     say(f"Report: {results.report}")
 

@@ -1,19 +1,25 @@
 """`export`: the counted tests of an output folder or a table, in a format that other tools read."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from ...scenarios.errors import unknown_name
+from ...scenarios.errors import InputError, require_extra, unknown_name
+from ...scenarios.io.text import replacing, unwritable
 from ...scenarios.space import Space
-from ..output.exports.json_file import write_json, write_test_file
+from ..budget import counted, whole_number
+from ..output.exports.data_files import write_json, write_parquet, write_test_file
+from ..output.exports.entries import entries, only
 from ..output.exports.junit import write_junit
-from ..output.exports.parquet import write_parquet
-from ..output.exports.selection import selected
 from ..output.writing import output_path, write_csv
+from ..progress import progress
 from ..results.record import Record, load_record
 from .setup import PathLike
+
+log = logging.getLogger(__name__)
 
 _WRITERS: dict[str, Callable[[Record, Path], None]] = {
     "csv": lambda record, path: write_csv(record.tests, path),
@@ -44,11 +50,79 @@ def export(
     name = format.lower() if format else _BY_ENDING.get(Path(out).suffix.lower(), "csv")
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
-    record = selected(load_record(source, space), test, violations)
+    record = _selected(load_record(source, space), test, violations)
     if name == "openscenario":
-        from ..output.exports.openscenario import write_openscenario  # loads the simulator
-
-        return record.tests.iloc[write_openscenario(record, Path(out).expanduser())]
+        return record.tests.iloc[_write_openscenario(record, Path(out).expanduser())]
     write = write_test_file if name == "json" and test is not None else _WRITERS[name]
     write(record, output_path(out, record.source))
     return record.tests
+
+
+def _selected(record: Record, test: int | None, violations: bool) -> Record:
+    if test is not None and violations:
+        raise InputError("--test and --violations are two ways to choose tests. Give only one.")
+    if violations:
+        return only(record, np.flatnonzero(record.tests["status"] == "violation"))
+    if test is None:
+        return record
+    rows = np.flatnonzero(record.tests["test"].astype(object) == whole_number(test, "--test", 0))
+    if len(rows) > 1:
+        raise InputError(f"{record.source}: has {len(rows)} tests with the number {test}. Number them anew.")
+    if not len(rows):
+        raise InputError(
+            f"{record.source}: has no counted test {test}. The report and a CSV export show the numbers."
+        )
+    return only(record, rows)
+
+
+def _write_openscenario(record: Record, path: Path) -> list[int]:
+    """Into the folder `path`, or for one test to `path` itself. Returns the positions of those written."""
+    from ..output.exports.staging import stager_for  # loads the simulator
+
+    stage = stager_for(record)
+    require_extra("export", "scenariogeneration")
+    from ..output.exports.openscenario import documents
+
+    written, refusals, files = [], [], _files(record, path)
+    with progress("Writing scenarios") as advance:
+        for position, (entry, file) in enumerate(zip(entries(record), files, strict=True)):
+            advance(position / len(files))
+            try:
+                staging = stage(entry.scenario, entry.seed or 0)
+            except InputError as refusal:
+                refusals.append(f"test {entry.test}: {refusal}")
+                continue
+            road = file.with_suffix(".xodr")  # which goes first, so that no scenario is ever without it
+            for target, content in zip(
+                (road, file), documents(staging, entry, record, road.name), strict=True
+            ):
+                with replacing(target) as draft:
+                    draft.write_bytes(content)
+            written.append(position)
+    if refusals and not written:
+        raise InputError(f"{record.source}, {refusals[0]} Correct it, or use --format json.")
+    if refusals:
+        log.warning(
+            "%s cannot be staged, and left out. First, %s", counted(len(refusals), "test"), refusals[0]
+        )
+    return written
+
+
+def _files(record: Record, path: Path) -> list[Path]:
+    numbers = record.tests["test"].tolist()
+    if path.suffix.lower() == ".xosc" and not path.is_dir():
+        if len(numbers) != 1:
+            raise InputError(
+                f"--out {path}: holds one test, and there are {len(numbers):,}. Add --test N, or name a folder."
+            )
+        return [path]
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise InputError(f"--out {path}: is a file. Name a folder.") from None
+    except OSError as error:
+        raise unwritable(path, error) from None
+    # A table's column `test` may hold anything, and must not steer where files go.
+    if len(set(numbers)) == len(numbers) and all(isinstance(number, int) for number in numbers):
+        return [path / f"test-{number}.xosc" for number in numbers]
+    return [path / f"row-{row}.xosc" for row in range(1, len(numbers) + 1)]

@@ -1,11 +1,15 @@
 """`report`: counts, statistics and figures for an output folder or any table of runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from ...scenarios.errors import InputError
+from ...scenarios.plugin import Run
 from ...scenarios.space import Space
+from ..backends.logs import RUNS
+from ..engine.attempts import attempt
 from ..output.provenance import command
 from ..output.writing import REPORT_NAME
 from ..results.record import Record, load_record
@@ -47,7 +51,7 @@ def make_report(
         again = command(
             "report", source, space=named, target=target and ",".join(names(target)), census=census
         )
-        _write(results, True, replayed, again)
+        _write(results, True, _rerun(record, replayed), again)
     return results
 
 
@@ -58,19 +62,41 @@ def results_of(record: Record, folder: Path, report: bool) -> Results:
 
         results = Regression(record, folder)
     if report:
-        _write(results, (folder / _FIGURES).is_dir())  # figures take seconds, but must not go stale
+        _write(results, (folder / _FIGURES).is_dir(), {})  # figures take seconds, but must not go stale
     return results
 
 
-def _write(results: Results, figures: bool, replay: Sequence[int] = (), command_line: str = "") -> None:
+def _write(results: Results, figures: bool, reruns: Mapping[int, Run], command_line: str = "") -> None:
     from ..output.page.report import write_report
 
-    write_report(results, results.out / REPORT_NAME, replay, command_line)
+    write_report(results, results.out / REPORT_NAME, reruns, command_line)
     results.report = results.out / REPORT_NAME
     if figures:
-        from ..output.figures import write_figures
+        from ..output.charts import write_figures
 
         write_figures(results, results.out / _FIGURES)
+
+
+def _rerun(record: Record, tests: Sequence[int]) -> dict[int, Run]:
+    """Their traced runs, by row. Only these tests may start a rig or run the user's code."""
+    if not tests:
+        return {}
+    if record.plan is None:
+        raise InputError(
+            f"--replay: {record.source} is a table, which has no backend. Name an output folder."
+        )
+    row_of = {test: row for row, test in enumerate(record.tests["test"])}
+    if missing := [test for test in tests if test not in row_of]:
+        raise InputError(f"--replay: {record.source} has no counted test {missing[0]}. Check the number.")
+    rows, rig = [row_of[test] for test in dict.fromkeys(tests)], record.plan.rig
+    asked = [
+        (record.space.scenario(record.points[row]), int(record.details["seed"].iloc[row])) for row in rows
+    ]
+    rig.refuse_a_server_in_use(record.source)
+    rig.announce_users_code()
+    with closing(rig.open(record.space, folder=record.source / "replays" / RUNS)) as backend:
+        runs = [attempt(backend, *test, rig.retries, traced=True).run for test in asked]
+    return dict(zip(rows, runs, strict=True))
 
 
 def _test_numbers(given: str | Sequence[int]) -> list[int]:

@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from ...causal.effects.causes import Cause, percent
 from ...causal.explanation import Explanation
-from .figures import COLOURS, styled
+from .figures import COLOURS, shortened, styled
 
 _GREY = "#6b6b6b"
 _MOST_VARIABLES = 24
@@ -188,5 +188,4 @@ def _message(text: str) -> Figure:
 
 
 def _short(name: str, most: int = _LONGEST_NAME) -> str:
-    name = " ".join("".join(letter if letter.isprintable() else " " for letter in name).split())
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
+    return shortened(name, most)

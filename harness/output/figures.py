@@ -1,5 +1,8 @@
-"""Figures for papers: the four of the RBST paper, and the distinct failures."""
+"""What all figures share: their colours and style, and how one goes into a file or a page."""
 
+import io
+import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,47 +10,54 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.axes import Axes
+from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from ...scenarios.io.text import replacing
-from ...scenarios.variables import Floats
-from ..results.results import Results
-from .charts import COLOURS as COLOURS
-from .charts import closeness_axis, curves, nearness_by_generator
-from .charts import colour as colour
 
-_MARKERS = "osD^vP*X<>"
-_MOST_POINTS_SMOOTHED = 2000
-_MOST_DOTS = 60
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#555555", "#8C6D1F")
+#: Matplotlib's markers, each with the character that stands for it in a page's legend.
+MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼", "P": "✚", "*": "★", "h": "⬢"}
 _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
     "font.size": 11,
     "text.parse_math": False,  # a generator's name is text, whatever it holds
     "svg.hashsalt": "hairpin",
 }
+_PAGE_STYLE = {"svg.fonttype": "none", "axes.edgecolor": "#b4bdc7", "xtick.color": "#b4bdc7"}
+_PAGE_STYLE |= {"ytick.color": "#b4bdc7", "xtick.labelcolor": "#39444f", "ytick.labelcolor": "#39444f"}
+_PAGE_WIDTH, _PAGE_HEIGHT, _LETTER, _ROW = 460, 240, 7.6, 22  # in points
+# A style sheet would apply to the whole page, and the groups of all charts have the same ids.
+_NOT_INLINE = re.compile(r'\A.*?(?=<svg)|<style.*?</style>|(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)', re.DOTALL)
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def marker(position: int) -> str:
+    return list(MARKERS)[position % len(MARKERS)]
+
+
+def shortened(name: str, most: int) -> str:
+    name = " ".join("".join(letter if letter.isprintable() else " " for letter in name).split())
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    with mpl.rc_context(_STYLE):
+def styled(on_page: bool = False) -> Iterator[None]:
+    """Whatever the user's matplotlibrc says, which might hand every name to TeX."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE | (_PAGE_STYLE if on_page else {}))
+        if on_page:
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text
         yield
-
-
-def write_figures(results: Results, folder: Path) -> None:
-    with styled():
-        figures = {
-            "violations": _spread(results, "violations", "Violations per session"),
-            "distinct": _spread(results, "distinct", "Distinct failures per session"),
-            "over-time": _over_time(results),
-            "closeness": _closeness(results),
-            "diameter": _spread(results, "diameter", "Test set diameter"),
-        }
-    for name, figure in figures.items():
-        for kind in ("svg", "png"):
-            save_figure(figure, folder / f"{name}.{kind}")
 
 
 def save_figure(figure: Figure, path: Path) -> None:
@@ -55,82 +65,46 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(draft, dpi=200, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
-def _new(label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6.0, 3.9), layout="constrained")
-    axes = figure.subplots()
-    axes.set_ylabel(label)
-    axes.grid(axis="y", color="#e6e6e6")
-    axes.set_axisbelow(True)
-    return figure, axes
+def svg_text(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return text.getvalue()
 
 
-def _shortened(name: str, most: int = 22) -> str:
-    name = "".join(sign if sign.isprintable() else " " for sign in name)
-    return name if len(name) <= most else f"…{name[1 - most :]}"
+class Chart:
+    """A pair of axes, for a paper or a page. Make, draw and finish it within `styled`."""
 
+    def __init__(self, on_page: bool) -> None:
+        self.on_page = on_page
+        # A layout engine would triple the time that a page's chart takes.
+        self.figure = Figure(dpi=72) if on_page else Figure(figsize=(6.0, 3.9), layout="constrained")
+        self.axes = self.figure.subplots()
+        self.series: dict[str, tuple[str, str]] = {}  # the legend: a colour and a marker by name
+        self._places: list[ArrayLike] = []
+        self._values: list[str] = []
 
-def _violins(axes: Axes, names: Sequence[str], samples: Sequence[Floats]) -> None:
-    """As in the paper, a line marks the median and a triangle the mean."""
-    rng = np.random.default_rng(0)
-    for position, sample in enumerate(samples):
-        values = sample[np.isfinite(sample)]
-        if not len(values):
-            continue
-        if np.ptp(values) > 0 and len(values) > 2:
-            shown = rng.permutation(values)[:_MOST_POINTS_SMOOTHED]
-            violin = axes.violinplot([shown], [position], widths=0.8, showextrema=False, bw_method=0.3)
-            violin["bodies"][0].set(facecolor=colour(position), alpha=0.35)  # type: ignore[index]
-        if len(values) <= _MOST_DOTS:
-            beside = position + rng.uniform(-0.14, 0.14, len(values))
-            axes.scatter(beside, values, s=12, color=colour(position), linewidths=0, clip_on=False)
-        axes.hlines(np.median(values), position - 0.25, position + 0.25, color="black", linewidth=2)
-        axes.plot(
-            position, values.mean(), "^", color="white", markeredgecolor="black", markersize=8, clip_on=False
-        )
-    labels = [_shortened(name) for name in names]
-    crowded = max(map(len, labels)) * len(labels) > 52
-    axes.set_xticks(range(len(names)), labels, rotation=30 * crowded, ha="right" if crowded else "center")
-    axes.set_xlim(-0.6, len(names) - 0.4)
+    def tell(self, x: ArrayLike, y: ArrayLike, values: Sequence[str]) -> None:
+        """What the page says when the reader points at these places."""
+        self._places += list(np.column_stack(np.broadcast_arrays(x, y)))
+        self._values += values
 
-
-def _spread(results: Results, metric: str, label: str) -> Figure:
-    figure, axes = _new(label)
-    scores = results.scores(metric)
-    _violins(axes, results.generators, [column.to_numpy() for _, column in scores.items()])
-    if metric != "diameter":
-        _count_axis(axes)
-    return figure
-
-
-def _count_axis(axes: Axes) -> None:
-    axes.set_ylim(0, max(axes.get_ylim()[1], 1))
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-def _over_time(results: Results) -> Figure:
-    figure, axes = _new("Violations so far")
-    unit = results.over_time.columns[2]
-    lines, labels = [], []
-    for name, curve in curves(results.over_time).items():
-        position, marks = results.generators.index(name), curve["at"]
-        axes.fill_between(marks, curve["low"], curve["high"], color=colour(position), alpha=0.15, linewidth=0)
-        marker = _MARKERS[position % len(_MARKERS)]
-        lines += axes.plot(
-            marks, curve["mean"], color=colour(position), marker=marker, markersize=5, clip_on=False
-        )
-        labels.append(_shortened(name))
-        if len(marks) <= 11:
-            axes.set_xticks(marks, [f"{mark:.4g}" if unit == "minutes" else f"{mark:,}" for mark in marks])
-    axes.set_xlabel(unit.capitalize())
-    axes.legend(lines, labels, frameon=False, loc="upper left")
-    _count_axis(axes)
-    return figure
-
-
-def _closeness(results: Results) -> Figure:
-    scale = closeness_axis(results)
-    figure, axes = _new(f"{_shortened(scale['title'], 36)}, per test")
-    _violins(axes, results.generators, list(nearness_by_generator(results).values()))
-    axes.set_ylim(-0.03, 1.03)
-    axes.set_yticks(scale["ticks"], scale["labels"])
-    return figure
+    def inline(self, name: str) -> dict[str, Any]:
+        """For the page's macro `chart`. The `name` is unique in the page."""
+        axis = self.axes.yaxis
+        labels = axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
+        left = 14 + _LETTER * max(map(len, labels), default=0) + 22 * bool(self.axes.get_ylabel())
+        bottom, height = 26 + 20 * bool(self.axes.get_xlabel()), max(_PAGE_HEIGHT, 40 + _ROW * len(labels))
+        self.figure.set_size_inches(_PAGE_WIDTH / 72, height / 72)
+        self.figure.subplots_adjust(left / _PAGE_WIDTH, bottom / height, 0.955, 1 - 12 / height)
+        with mpl.rc_context({"svg.hashsalt": name}):
+            svg = _NOT_INLINE.sub("", svg_text(self.figure))
+        places = self.axes.transData.transform(np.reshape(np.array(self._places), (-1, 2)))
+        return {
+            "svg": Markup(svg),
+            "legend": [(title, paint, MARKERS[shape]) for title, (paint, shape) in self.series.items()],
+            "values": [
+                [round(x, 1), round(height - y, 1), value]
+                for (x, y), value in zip(places.tolist(), self._values, strict=True)
+                if np.isfinite(x + y)
+            ],
+        }

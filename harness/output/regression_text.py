@@ -7,8 +7,7 @@ from typing import Any
 from ..budget import counted
 from ..results.regression import BLAMED, DIRECTIONS, breaking_more
 from ..results.statistics import LEVEL
-from .page.answers import Answer
-from .text import Opening, TextTable, p_value
+from .text import Answer, Opening, TextTable, p_value
 
 _MOST_TESTS_NAMED = 15
 _EVIDENCE = {

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
 from ...scenarios.variables import Floats
@@ -73,6 +74,14 @@ def duels(scores: pd.DataFrame, shared_seeds: bool) -> pd.DataFrame:
     pairs = pd.concat(found, ignore_index=True)
     p = (pairs["p"] * math.comb(len(ranked), 2)).clip(upper=1)
     return pairs.assign(p=p, significant=pairs["significant"] & (p < LEVEL))
+
+
+def holm(p_values: ArrayLike) -> Floats:
+    """Each p, corrected for the others, so that the chance of any false claim among them stays at its level."""
+    from statsmodels.stats.multitest import multipletests
+
+    given = np.asarray(p_values, dtype=float)
+    return np.asarray(multipletests(given, method="holm")[1]) if len(given) else given
 
 
 def mean_interval(values: Floats) -> tuple[float, float, float]:

@@ -28,7 +28,6 @@ class Visit:
         page.on("dialog", self.troubles.append)
         page.on("request", lambda request: self._asked(request.url, address))
         page.goto(address)
-        page.evaluate("typeof chartsDrawn === 'undefined' || chartsDrawn.then(() => true)")
 
     def _asked(self, url, address):
         if url != address and not url.startswith("data:"):
@@ -63,13 +62,18 @@ def long_visit(browser):
 
 
 @pytest.fixture
-def drawn():
-    """The columns of each series of dots in a chart, or of each band, as Bokeh holds them."""
-    script = """([id, glyph]) => [...Bokeh.index].find((view) => view.model.name === id).model.renderers
-        .filter((each) => each.glyph.type === glyph)
-        .map((each) => Object.entries(each.data_source.data))
-        .map((columns) => Object.fromEntries(columns.map(([key, column]) => [key, [...column]])))"""
-    return lambda page, chart, glyph="Scatter": page.evaluate(script, [chart, glyph])
+def point_at():
+    """Moves the mouse to a place in a chart's picture, and returns what the chart then tells."""
+
+    def point(page, chart, x, y):
+        picture = page.locator(f"#{chart} svg")
+        picture.scroll_into_view_if_needed()
+        box = picture.bounding_box()
+        scale = box["width"] / picture.evaluate("(svg) => svg.viewBox.baseVal.width")
+        page.mouse.move(box["x"] + x * scale, box["y"] + y * scale)
+        return page.inner_text(f"#{chart} .tip").splitlines()
+
+    return point
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """One comparison's report, in a real browser."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ from PIL import Image, ImageColor
 from support import cli_json
 
 from hairpin.harness import make_report, replay
-from hairpin.harness.output.charts import COLOURS
+from hairpin.harness.output.figures import COLOURS
 
 GENERATORS = ["random", "art"]
+pytestmark = pytest.mark.extra
 
 
 @pytest.fixture(scope="module")
@@ -67,24 +69,46 @@ def test_the_first_screen_gives_the_answers(page, printed, tests):
     assert "sim, the built-in simulator" in page.inner_text(".facts")
 
 
-def test_the_charts_hold_the_figures_of_the_json(page, printed, drawn):
-    for place, own in enumerate(printed["generators"].values()):
-        line, band = (drawn(page, "time-violations", glyph)[place] for glyph in ("Scatter", "VArea"))
-        assert (line["x"], line["y"]) == (printed["over_time"]["tests"], pytest.approx(own["over_time"]))
-        half_width = (
-            4.3027 * np.std(own["violations"], ddof=1) / np.sqrt(3)
-        )  # Student's t, two degrees of freedom
-        assert band["y2"][-1] == pytest.approx(np.mean(own["violations"]) + half_width, abs=1e-3)
-        assert drawn(page, "time-distinct")[place]["y"][-1] == pytest.approx(np.mean(own["distinct"]))
+def test_the_charts_hold_the_figures_of_the_json(folder, printed, embedded):
+    def told(chart, name):
+        """The numbers in each value that the chart tells of this generator."""
+        texts = [text for *_, text in embedded(folder / "report.html", chart) if text.startswith(name)]
+        return [list(map(float, re.findall(r"[\d.]+", text))) for text in texts]
+
+    def about(values):
+        return pytest.approx(values, rel=0.006)
+
+    for name, own in printed["generators"].items():
+        mean, _, high, tests = np.array(told("time-violations", name)).T
+        assert (tests.tolist(), mean.tolist()) == (printed["over_time"]["tests"], about(own["over_time"]))
+        half_width = 4.3027 * np.std(own["violations"], ddof=1) / np.sqrt(3)  # Student's t, for three values
+        assert high[-1] == about(np.mean(own["violations"]) + half_width)
+        assert told("time-distinct", name)[-1][0] == about(np.mean(own["distinct"]))
         for metric in ("violations", "distinct", "diameter"):
-            assert drawn(page, f"spread-{metric}")[place]["x"] == own[metric]
-        for measure in "pf":
-            assert drawn(page, f"reliability-{measure}")[place]["x"] == [own["reliability"][measure]]
-        assert drawn(page, "closeness")[place]["y"][0] == pytest.approx(sum(own["violations"]) / 60, abs=1e-4)
-    picture = Image.open(io.BytesIO(page.locator("#reliability-p .plot").screenshot())).convert("RGB")
-    assert {ImageColor.getrgb(colour) for colour in COLOURS[:2]} < {
-        colour for _, colour in picture.getcolors(2**20)
+            assert np.ravel(told(f"spread-{metric}", name)).tolist() == about(own[metric])
+        assert told("reliability-p", name)[0][0] == round(100 * own["reliability"]["p"])
+        assert told("reliability-f", name)[0][0] == about(own["reliability"]["f"])
+        assert told("closeness", name)[0] == [round(100 * sum(own["violations"]) / 60)]
+
+
+def test_a_dot_stands_at_its_value_and_tells_it(page, folder, embedded, point_at):
+    chart = page.locator("#reliability-f")
+    ticks = {
+        float(tick.text_content()): float(tick.get_attribute("x"))
+        for tick in chart.locator("text").all()
+        if tick.text_content().isdigit()
     }
+    picture = Image.open(io.BytesIO(chart.locator("svg").screenshot())).convert("RGB")
+    scale = picture.width / chart.locator("svg").evaluate("(svg) => svg.viewBox.baseVal.width")
+    values = embedded(folder / "report.html", "reliability-f")
+    for (x, y, text), colour in zip(values, COLOURS[:2], strict=True):
+        assert x == pytest.approx(np.interp(float(text.split()[1]), list(ticks), list(ticks.values())), abs=1)
+        assert picture.getpixel((x * scale, y * scale)) == ImageColor.getrgb(colour)
+        assert point_at(page, "reliability-f", x + 3, y - 2) == [text]
+    page.mouse.move(0, 0)
+    for *_, text in values:
+        chart.locator(".plot").press("ArrowRight")
+        assert chart.locator(".tip").inner_text() == text
 
 
 def test_the_map_counts_as_pandas_does_and_leads_to_the_tests(page, tests, folder):
@@ -174,8 +198,7 @@ def test_it_says_how_to_get_the_same_results(page, printed):
 
 def test_it_fits_a_phone(page, folder):
     page.set_viewport_size({"width": 360, "height": 740})
-    page.locator("#spread-distinct").screenshot()  # waits until the charts have their new size
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.evaluate("document.querySelector('.answers').getBoundingClientRect().bottom") < 740
     page.set_viewport_size({"width": 1280, "height": 800})
-    assert (folder / "report.html").stat().st_size < 8e6
+    assert (folder / "report.html").stat().st_size < 2e6

@@ -18,11 +18,6 @@ from hairpin.harness.results.record import load_record
 from hairpin.harness.results.statistics import duels
 
 HOSTILE = ["</script><b>x</b>", '<img src=a onerror="alert(1)">', "=1+1 @x $$y$$ &amp;", 'a"b,c<!--<script>']
-LAST_DOT = """(id) => {
-    const view = [...Bokeh.index].find((each) => each.model.name === id);
-    const { left, top } = view.el.getBoundingClientRect(), { x, y } = view.model.renderers.at(-1).data_source.data;
-    return [left + view.frame.x_scale.compute(x.at(-1)), top + view.frame.y_scale.compute(y.at(-1))];
-}"""
 
 
 def words_of(path):
@@ -31,7 +26,7 @@ def words_of(path):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", text)).split())
 
 
-def test_hostile_text_stays_text(tmp_path, visit):
+def test_hostile_text_stays_text(tmp_path, visit, embedded, point_at):
     space = make_space(
         {HOSTILE[1]: {"values": [0, 1, 2, 3], "labels": HOSTILE}, "__proto__": {"min": -5.0, "max": 5.0}},
         {HOSTILE[0]: {"measure": HOSTILE[2], "above": 0.0}},
@@ -54,9 +49,8 @@ def test_hostile_text_stays_text(tmp_path, visit):
     assert f"{HOSTILE[1]} = {HOSTILE[0]} or {HOSTILE[1]}" in page.inner_text("#modes")
     assert page.locator("#time-violations .series > span").all_text_contents() == ["●random", "■<b>$$x$$"]
     assert set(HOSTILE) < set(page.locator("#map th").all_text_contents())
-    page.locator("#closeness .plot").scroll_into_view_if_needed()
-    page.mouse.move(*page.evaluate(LAST_DOT, "closeness"))
-    page.get_by_text("<b>$$x$$: 100%").wait_for()  # in a tooltip
+    assert "<b>$$x$$" in page.locator("#spread-diameter text").all_text_contents()
+    assert "<b>$$x$$: 100%" in point_at(page, "closeness", *embedded(results.report, "closeness")[-1][:2])
     page.fill("#filter-text", "</script><b>x</b> status!=error __proto__<-1")
     wanted = results.tests[(results.tests["status"] != "error") & (results.tests["__proto__"] < -1)]
     assert page.locator("#tests-table tbody tr").count() == (wanted[HOSTILE[1]] == 0).sum() > 0
@@ -79,7 +73,7 @@ def table(tmp_path, *sessions):
 
 
 def report_of(source, tmp_path, monkeypatch):
-    monkeypatch.setattr("hairpin.harness.output.figures.write_figures", lambda *_: None)  # tested elsewhere
+    monkeypatch.setattr("hairpin.harness.output.charts.write_figures", lambda *_: None)  # tested elsewhere
     return make_report(source, space=write(tmp_path / "s.toml", CUT_IN), out="out").report
 
 
@@ -117,7 +111,7 @@ def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, di
     page = visit(report_of(table(tmp_path, ("a", 1, distances)), tmp_path, monkeypatch), width=360)
     page.locator("#tests-table button.test").click()
     assert page.inner_text(".pane .status") == {None: "error", 1: "pass"}[distances[0]]
-    assert page.locator(".plot").count() == page.locator(".plot .bk-Figure").count()
+    assert page.locator(".plot").count() == page.locator(".plot svg").count()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -181,7 +175,7 @@ def test_a_backend_that_changed_is_pointed_out(tmp_path):
     assert "rig.py changed after 12 tests" in words_of(results_of(edited, tmp_path, report=True).report)
 
 
-def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, drawn):
+def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, embedded, point_at):
     rng = np.random.default_rng(0)
     np.save("x.npy", rng.random((60, 8, 8)))
     np.save("p.npy", rng.dirichlet(np.ones(4), 60))
@@ -198,8 +192,10 @@ def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, drawn):
     page = visit(report_selection("picks.csv", out="picks.html").report, width=360)
     wrong = selection.table["predicted"][selection.table["predicted"] != HOSTILE[0]]
     assert sorted(page.locator(".gallery span").all_text_contents()) == sorted(f"{HOSTILE[0]} → " + wrong)
-    front, chosen = drawn(page, "front")
-    assert front["x"] == selection.front["uncertainty"].tolist()
-    assert chosen["y"] == selection.front["diversity"][selection.front["chosen"]].tolist()
+    (chosen,) = selection.front[selection.front["chosen"]].itertuples()
+    values = embedded(tmp_path / "picks.html", "front")
+    assert len(values) == len(selection.front)
+    told = point_at(page, "front", *values[selection.front["chosen"].argmax()][:2])
+    assert any(text.startswith(f"Chosen: Gini {chosen.uncertainty:.3g}, ") for text in told)
     assert page.locator("b").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360

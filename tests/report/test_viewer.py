@@ -125,7 +125,7 @@ def test_a_change_plays_beside_the_original(crashes, visit, tmp_path):
 
 
 def test_another_seed_or_partner_leaves_the_plain_replay_alone(crashes, monkeypatch):
-    monkeypatch.setattr("hairpin.harness.output.viewer.showing.write_gif", lambda *_: None)
+    monkeypatch.setattr("hairpin.harness.output.viewer.clips.write_gif", lambda *_: None)
     folder, crash, passing = crashes
     ways = [{}, {"seed": 1}, {"beside": passing}]
     stems = [replay(folder, crash, viewer=True, out="shown", **way).files[0].stem for way in ways]
@@ -133,7 +133,7 @@ def test_another_seed_or_partner_leaves_the_plain_replay_alone(crashes, monkeypa
 
 
 def test_a_crash_plays_beside_its_verified_fix_or_another_test(crashes, embedded, monkeypatch):
-    monkeypatch.setattr("hairpin.harness.output.viewer.showing.write_gif", lambda *_: None)
+    monkeypatch.setattr("hairpin.harness.output.viewer.clips.write_gif", lambda *_: None)
     folder, crash, passing = crashes
     safe = replay(folder, passing).scenario
     fixes = [{"set": safe, "scenario": safe, "verified": True, "measures": None}]
@@ -174,7 +174,7 @@ def test_a_regression_plays_beside_the_old_version(tmp_path, embedded):
 
 
 def test_a_report_runs_the_users_driver_only_when_asked(tmp_path, embedded, monkeypatch):
-    monkeypatch.setattr("hairpin.harness.output.figures.write_figures", lambda *_: None)
+    monkeypatch.setattr("hairpin.harness.output.charts.write_figures", lambda *_: None)
     driver = write(tmp_path / "d.py", "def drive(seen):\n    open('ran', 'w').close()\n    return 0.0, 0.0\n")
     config = write(tmp_path / "c.toml", '[backends.plain]\nuse = "sim"\ncompile_driver = false')
     options = {

@@ -15,12 +15,12 @@ from ...backends.image.labels import NO_FAULT
 from ...backends.image.pictures import png_bytes, tile
 from ...backends.image.sources import Images
 from ...budget import counted
-from ...output.charts import colour
+from ...output.charts import front_chart
+from ...output.figures import colour
 from ...output.page import document
-from ...output.page.answers import Answer, bar
+from ...output.page.document import bar
 from ...output.provenance import command
-from ...output.text import listed, p_equals
-from ...output.writing import plain_json
+from ...output.text import Answer, listed, p_equals
 from ...results.statistics import mean_interval
 
 if TYPE_CHECKING:
@@ -198,9 +198,9 @@ def galleries(found: Faults, images: Images) -> list[dict[str, Any]]:
 
 
 def _write(path: Path, front: pd.DataFrame | None, made: Made, **content: Any) -> None:
-    sets = None if front is None else plain_json(front.to_dict("records"))
+    charts = {} if front is None else {"front": front_chart(front)}
     blank: dict[str, Any] = {"caution": None, "next_command": "", "rankings": {}, "galleries": []}
-    document.write_page("images.html", path, front=sets, made=made, **blank | content)
+    document.write_page("images.html", path, charts=charts, made=made, **blank | content)
 
 
 def _size(count: int, shown: int) -> str:

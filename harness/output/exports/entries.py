@@ -1,9 +1,11 @@
 """A record's tests one by one, as plain values."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ....scenarios.outcome import Status
@@ -13,10 +15,11 @@ from ....scenarios.variables import Scenario
 from ...results.record import Record
 
 _CELLS_PER_CHUNK = 500_000
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ExportedTest:
     """The fields are the keys of a test in JSON. A table may lack the seed and the duration."""
 
     test: int | str | None
@@ -40,7 +43,7 @@ class Entry:
         ]
 
 
-def entries(record: Record) -> Iterator[Entry]:
+def entries(record: Record) -> Iterator[ExportedTest]:
     names = record.space.names
     measured = record.tests.columns.drop([*names, *RESERVED_COLUMNS]).tolist()
     step = max(_CELLS_PER_CHUNK // record.tests.shape[1], 1)
@@ -56,7 +59,9 @@ def entries(record: Record) -> Iterator[Entry]:
             test, generator, repetition, status, duration_s = own
             measures = {name: n for name, n in zip(measured, numbers, strict=True) if n is not None}
             scenario = dict(zip(names, values, strict=True))
-            yield Entry(test, generator, repetition, status, duration_s, scenario, measures, seed, error)
+            yield ExportedTest(
+                test, generator, repetition, status, duration_s, scenario, measures, seed, error
+            )
 
 
 def origin(record: Record) -> dict[str, str | None]:
@@ -65,6 +70,17 @@ def origin(record: Record) -> dict[str, str | None]:
     if plan is None:
         return dict.fromkeys(("backend", "driver", "label"))
     return {"backend": plan.rig.backend.use, "driver": plan.rig.driver, "label": plan.label}
+
+
+def only(record: Record, rows: np.ndarray) -> Record:
+    """The record with the tests at these positions, in this order."""
+    tests, details = (frame.iloc[rows].reset_index(drop=True) for frame in (record.tests, record.details))
+    return replace(record, tests=tests, details=details, points=record.points[rows])
+
+
+def xml_text(value: object) -> str:
+    """XML 1.0 has no way to write most control characters, so they are spelt out, as in \\x1b."""
+    return _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def _rows(frame: pd.DataFrame) -> list[list[Any]]:

@@ -12,9 +12,7 @@ import pandas as pd
 from ....scenarios.io.text import replacing
 from ....scenarios.variables import Categorical, Value, Variable
 from ...results.record import Record
-from .entries import Entry, entries, origin
-from .selection import only
-from .xml_text import xml_text
+from .entries import ExportedTest, entries, only, origin, xml_text
 
 
 def write_junit(record: Record, path: Path) -> None:
@@ -52,7 +50,7 @@ def _totals(statuses: np.ndarray, durations: np.ndarray) -> dict[str, object]:
     }
 
 
-def _case(entry: Entry, record: Record) -> str:
+def _case(entry: ExportedTest, record: Record) -> str:
     space = record.space
     lines = [f"{v.name} = {_with_label(entry.scenario[v.name], v)}" for v in space.variables]
     lines += ["", *(f"{name} = {value}" for name, value in entry.measures.items())]

@@ -2,17 +2,38 @@
 
 import base64
 import json
+import math
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ....scenarios.io.text import replacing
-from ...lettering import packaged_file
+from ..text import with_interval
 
 _ASSETS = Path(__file__).with_name("assets")
+
+
+class Bar(NamedTuple):
+    """An estimate with its interval, as percentages of the bar's room."""
+
+    text: str
+    start: float
+    end: float
+    low: float | None
+    high: float | None
+
+
+def bar(value: float, low: float, high: float, least: float, most: float, text: str | None = None) -> Bar:
+    def place(at: float) -> float:
+        return round(float(np.clip((np.nan_to_num(at) - least) / ((most - least) or 1), 0, 1)) * 100, 2)
+
+    interval = (None, None) if math.isnan(low) else (place(low), place(high))
+    start, end = sorted((place(0), place(value)))
+    return Bar(with_interval(value, low, high) if text is None else text, start, end, *interval)
 
 
 def write_page(template: str, path: Path, **content: Any) -> None:
@@ -34,21 +55,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"asset": _asset, "bokeh": bokeh}
+    environment.globals["asset"] = _asset
     environment.filters["as_data"] = _as_data
     return environment
 
 
 def _asset(*names: str) -> Markup:
     return Markup("\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in names))
-
-
-def bokeh() -> Markup:
-    scripts = (
-        packaged_file("bokeh", "server", "static", "js", name)
-        for name in ("bokeh.min.js", "bokeh-api.min.js")
-    )
-    return Markup("\n".join(script.read_text(encoding="utf-8") for script in scripts))
 
 
 def _as_data(content: Any) -> Markup:

@@ -1,7 +1,6 @@
 """Which runs a report can play, and which run opens beside which."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,16 +11,14 @@ import pandas as pd
 from ....scenarios.errors import InputError
 from ....scenarios.plugin import Run
 from ....scenarios.variables import Scenario
-from ...backends.logs import RUNS
 from ...budget import counted
-from ...engine.attempts import attempt
 from ...results.counts import cell_numbers
 from ...results.record import Record
 from ...results.regression import BLAMED
 from ...store.store import Store
 from ..provenance import command, settings
 from ..viewer.clips import Clip, same_measures
-from ..viewer.stored_traces import Footage, free_footage, verified_fixes
+from ..viewer.stored_traces import StoredTraces, stored_traces, verified_fixes
 from .listing import near_misses
 
 _ALL_UP_TO = 30
@@ -42,31 +39,30 @@ class Replays:
 
 
 def replays_of(
-    record: Record, asked: Sequence[int] = (), examples: Sequence[int] = (), causes: Sequence[str] = ()
+    record: Record,
+    reruns: Mapping[int, Run] | None = None,
+    examples: Sequence[int] = (),
+    causes: Sequence[str] = (),
 ) -> Replays:
-    """Only the tests that are `asked` for may start a rig or run the user's code. `examples` are rows."""
+    """It starts no rig and runs none of the user's code. `examples` are rows, and `reruns` are by row."""
     if record.plan is None:
-        if asked:
-            raise InputError(
-                f"--replay: {record.source} is a table, which has no backend. Name an output folder."
-            )
         return Replays()
-    with free_footage(record.plan.rig, record.space, record.source) as footage:
-        cutting = _Cutting(record, footage, causes)
-        cutting.add_asked(asked)
-        cutting.add_fixes()
-        cutting.add_changed_verdicts()
-        cutting.add_failures(examples)
+    with stored_traces(record.plan.rig, record.space, record.source) as traces:
+        selection = _Selection(record, traces, causes)
+        selection.add_reruns(reruns or {})
+        selection.add_fixes()
+        selection.add_changed_verdicts()
+        selection.add_failures(examples)
         for row in range(len(record.tests)) if len(record.tests) <= _ALL_UP_TO else near_misses(record):
-            cutting.add(row)
-    cutting.replays.about = cutting.about()
-    return cutting.replays
+            selection.add(row)
+    selection.replays.about = selection.about()
+    return selection.replays
 
 
-class _Cutting:
-    def __init__(self, record: Record, footage: Footage, causes: Sequence[str]) -> None:
+class _Selection:
+    def __init__(self, record: Record, traces: StoredTraces, causes: Sequence[str]) -> None:
         assert record.plan is not None
-        self.record, self.plan, self.footage = record, record.plan, footage
+        self.record, self.plan, self.traces = record, record.plan, traces
         self.replays = Replays()
         self.status = record.tests["status"].to_numpy()
         self.cells = cell_numbers(record)
@@ -82,7 +78,7 @@ class _Cutting:
         scenario, seed = self._test(row)
         stored = record.measures(row)
         if run is None and self.status[row] != "error":
-            run = self.footage(scenario, seed, stored)
+            run = self.traces(scenario, seed, stored)
         if run is None:
             return None
         note = (
@@ -96,27 +92,17 @@ class _Cutting:
         self.replays.rows.append(row)
         return key
 
-    def add_asked(self, tests: Sequence[int]) -> None:
-        if missing := [test for test in tests if test not in self.numbers]:
-            raise InputError(
-                f"--replay: {self.record.source} has no counted test {missing[0]}. Check the number."
-            )
-        if not tests:
-            return
-        rig = self.plan.rig
-        rig.refuse_a_server_in_use(self.record.source)
-        rig.announce_users_code()
-        with closing(rig.open(self.record.space, folder=self.record.source / "replays" / RUNS)) as backend:
-            for row in map(self.numbers.get_loc, dict.fromkeys(tests)):
-                self.add(row, attempt(backend, *self._test(row), rig.retries, traced=True).run)
-        self.chosen["the tests that were asked for"] = None
+    def add_reruns(self, reruns: Mapping[int, Run]) -> None:
+        for row, run in reruns.items():
+            self.add(row, run)
+            self.chosen["the tests that were asked for"] = None
 
     def add_fixes(self) -> None:
         with Store(self.record.source, writing=False) as store:
             fixes = verified_fixes(store)
         for test, fix in islice(fixes.items(), _MOST_FAILURES):
             key = self.add(self.numbers.get_loc(test)) if test in self.numbers else None
-            if key and (run := self.footage(fix.scenario, fix.seed, fix.measures)):
+            if key and (run := self.traces(fix.scenario, fix.seed, fix.measures)):
                 again = command("replay", self.record.source, key, *settings(fix.changes))
                 title = f"Verified fix of test {key}"
                 self._pair(
@@ -145,10 +131,10 @@ class _Cutting:
             return
         if not before.rig.is_free:
             return
-        with free_footage(before.rig, self.record.space, old) as footage:
+        with stored_traces(before.rig, self.record.space, old) as traces:
             for row, key in zip(rows, keys, strict=True):
                 scenario, seed = self._test(row)
-                if key and (run := footage(scenario, seed, {})):
+                if key and (run := traces(scenario, seed, {})):
                     title = f"Test {key} on the old version" + f", {before.label}" * bool(before.label)
                     self._pair(key, Clip(f"{key} before", title, self.record.space, scenario, run))
 

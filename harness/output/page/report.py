@@ -1,31 +1,44 @@
 """The HTML report of a run, comparison, regression check or table."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ....scenarios.plugin import Run
 from ...budget import counted
 from ...results.record import Record
 from ...results.results import METRICS, Results
-from .. import provenance
-from .. import text as wording
-from ..charts import chart_data
+from .. import provenance, summary, text
+from ..charts import page_charts
+from ..figures import colour, styled, svg_text
 from ..regression_text import change_rows
 from ..viewer.clips import viewer_data
-from ..writing import plain_json
 from . import listing
-from .answers import answers, ranking
-from .document import write_page
-from .failure_map import failure_map
+from .document import bar, data_url, write_page
 from .replays import replays_of
+
+if TYPE_CHECKING:
+    from ....causal.explanation import Explanation, FailureMode
 
 _KINDS = {"run": "Run", "compare": "Comparison", "regress": "Regression check"}
 _MOST_CHANGES = 500
 _MOST_NAMES = 6
+_MOST_CAUSES = 8
+_MOST_MODES = 12
+_IDLE = "#b4bdc7"
+_CHARTS = {
+    "progress": ("time-violations", "time-distinct"),
+    "spread": ("spread-violations", "spread-distinct", "reliability-p", "reliability-f"),
+    "near": ("closeness",),
+}
 
 
-def write_report(results: Results, path: Path, replay: Sequence[int] = (), command_line: str = "") -> None:
-    """`replay` names tests to run again whatever the backend. A table's `command_line` is that of its report."""
+def write_report(results: Results, path: Path, reruns: Mapping[int, Run], command_line: str = "") -> None:
+    """`reruns` has traced runs to play, by their tests' rows. A table's `command_line` is that of its report."""
     record, status = results.record, results.tests["status"]
     has_tests, has_verdicts, has_violations = (
         len(status) > 0,
@@ -33,7 +46,7 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
         (status == "violation").any(),
     )
     why, causes, examples = _why(record) if has_violations else (None, [], [])
-    replays = replays_of(record, replay, examples, causes)
+    replays = replays_of(record, reruns, examples, causes)
     errors, error_rows = listing.error_groups(record)
     near = listing.near_misses(record)
     changes = change_rows(record.findings) if record.findings is not None else []
@@ -43,7 +56,7 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
         else []
     )
     always = [*replays.rows, *examples, *error_rows, *near, *record.tests.index[changed]]
-    the_map = failure_map(record, causes) if has_violations else None
+    the_map = listing.failure_map(record, causes) if has_violations else None
     repeated = results.compared.groupby("generator").size().max() > 1
     several = len(results.compared) > 1
     sections = {
@@ -59,6 +72,8 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
         "tests": has_tests and "Tests",
         "origin": "Reproduce",
     }
+    charts = [name for section, names in _CHARTS.items() if sections[section] for name in names]
+    charts += ["spread-diameter"] * bool(sections["near"] and several)
     more_errors = record.details["error"].nunique() - len(errors)
     table = listing.listing(record, always) if has_tests else {}
     write_page(
@@ -66,10 +81,10 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
         path,
         subject=f"{_KINDS[record.plan.command] if record.plan else 'Table'} · {record.space.name}",
         sections={key: title for key, title in sections.items() if title},
-        opening=wording.opening(results),
-        cautions=wording.cautions(results),
-        answers=answers(results),
-        ranking=ranking(results) if several and has_violations else [],
+        opening=summary.opening(results),
+        cautions=summary.cautions(results),
+        answers=summary.answers(results),
+        ranking=_ranking(results) if several and has_violations else [],
         distinct_by=_few(record.space.distinct_by),
         repeated=repeated,
         several=several,
@@ -79,7 +94,7 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
         viewer=viewer_data(list(replays.clips.values()), replays.partners),
         why=why,
         failure_map=the_map,
-        charts=plain_json(chart_data(results)) if has_verdicts else None,
+        charts=page_charts(results, charts),
         tables=_tables(results) if has_verdicts else None,
         near_misses=listing.near_miss_rows(record, near),
         errors=errors,
@@ -91,27 +106,99 @@ def write_report(results: Results, path: Path, replay: Sequence[int] = (), comma
     )
 
 
-def _why(record: Record) -> tuple[dict[str, Any], list[str], list[int]]:
-    """The section, the variables by their effect, and the row of a test for each failure mode."""
-    from .why import example_rows, explained, why_section  # scikit-learn takes a second to import
+def _ranking(results: Results) -> list[dict[str, object]]:
+    """A row per generator, the best first."""
+    means = results.summary.sort_values(["distinct", "violations"], ascending=False, kind="stable")
+    most = {name: means[[name, f"{name}_high"]].max(axis=None) for name in ("distinct", "violations")}
+    return [
+        {
+            "name": name,
+            "colour": colour(results.generators.index(name)),
+            "sessions": int(row["repetitions"]),
+            "tests": text.number(row["tests"], 1),
+            **{key: bar(row[key], row[f"{key}_low"], row[f"{key}_high"], 0, most[key]) for key in most},
+        }
+        for name, row in means.iterrows()
+    ]
 
-    found = explained(record)
-    examples = example_rows(record, found)
-    return (
-        why_section(record, found, examples),
-        [cause.variable for cause in found.causes if cause.matters],
-        examples,
-    )
+
+def _why(record: Record) -> tuple[dict[str, Any], list[str], list[int]]:
+    """The section, the variables by their effect, and the row of each failure mode's first violation."""
+    from ....causal.explanation import explain_runs  # scikit-learn takes a second to import
+
+    found = explain_runs(record.space, record.points, record.margins(), record.judged)
+    margins = dict(zip(record.space.target, record.margins().T, strict=True))
+    violated = (record.tests["status"] == "violation").to_numpy()
+    examples = [
+        int(np.argmax(mode.covers(record.points) & (margins[mode.requirement] <= 0) & violated))
+        for mode in found.modes[:_MOST_MODES]
+    ]
+    causes = [cause.variable for cause in found.causes if cause.matters]
+    return _why_section(record, found, examples), causes, examples
+
+
+def _why_section(record: Record, found: Explanation, examples: list[int]) -> dict[str, Any]:
+    causes = found.causes[:_MOST_CAUSES] if found.enough_data or any(c.matters for c in found.causes) else ()
+    least = min([0.0, *(cause.low for cause in causes)])
+    most = max([0.0, *(cause.high for cause in causes)])
+    left_out = len(found.causes) - len(causes)
+    return {
+        "headline": found.headline(),
+        "notes": found.notes,
+        "modes": [
+            _mode(mode, record.tests["test"].iloc[row])
+            for mode, row in zip(found.modes, examples, strict=False)
+        ],
+        "graph": _graph_url(found) if found.graph.number_of_edges() else None,
+        "causes": [
+            {
+                "variable": cause.variable,
+                "finding": cause.describe() + f"; worst: {cause.worst}" * cause.matters,
+                "colour": colour(0) if cause.matters else _IDLE,
+                "bar": bar(
+                    cause.effect,
+                    cause.low,
+                    cause.high,
+                    least,
+                    most,
+                    _points(cause.effect, cause.low, cause.high),
+                ),
+            }
+            for cause in causes
+        ],
+        "effect_label": found.effect_label,
+        "left_out": f" Not shown: {left_out:,} weaker." * bool(left_out),
+    }
+
+
+def _points(*shares: float) -> str:
+    return "{} [{}, {}]".format(*(round(100 * share) if np.isfinite(share) else "–" for share in shares))
+
+
+def _mode(mode: FailureMode, test: object) -> dict[str, Any]:
+    support = f"{mode.hits:,} of {mode.tests:,} break {mode.requirement}"
+    return {
+        "rule": mode.rule,
+        "test": test,
+        "bar": bar(mode.hits / mode.tests, np.nan, np.nan, 0, 1, support),
+    }
+
+
+def _graph_url(found: Explanation) -> str:
+    from ..explanation_figures import draw_graph  # as slow to import as the explanation
+
+    with styled():
+        return data_url(svg_text(draw_graph(found)).encode(), "image/svg+xml")
 
 
 def _tables(results: Results) -> dict[str, Any]:
     return {
-        "over_time": wording.over_time_table(results),
-        "reliability": wording.reliability_table(results),
-        "character": wording.character_table(results),
-        "pairs": [table for metric in METRICS if (table := wording.pairs_table(results, metric)).rows],
+        "over_time": text.over_time_table(results),
+        "reliability": text.reliability_table(results),
+        "character": text.character_table(results),
+        "pairs": [table for metric in METRICS if (table := text.pairs_table(results, metric)).rows],
     }
 
 
 def _few(names: Sequence[str]) -> str:
-    return wording.listed(list(names)) if len(names) <= _MOST_NAMES else f"{len(names):,} variables"
+    return text.listed(list(names)) if len(names) <= _MOST_NAMES else f"{len(names):,} variables"

@@ -1,17 +1,27 @@
-"""One run as the viewer shows it: its film, if it has one, and its facts."""
+"""Runs as the viewer shows them, each with its film and its facts, and the page and GIF of a replay."""
 
-from collections.abc import Mapping
+import mimetypes
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from ....scenarios.outcome import Outcome, Status
 from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
+from ..page.document import data_url, write_page
 from ..writing import plain_json
 from .film import ASPECT, Film, film_of
+from .gif import write_gif
 from .shapes import PAINT
+
+_NO_TRACE = (
+    "This backend gives no trace, so there is nothing to play. The scenario and its measures are below."
+)
 
 
 @dataclass(frozen=True)
@@ -63,3 +73,40 @@ def viewer_data(clips: list[Clip], partners: Mapping[str, str]) -> dict[str, Any
 
 def same_measures(first: Mapping[str, float], second: Mapping[str, float]) -> bool:
     return bool(plain_json(first) == plain_json(second))
+
+
+def write_viewer(
+    clips: Sequence[Clip],
+    stem: Path,
+    command_line: str,
+    facts: Mapping[str, str | None],
+    files: Mapping[str, bytes],
+) -> list[Path]:
+    """One or two clips. Of the backend's own `files`, the pictures go into the page."""
+    films = [(f"{clip.title}: {clip.status}", clip.film) for clip in clips if clip.film]
+    kinds = {name: mimetypes.guess_type(name)[0] or "" for name in files}
+    page, gif = (stem.with_name(stem.name + ending) for ending in (".html", ".gif"))
+    write_page(
+        "replay.html",
+        page,
+        headline=" ".join(map(_verdict, clips)),
+        cautions=[_NO_TRACE] * any(not clip.film and not clip.run.error for clip in clips),
+        pictures={
+            name: data_url(files[name], kind) for name, kind in kinds.items() if kind.startswith("image/")
+        },
+        viewer=viewer_data(list(clips), {first.key: second.key for first, second in pairwise(clips)}),
+        command_line=command_line,
+        origin={name: fact for name, fact in facts.items() if fact}
+        | {"Versions": f"hairpin {version('hairpin')}"},
+    )
+    if not films:
+        gif.unlink(missing_ok=True)  # one of an earlier replay would be taken for this one's
+        return [page]
+    write_gif(films, gif)
+    return [page, gif]
+
+
+def _verdict(clip: Clip) -> str:
+    if clip.status == "violation":
+        return f"{clip.title} breaks {', '.join(clip.space.broken(clip.run.measures))}."
+    return f"{clip.title} {'passes' if clip.status == 'pass' else 'ended in an error'}."

@@ -1,6 +1,6 @@
 """A trace as all that there is to draw, so that the page and the GIF only paint it, and paint the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from ....scenarios.requirements import Requirement
 from ....scenarios.trace import Trace, Track
 from ....scenarios.variables import Floats
 from . import shapes
-from .moments import Moment, distance_to, moments_of
 from .shapes import Shape
 
 #: Width over height of the picture that the camera frames.
@@ -23,6 +22,19 @@ _IN_VIEW_M, _OUT_OF_VIEW_M = 70.0, 110.0
 _CAMERA_LAG_S = 0.6
 _FARTHEST_GAP_M = 200.0
 _KMH = 3.6
+_EVENTS = {
+    "collision": "Collision",
+    "left_road": "Left the road",
+    "ran_red_light": "Ran a red light",
+    "arrived": "Arrived",
+}
+_MOST_EVENTS = 6
+
+
+class Moment(NamedTuple):
+    time_s: float
+    text: str
+    violation: bool = False
 
 
 class Sprite(NamedTuple):
@@ -81,7 +93,7 @@ class Film:
 
 
 def film_of(trace: Trace, broken: Sequence[Requirement]) -> Film:
-    moments = moments_of(trace, broken)
+    moments = _moments(trace, broken)
     count = len(trace.time_s)
     marked = np.searchsorted(trace.time_s, [moment.time_s for moment in moments]).clip(max=count - 1)
     kept = np.union1d(np.linspace(0, count - 1, min(count, _MOST_FRAMES)).round(), marked).astype(np.intp)
@@ -139,9 +151,9 @@ def _camera(trace: Trace, turn: float) -> Floats:
     if trace.actors:
         hit = {event.other for event in trace.events}
         other = min(
-            trace.actors, key=lambda track: (track.name not in hit, np.median(distance_to(trace, track)))
+            trace.actors, key=lambda track: (track.name not in hit, np.median(_distance_to(trace, track)))
         )
-        weight = np.interp(distance_to(trace, other), [_IN_VIEW_M, _OUT_OF_VIEW_M], [1.0, 0.0])
+        weight = np.interp(_distance_to(trace, other), [_IN_VIEW_M, _OUT_OF_VIEW_M], [1.0, 0.0])
         apart = np.nan_to_num(np.column_stack([other.x, other.y]) - ego) * weight[:, np.newaxis]
     needed = (np.abs(shapes.placed(apart, 0, 0, -turn)) + _MARGIN_M) * (1, ASPECT)
     wanted = np.column_stack([apart / 2, np.maximum(needed.max(axis=1), _NARROWEST_M)])
@@ -181,3 +193,103 @@ def _shapes_json(drawn: Sequence[Shape]) -> list[dict[str, Any]]:
         for shape in drawn
         if shape.polygons
     ]
+
+
+# When in a run something happened, and when each broken requirement broke
+
+
+def _distance_to(trace: Trace, other: Track) -> Floats:
+    """Between the middles; infinite while the other is absent."""
+    return np.nan_to_num(np.hypot(other.x - trace.ego.x, other.y - trace.ego.y), nan=np.inf, posinf=np.inf)
+
+
+def _moments(trace: Trace, broken: Sequence[Requirement]) -> list[Moment]:
+    """In the order of time. An event at which a requirement broke is listed once."""
+    breaches: dict[Moment, list[str]] = {}
+    for requirement in broken:
+        found = _FINDERS.get(requirement.measure, _any_mishap)(trace, requirement) or _at(
+            trace, -1, "End of the run"
+        )
+        breaches.setdefault(found, []).append(requirement.name)
+    violations = [
+        Moment(at.time_s, f"{at.text}: breaks {', '.join(names)}", True) for at, names in breaches.items()
+    ]
+    others = [moment for moment in _events(trace, *_EVENTS) if moment not in breaches]
+    return sorted(violations + others[:_MOST_EVENTS], key=lambda moment: moment.time_s)
+
+
+def _events(trace: Trace, *kinds: str) -> list[Moment]:
+    return [
+        Moment(event.time_s, _EVENTS[event.kind] + (f" with {event.other}" if event.other else ""))
+        for event in trace.events
+        if event.kind in kinds
+    ]
+
+
+def _first(trace: Trace, *kinds: str) -> Moment | None:
+    return next(iter(_events(trace, *kinds)), None)
+
+
+def _at(trace: Trace, frame: int | np.integer, text: str) -> Moment:
+    return Moment(float(trace.time_s[frame]), text)
+
+
+def _any_mishap(trace: Trace, _: Requirement) -> Moment | None:
+    return _first(trace, "collision", "left_road", "ran_red_light")
+
+
+def _encounter(trace: Trace, _: Requirement) -> Moment | None:
+    hit = [event for event in trace.events if event.kind == "collision" and event.other]
+    if hit:
+        return Moment(hit[0].time_s, f"{_EVENTS['collision']} with {hit[0].other}")
+    return _first(trace, "collision") or _closest(
+        [_distance_to(trace, other) for other in trace.actors], trace
+    )
+
+
+def _closest(distances: list[Floats], trace: Trace) -> Moment | None:
+    return _at(trace, np.min(distances, axis=0).argmin(), "Closest approach") if distances else None
+
+
+def _passing(kind: str, *events: str) -> Callable[[Trace, Requirement], Moment | None]:
+    def find(trace: Trace, _: Requirement) -> Moment | None:
+        marks = [mark for mark in trace.landmarks if mark.kind == kind]
+        distances = [np.hypot(mark.x - trace.ego.x, mark.y - trace.ego.y) for mark in marks]
+        return _first(trace, *events) or _closest(distances, trace)
+
+    return find
+
+
+def _straying(trace: Trace, requirement: Requirement) -> Moment | None:
+    offsets = np.nan_to_num(np.abs(trace.signals.get("lane_offset_m", np.zeros(1))))
+    beyond = requirement.margin(offsets) <= 0
+    if not offsets.any():
+        return None
+    return _at(trace, beyond.argmax() if beyond.any() else offsets.argmax(), "Off the lane's middle")
+
+
+def _closing(trace: Trace, requirement: Requirement) -> Moment | None:
+    """The first frame from which the gap would close within the threshold."""
+    gap = trace.signals.get("gap_m")
+    if gap is not None and len(gap) > 1:
+        closing = -np.gradient(gap, trace.time_s)
+        short = (gap > 0) & (gap <= requirement.threshold * closing)
+        if short.any():
+            return _at(trace, short.argmax(), "Too little time left")
+    return _encounter(trace, requirement)
+
+
+# The measures of the built-in backends. One of a plug-in's is placed at the run's first mishap.
+_FINDERS: dict[str, Callable[[Trace, Requirement], Moment | None]] = {
+    "min_dist_with_other_vehicles": _encounter,
+    "min_distance_m": _encounter,
+    "impact_speed_kmh": _encounter,
+    "impact_speed_mps": _encounter,
+    "min_ttc_s": _closing,
+    "min_dist_with_pedestrians": _passing("pedestrian"),
+    "min_dist_static_obstacles": _passing("sign", "left_road"),
+    "max_dist_center_of_the_lane": _straying,
+    "max_lane_offset_m": _straying,
+    "red_light": lambda trace, _: _first(trace, "ran_red_light"),
+    "dist_traveled": lambda trace, _: None,
+}

@@ -16,7 +16,7 @@ from ...results.fixes import stored_fixes
 from ...store.store import Store
 
 #: From a scenario, its seed and its stored measures to its run with a trace, if there is one to be had.
-Footage = Callable[[Scenario, int, Mapping[str, float]], Run | None]
+StoredTraces = Callable[[Scenario, int, Mapping[str, float]], Run | None]
 
 
 class Fix(NamedTuple):
@@ -39,7 +39,7 @@ def verified_fixes(store: Store) -> dict[int, Fix]:
 
 
 @contextmanager
-def free_footage(rig: Rig, space: Space, folder: Path | None) -> Iterator[Footage]:
+def stored_traces(rig: Rig, space: Space, folder: Path | None) -> Iterator[StoredTraces]:
     """The built-in simulator runs a test again. Of a run in CARLA, the output folder has kept every frame."""
     if not rig.is_free:
         yield partial(_kept, rig, folder / RUNS) if folder and rig.declared.keeps_traces else lambda *_: None
@@ -58,3 +58,6 @@ def _kept(rig: Rig, root: Path, scenario: Scenario, seed: int, measures: Mapping
     folder = kept_folder(root, scenario, seed)
     trace = folder and rig.declared.kept_trace(folder)
     return Run(measures, trace=trace) if trace else None
+
+
+free_footage = stored_traces

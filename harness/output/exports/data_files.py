@@ -1,4 +1,4 @@
-"""Parquet: the columns of the CSV export, each with its type."""
+"""Tests with their space: as JSON, which is all that `replay` needs, and as Parquet, with typed columns."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,23 @@ from ....scenarios.sources.toml import space_to_dict
 from ....scenarios.variables import Categorical, Variable
 from ...results.record import Record
 from ..writing import json_text
-from .entries import origin
+from .entries import entries, origin
+
+
+def write_json(record: Record, path: Path) -> None:
+    """One test a line, so that neither we nor `grep` need the whole file at once."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(json_text(_shared(record)).removesuffix("}") + ', "tests": [')
+        for position, entry in enumerate(entries(record)):
+            file.write((",\n" if position else "\n") + json_text(vars(entry)))
+        file.write("\n]}\n")
+
+
+def write_test_file(record: Record, path: Path) -> None:
+    """The record's only test, laid out to be read and edited."""
+    (entry,) = entries(record)
+    with replacing(path) as draft:
+        draft.write_text(json_text(vars(entry) | _shared(record), indent=2) + "\n", encoding="utf-8")
 
 
 def write_parquet(record: Record, path: Path) -> None:
@@ -23,9 +39,13 @@ def write_parquet(record: Record, path: Path) -> None:
         if kind == "string" and values.dtype != "string":
             values = values.astype(object).map(str, na_action="ignore").astype(object)
         columns[name] = arrow.array(values, from_pandas=True).cast(kind)
-    about = json_text({**origin(record), "space": space_to_dict(record.space)})
+    about = json_text(_shared(record))
     with replacing(path) as draft, draft.open("wb") as file:
         parquet.write_table(arrow.table(columns, metadata={"hairpin": about}), file)
+
+
+def _shared(record: Record) -> dict[str, Any]:
+    return {**origin(record), "space": space_to_dict(record.space)}
 
 
 def _kind(name: str, values: pd.Series, variable: Variable | None) -> str:

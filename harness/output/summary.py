@@ -1,0 +1,246 @@
+"""What a reader should learn first: what was found, which generator won, and how sure that is."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from ..budget import counted, format_duration
+from ..results.counts import cell_numbers
+from ..results.results import METRICS, Results
+from ..results.statistics import LEVEL
+from .regression_text import regression_answers, regression_opening
+from .text import TITLES, Answer, Opening, listed, number, p_equals
+
+_MORE = {
+    "violations": "finds significantly more violations than",
+    "distinct": "finds significantly more distinct failures than",
+    "closeness": "comes significantly closer to violations than",
+    "diameter": "has significantly more diverse tests than",
+}
+_ENDINGS = {
+    "exhausted": "ended early because every scenario had been tried",
+    "generator": "ended early because the generator had nothing new to propose",
+}
+_FEW_REPETITIONS = 10
+
+
+def opening(results: Results) -> Opening:
+    """What a reader should learn first."""
+    if results.record.findings is not None:
+        return regression_opening(results.record.findings)
+    return Opening(
+        headline(results),
+        [line for metric in METRICS for line in verdict(results, metric)]
+        + head_to_head(results)
+        + shares(results),
+        [],
+    )
+
+
+def answers(results: Results) -> list[Answer]:
+    if results.record.findings is not None:
+        return regression_answers(results.record.findings)
+    return [_found(results), _winner(results), _sureness(results)]
+
+
+def headline(results: Results) -> str:
+    if len(results.sessions) == 1:
+        session = results.sessions.iloc[0]
+        took = "" if math.isnan(session["elapsed_s"]) else f" in {format_duration(session['elapsed_s'])}"
+        clock = f" on the {results.record.clock} clock" if took and results.record.clock else ""
+        return (
+            f"{session['generator']} ran {counted(session['tests'], 'test')}{took}{clock}: "
+            f"{counted(session['violations'], 'violation')}, {counted(session['distinct'], 'distinct failure')}, "
+            f"{counted(session['errors'], 'error')}."
+        )
+    means = results.summary[["distinct", "violations"]].dropna()
+    if not means.any(axis=None):
+        statuses = set(results.tests["status"])
+        return (
+            "Every test ended in an error."
+            if statuses == {"error"}
+            else "No test broke a targeted requirement."
+        )
+    (widest, distinct), (busiest, violations) = (
+        (listed(own.index[own == own.max()].tolist()), own.max()) for _, own in means.items()
+    )
+    if (means == means.max()).all(axis=None):
+        return f"{widest} found {distinct:.2f} distinct failures and {violations:.2f} violations a session."
+    also = "and" if busiest == widest else f"and {busiest}"
+    return (
+        f"{widest} found the most distinct failures, {distinct:.2f} a session, "
+        f"{also} the most violations, {violations:.2f}."
+    )
+
+
+def verdict(results: Results, metric: str) -> list[str]:
+    """Whether the generators differ in this metric. Nothing where there is only one."""
+    comparison = results.comparison(metric)
+    if comparison.pairs.empty:
+        return []
+    if comparison.pair_test is None:
+        return [f"{TITLES[metric]}: one repetition cannot tell a difference from chance. Run more."]
+    tests = []
+    if comparison.pair_test == "Wilcoxon":
+        tests.append(f"Wilcoxon {p_equals(comparison.pairs['p'].iloc[0])}")
+    elif comparison.friedman_p is not None:
+        tests.append(f"Friedman {p_equals(comparison.friedman_p)}")
+    if comparison.kruskal_p is not None:
+        tests.append(f"Kruskal–Wallis, which pairs no sessions, {p_equals(comparison.kruskal_p)}")
+    evidence = "; ".join(tests)
+
+    significant = comparison.pairs[comparison.pairs["significant"]]
+    if not significant.empty:
+        wins = [
+            f"{a} {_MORE[metric]} {listed(own['b'].tolist())}"
+            for a, own in significant.groupby("a", sort=False)
+        ]
+        rest = " No other difference is significant." if len(significant) < len(comparison.pairs) else ""
+        return [f"{TITLES[metric]}: {'; '.join(wins)} ({evidence}).{rest}"]
+    if comparison.pair_test == "Dunn" and (comparison.friedman_p or 0) < LEVEL:
+        return [f"{TITLES[metric]}: the generators differ significantly, but no one pair does ({evidence})."]
+    if comparison.kruskal_p is not None and comparison.kruskal_p < LEVEL:
+        return [
+            f"{TITLES[metric]}: no pair differs significantly, but taken unpaired the generators do ({evidence})."
+        ]
+    few = ""
+    if comparison.paired_repetitions < _FEW_REPETITIONS:
+        few = f" With only {counted(comparison.paired_repetitions, 'repetition')}, even a large one may not show."
+    return [f"{TITLES[metric]}: no difference is significant ({evidence}).{few}"]
+
+
+def head_to_head(results: Results) -> list[str]:
+    """Only where that shows more than the test of all generators at once."""
+    won, pairs = (
+        results.duels[results.duels["significant"].astype(bool)],
+        results.comparison("distinct").pairs,
+    )
+    known = pairs[pairs["significant"].astype(bool)][["a", "b"]].merge(won)
+    if len(known) == len(won):
+        return []
+    return [
+        f"Head to head, {won['a'].iloc[0]} {_MORE['distinct']} "
+        f"{listed(won['b'].tolist())} (allowing for every pair; the closest: {p_equals(won['p'].max())})."
+    ]
+
+
+def cautions(results: Results) -> list[str]:
+    sessions, notes = results.sessions, []
+    single = len(sessions) == 1
+    if unfinished := int((~sessions["finished"]).sum()):
+        left_out = " and left out" if len(results.compared) < len(sessions) else ""
+        notes.append(
+            "The session is unfinished."
+            if single
+            else f"{unfinished} of {len(sessions)} sessions are unfinished{left_out}."
+        )
+    for ending, words in _ENDINGS.items():
+        if (
+            count := int((results.record.sessions["ending"] == ending).sum())
+        ) and not results.record.findings:
+            notes.append(f"{'The session' if single else counted(count, 'session')} {words}.")
+    if fixed := [f"{name} = {value}" for name, value in results.record.fixed.items()]:
+        notes.append(f"The backend cannot vary everything, so every test had {listed(fixed)}.")
+    for edit in results.record.edits:
+        notes.append(
+            f"{listed(edit['files'])} changed after {counted(edit['after_tests'], 'test')}, "
+            "so earlier and later results may not be comparable."
+        )
+    if len(errors := error_counts(results)):
+        message, _ = next(iter(errors.items()))
+        notes.append(f"{counted(errors.sum(), 'test')} ended in an error, most often: {message}")
+    return notes
+
+
+def error_counts(results: Results) -> pd.Series:
+    return results.record.details["error"].dropna().value_counts()
+
+
+def shares(results: Results) -> list[str]:
+    census = results.record.census
+    if census is None or not results.findable:
+        return []
+    extent = "all" if census["exhaustive"] else "a sample of"
+    each = ", ".join(f"{name} {share:.0%}" for name, share in results.summary["share"].dropna().items())
+    return [
+        f"Of {counted(results.findable, 'distinct failure')} known to exist, a session finds: {each}. "
+        f"In a census of {extent} {census['scenarios']:,} scenarios, {census['failure_rate']:.1%} fail."
+    ]
+
+
+def _found(results: Results) -> Answer:
+    question, status = "What was found", results.tests["status"]
+    violated, errors = (status == "violation").to_numpy(), int((status == "error").sum())
+    tests = counted(len(status), "test")
+    sessions = f" over {len(results.sessions):,} sessions" if len(results.sessions) > 1 else ""
+    spoilt = f" {errors:,} ended in an error, and count as neither pass nor violation." if errors else ""
+    if not len(status):
+        return Answer(question, "Nothing yet", "No test has ended within the budget.")
+    if errors == len(status):
+        return Answer(
+            question, "No verdict", f"Every test ended in an error ({errors:,}). Mend the rig.", "alarm"
+        )
+    if not violated.any():
+        return Answer(question, "No violation", f"In {tests}{sessions}.{spoilt}", "good")
+    distinct = counted(len(np.unique(cell_numbers(results.record)[violated])), "distinct failure")
+    broken = (results.record.margins()[violated] <= 0).any(axis=0)
+    names = [r.name for r, is_broken in zip(results.record.space.targets, broken, strict=True) if is_broken]
+    reason = f"{violated.sum():,} of {tests}{sessions} broke {' or '.join(names)}.{spoilt}"
+    return Answer(question, distinct, reason, "alarm")
+
+
+def _winner(results: Results) -> Answer:
+    question, means = "Which generator won", results.summary["distinct"].dropna()
+    if len(results.generators) == 1:
+        first = results.sessions["first_violation"].iloc[0]
+        found = ""
+        if len(results.sessions) == 1 and not math.isnan(first):
+            found = f" Its test number {first:,.0f} was the first violation."
+        return Answer("Which generator", results.generators[0], f"It had no rival here.{found}")
+    if len(means) < 2:
+        return Answer(question, "Still open", "Fewer than two generators have a session to compare.")
+    if not means.any():
+        return Answer(question, "None", "No generator found a violation.")
+    best, others = means.index[means == means.max()].tolist(), means[means < means.max()]
+    each = f"{means.max():.2f} distinct failures a session"
+    if len(best) > 1:
+        return Answer(question, "A tie", f"{listed(best)} each found {each}.")
+    rival = f"{means.max() / others.max():.2f} times as many as" if others.max() else "against none for"
+    return Answer(question, best[0], f"{each}, {rival} the next best, {others.idxmax()}.")
+
+
+def _sureness(results: Results) -> Answer:
+    question, summary = "How sure", results.summary.dropna(subset="distinct")
+    judged = int((results.tests["status"] != "error").sum())
+    if not judged:
+        return Answer(question, "Not at all", "No test gave a verdict.")
+    if not summary["distinct"].any():
+        return Answer(
+            question, "Only for what ran", f"{counted(judged, 'test')} cannot show that no scenario fails."
+        )
+    if summary["repetitions"].min() < 2:
+        advice = "Another seed would give other counts. A comparison with more repetitions shows by how much."
+        return Answer(question, "One repetition", advice)
+    leader = summary["distinct"].idxmax()
+    if len(summary) == 1:
+        row = summary.iloc[0]
+        interval = f"{number(row['distinct_low'])} to {number(row['distinct_high'])}"
+        reason = (
+            f"The 95% interval of the distinct failures a session, over {row['repetitions']:.0f} repetitions."
+        )
+        return Answer(question, interval, reason)
+    duels = results.duels
+    close = duels[~duels["significant"]]
+    weakest = (
+        (duels if close.empty else close).sort_values(["p", "difference"], ascending=[False, True]).iloc[0]
+    )
+    evidence = f"{p_equals(weakest['p'])}, over {summary['repetitions'].min():.0f} repetitions"
+    chance = f"A session of {leader} beats one of {weakest['b']} {weakest['a12']:.0%} of the time."
+    if close.empty:
+        reason = f"It beats every rival head to head (the closest: {evidence}). {chance}"
+        return Answer(question, "Significant", reason, "good")
+    reason = f"Head to head, chance could explain the difference from {weakest['b']} ({evidence}). {chance}"
+    return Answer(
+        question, "Could be chance" if len(close) == len(duels) else "Not against every rival", reason
+    )
