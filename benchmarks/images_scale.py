@@ -32,29 +32,16 @@ for count in (10_000, 100_000):
     with TemporaryDirectory() as folder:
         np.save(Path(folder, "images.npy"), images[:count])
         np.save(Path(folder, "logits.npy"), logits[:count])
-        command = [
-            sys.executable,
-            "-c",
-            "from hairpin.harness.cli.app import main; main()",
-            "images",
-            "select",
-        ]
-        command += [
-            "--images",
-            "images.npy",
-            "--probabilities",
-            "logits.npy",
-            "--features",
-            arguments.features,
-        ]
-        command += ["--budget", "300", "--out", "picks.csv", "--json"]
+        command = [sys.executable, "-c", "from hairpin.harness.cli.app import main; main()"]
+        command += ["images", "select", "--images", "images.npy", "--probabilities", "logits.npy"]
+        command += ["--features", arguments.features, "--budget", "300", "--out", "picks.csv", "--json"]
         started = time.perf_counter()
         child = subprocess.Popen(
             command, cwd=folder, env=os.environ | {"HAIRPIN_CACHE": folder}, stdout=subprocess.PIPE
         )
         scout_s = json.load(child.stdout)["seconds"]
         usage = os.wait4(child.pid, 0)[2]
-    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    gigabytes = usage.ru_maxrss * 1024 / 1e9
     seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime, scout_s
     rows.append([f"{count:,}", *(f"{value:.1f}" for value in seconds), f"{gigabytes:.2f}"])
 print_table(["Images", "Command, s", "Its CPU time, s", "scout alone, s", "Peak GB"], rows)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -22,23 +23,19 @@ ABOUT = "Choose which images to label, and see what their labels show."
 _MOST_FAULTS_PRINTED = 15
 _METHODS = "scout, deepgd, gini, maxp, ats, random, nc, nbc, snac, lsa, dsa"
 
-Images = Annotated[Path, Option(metavar="PATH", help="A folder of images, or a .npy, .npz or IDX file.")]
-Model = Annotated[
-    str | None, Option(metavar="SPEC", help="python:FILE:FUNCTION, FILE.pt2, FILE.onnx or timm:NAME.")
-]
-Probabilities = Annotated[
-    Path | None, Option(metavar="FILE", help="The model's probabilities or logits, as .npy or CSV.")
-]
-Features = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="A timm name, vgg16, pixels, or a file. Default: resnet18.")
-]
-Resize = Annotated[str | None, Option(metavar="N|HxW", help="The size that the model takes.")]
-Mean = Annotated[str | None, Option(metavar="M[,M,M]", help="Subtracted from pixels that run from 0 to 1.")]
-Std = Annotated[str | None, Option(metavar="S[,S,S]", help="What the pixels are then divided by.")]
-Classes = Annotated[
-    str | None, Option(metavar="FILE|A,B,…", help="The names of the classes, in the model's order.")
-]
-Training = Annotated[Path | None, Option(metavar="PATH", help="The images that the model was trained on.")]
+#: A flag for each field of `ImageInputs`: its type, what stands for its value, and its help.
+_INPUTS: dict[str, tuple[type, str, str]] = {
+    "images": (Path, "PATH", "A folder of images, or a .npy, .npz or IDX file."),
+    "model": (str, "SPEC", "python:FILE:FUNCTION, FILE.pt2, FILE.onnx or timm:NAME."),
+    "probabilities": (Path, "FILE", "The model's probabilities or logits, as .npy or CSV."),
+    "features": (str, "NAME|FILE", "A timm name, vgg16, pixels, or a file. Default: resnet18."),
+    "resize": (str, "N|HxW", "The size that the model takes."),
+    "mean": (str, "M[,M,M]", "Subtracted from pixels that run from 0 to 1."),
+    "std": (str, "S[,S,S]", "What the pixels are then divided by."),
+    "classes": (str, "FILE|A,B,…", "The names of the classes, in the model's order."),
+    "training": (Path, "PATH", "The images that the model was trained on."),
+}
+
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="Ids or file names that must not be picked.")]
 Labels = Annotated[
     Path, Option(metavar="FILE", help="The true classes: a table with a column label, or an array.")
@@ -49,44 +46,51 @@ Repetitions = Annotated[int, Option(metavar="N", help="How often, each time with
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Named variants, as [selectors.NAME].")]
 OutFolder = Annotated[Path | None, Option("--out", metavar="DIR", help="Where to write the tables as CSV.")]
+Command = Callable[..., None]
 
 
+def _with_inputs(
+    names: Iterable[str] = _INPUTS, *, without: str = "", need_images: bool = True
+) -> Callable[[Command], Command]:
+    """Gives a command these flags of `_INPUTS`, which reach it as `**inputs`."""
+
+    def flag(name: str) -> Parameter:
+        kind, metavar, about = _INPUTS[name]
+        option = Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about)
+        default = Parameter.empty if name == "images" and need_images else None
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+
+    def extend(command: Command) -> Command:
+        *own, _ = signature(command, eval_str=True).parameters.values()
+        every = [*own, *(flag(name) for name in names if name != without)]
+        every.sort(key=lambda parameter: parameter.default is not Parameter.empty)
+        command.__signature__ = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in every])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
+        return command
+
+    return extend
+
+
+@_with_inputs()
 def select(
-    images: Images,
     budget: Budget,
     out: flags.OutFile,
     method: Annotated[str, Option(metavar="M", help=f"One of {_METHODS}.")] = "scout",
-    model: Model = None,
-    probabilities: Probabilities = None,
-    features: Features = None,
     exclude: Exclude = None,
     labelled: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="Labels from an earlier round, to skip and learn from."),
     ] = None,
-    resize: Resize = None,
-    mean: Mean = None,
-    std: Std = None,
-    classes: Classes = None,
-    training: Training = None,
     seed: Seed = 0,
     config: Config = None,
     as_json: flags.Json = False,
+    **inputs: Any,
 ) -> None:
     """Pick the images that will reveal the most different faults."""
+    options: dict[str, Any] = {"method": method, "exclude": exclude, "labelled": labelled or (), "seed": seed}
     with working():
-        inputs = harness.ImageInputs(
-            images, model, probabilities, features, resize, mean, std, classes, training
-        )
         selection = harness.select_images(
-            inputs,
-            budget,
-            method=method,
-            exclude=exclude,
-            labelled=labelled or (),
-            seed=seed,
-            config=config,
-            out=out,
+            harness.ImageInputs(**inputs), budget, **options, config=config, out=out
         )
     if as_json:
         print_json(selection.to_json())
@@ -97,88 +101,59 @@ def select(
     say(f"Fill in the column 'label', then run: hairpin images report {shlex.quote(str(out))}")
 
 
+@_with_inputs(("images", "classes", "features"), need_images=False)
 def report(
     selection: Annotated[
         Path, Argument(metavar="FILE", help="A selection, with some or all labels filled in.")
     ],
-    images: Annotated[
-        Path | None, Option(metavar="PATH", help="Default: those that it was picked from.")
-    ] = None,
-    classes: Classes = None,
-    features: Features = None,
     seed: Seed = 0,
     out: Annotated[
         Path | None, Option(metavar="FILE.html|DIR", help="Default: beside the selection.")
     ] = None,
     as_json: flags.Json = False,
+    **inputs: Any,
 ) -> None:
-    """Show the faults that a labelled selection reveals."""
+    """Show the faults that a labelled selection reveals. Its inputs default to those that it was made from."""
     page = out or selection.parent / f"{selection.stem}.html"
     with working():
-        found = harness.report_selection(
-            selection, images=images, classes=classes, features=features, seed=seed, out=page
-        )
+        found = harness.report_selection(selection, **inputs, seed=seed, out=page)
     _print_faults(found, as_json)
 
 
+@_with_inputs(without="training")
 def faults(
-    images: Images,
     labels: Labels,
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Gets each image's fault; a page goes beside it.")
     ] = None,
-    model: Model = None,
-    probabilities: Probabilities = None,
-    features: Features = None,
-    resize: Resize = None,
-    mean: Mean = None,
-    std: Std = None,
-    classes: Classes = None,
     seed: Seed = 0,
     as_json: flags.Json = False,
+    **inputs: Any,
 ) -> None:
     """Cluster the mispredictions on labelled images into faults."""
     with working():
-        inputs = harness.ImageInputs(images, model, probabilities, features, resize, mean, std, classes)
-        found = harness.find_faults(inputs, labels, seed=seed, out=out)
+        found = harness.find_faults(harness.ImageInputs(**inputs), labels, seed=seed, out=out)
     _print_faults(found, as_json)
 
 
+@_with_inputs()
 def compare(
-    images: Images,
     labels: Labels,
     budget: Annotated[str, Option(metavar="N,N,…", help="How many images to pick.")],
     methods: Methods = "scout,gini,maxp,ats,random",
     repetitions: Repetitions = 10,
-    model: Model = None,
-    probabilities: Probabilities = None,
-    features: Features = None,
     exclude: Exclude = None,
-    resize: Resize = None,
-    mean: Mean = None,
-    std: Std = None,
-    classes: Classes = None,
-    training: Training = None,
     seed: Seed = 0,
     config: Config = None,
     out: OutFolder = None,
     as_json: flags.Json = False,
+    **inputs: Any,
 ) -> None:
     """Compare selectors on images whose labels are known."""
+    options: dict[str, Any] = {"methods": methods, "repetitions": repetitions, "exclude": exclude}
     with working():
-        inputs = harness.ImageInputs(
-            images, model, probabilities, features, resize, mean, std, classes, training
-        )
         result = harness.compare_selectors(
-            inputs,
-            labels,
-            budget,
-            methods=methods,
-            repetitions=repetitions,
-            exclude=exclude,
-            seed=seed,
-            config=config,
-            out=out,
+            harness.ImageInputs(**inputs), labels, budget, **options, seed=seed, config=config, out=out
         )
     if as_json:
         print_json(result.to_json())
@@ -199,45 +174,30 @@ def compare(
     _print_pairs(result.pairs[result.pairs["metric"] == "faults"], "More faults", "{:.1f}")
 
 
+@_with_inputs(without="probabilities")
 def retrain(
-    images: Images,
     labels: Labels,
     budget: Budget,
-    model: Annotated[str, Option(metavar="SPEC", help="python:FILE:FUNCTION or timm:NAME.")],
     methods: Methods = "scout,gini,random",
-    training: Training = None,
     training_labels: Annotated[
         Path | None, Option(metavar="FILE", help="The training images' classes.")
     ] = None,
     repetitions: Repetitions = 3,
     steps: Annotated[int, Option(metavar="N", help="Batches of 64 images to train on.")] = 300,
     learning_rate: Annotated[float, Option(metavar="R", help="Adam's, at the start.")] = 3e-4,
-    features: Features = None,
     exclude: Exclude = None,
-    resize: Resize = None,
-    mean: Mean = None,
-    std: Std = None,
-    classes: Classes = None,
     seed: Seed = 0,
     config: Config = None,
     out: OutFolder = None,
     as_json: flags.Json = False,
+    **inputs: Any,
 ) -> None:
-    """Retrain the model with each selection, and measure what it gains."""
+    """Retrain a python: or timm: model with each selection, and measure what it gains."""
+    options: dict[str, Any] = {"methods": methods, "repetitions": repetitions, "exclude": exclude}
+    options |= {"training_labels": training_labels, "steps": steps, "learning_rate": learning_rate}
     with working():
         result = harness.retrain(
-            harness.ImageInputs(images, model, None, features, resize, mean, std, classes, training),
-            labels,
-            budget,
-            methods=methods,
-            training_labels=training_labels,
-            repetitions=repetitions,
-            steps=steps,
-            learning_rate=learning_rate,
-            exclude=exclude,
-            seed=seed,
-            config=config,
-            out=out,
+            harness.ImageInputs(**inputs), labels, budget, **options, seed=seed, config=config, out=out
         )
     if as_json:
         print_json(result.to_json())
@@ -287,7 +247,7 @@ def _print_faults(found: Faults, as_json: bool) -> None:
         say(f"Report: {found.report}")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
+COMMANDS: dict[str, Command] = {
     "select": select,
     "report": report,
     "faults": faults,

@@ -24,7 +24,7 @@ class Activations(NamedTuple):
     predicted: Ids
 
 
-class Evidence(Protocol):
+class ImageEvidence(Protocol):
     """What is costly to work out, so that only a selector that asks pays for it. A row for each image."""
 
     def features(self) -> Matrix: ...
@@ -41,13 +41,13 @@ class Evidence(Protocol):
 
 
 @dataclass(frozen=True)
-class Pool:
+class ImagePool:
     """Only `candidates` may be chosen; the other rows, such as those labelled earlier, can still inform."""
 
     probabilities: Floats
     candidates: Ids
     labels: Ids  # from earlier rounds, else UNLABELLED
-    evidence: Evidence
+    evidence: ImageEvidence
 
 
 class Front(NamedTuple):
@@ -72,7 +72,7 @@ class Request:
     progress: Callable[[float], None] = lambda share: None
 
 
-def highest(scores: Floats | Matrix, pool: Pool, request: Request) -> Picks:
+def highest(scores: Floats | Matrix, pool: ImagePool, request: Request) -> Picks:
     """The candidates with the highest scores; of equals, the earlier."""
     order = np.argsort(-scores[pool.candidates], kind="stable")
     return Picks(pool.candidates[order[: request.budget]])

@@ -39,6 +39,7 @@ def test_more_of_a_condition_changes_more_and_the_seed_settles_how(name):
     assert np.array_equal(under(IMAGE, {name: top}, 1), under(IMAGE, {name: top}, 1))
 
 
+@pytest.mark.extra
 class TestContract(BackendContract):
     @pytest.fixture(autouse=True)
     def _name_the_backend(self, backend):
@@ -46,6 +47,7 @@ class TestContract(BackendContract):
 
 
 @pytest.mark.parametrize("generator", ["art", "rbst", "surrogate-ga", "deepgd"])
+@pytest.mark.extra
 def test_generators_run_on_images_unchanged(backend, truth, generator):
     tests = harness.run(generator, backend=backend, tests=10, out="run", report=False).tests
     assert len(tests) == 10
@@ -55,6 +57,7 @@ def test_generators_run_on_images_unchanged(backend, truth, generator):
     assert (tests["status"] == "violation").tolist() == (tests["predicted"] != tests["expected"]).tolist()
 
 
+@pytest.mark.extra
 def test_replay_writes_the_very_picture_that_fails(backend, from_model, tmp_path):
     tests = harness.run("random", backend=backend, tests=40, out="run", report=False).tests
     failed = tests[tests["status"] == "violation"].iloc[0]
@@ -67,6 +70,7 @@ def test_replay_writes_the_very_picture_that_fails(backend, from_model, tmp_path
     assert int(again["predicted"][0]) == failed["predicted"] != failed["expected"]
 
 
+@pytest.mark.extra
 def test_without_labels_a_changed_prediction_is_the_violation(photos, tmp_path):
     pytest.importorskip("torch")
     body = "from torch import nn\ndef make(): return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())"
@@ -92,6 +96,7 @@ def test_without_labels_a_changed_prediction_is_the_violation(photos, tmp_path):
         ("lables = 'x'", "Did you mean 'labels'"),
     ],
 )
+@pytest.mark.extra
 def test_a_wrong_config_is_explained(backend, digits, more, cause):
     config = write(digits / "wrong.toml", (digits / "conditions.toml").read_text() + more)
     result = cli("run", backend=f"image:{config}", generator="random", tests=1)

@@ -6,13 +6,14 @@ import pytest
 from scipy.stats import gaussian_kde
 
 from hairpin.harness.jobs.images.methods import KINDS
-from hairpin.selectors.images import ats, dsa, lsa
-from hairpin.selectors.images.pool import Activations, Pool, Request
+from hairpin.selectors.images.gini import greedy_gains, intervals
+from hairpin.selectors.images.pool import Activations, ImagePool, Request
+from hairpin.selectors.images.white_box import distance_surprise, likelihood_surprise
 
 
 def picked(method, probabilities, budget, candidates=None, evidence=None, **options):
     count = len(probabilities)
-    pool = Pool(
+    pool = ImagePool(
         probabilities, np.arange(count) if candidates is None else candidates, np.full(count, -1), evidence
     )
     kind = KINDS[method]
@@ -48,7 +49,7 @@ def test_gini_and_maxp_differ_as_their_formulas_do():
 
 
 def test_ats_covers_around_where_the_ray_meets_the_edge():
-    starts, ends = ats.intervals(np.array([0.4]), np.array([[0.2, 0.1, 0.3]]))
+    starts, ends = intervals(np.array([0.4]), np.array([[0.2, 0.1, 0.3]]))
     # (0.4, 0.2, 0.1) projects to (0.5, 0.3, 0.2).
     assert (starts[0, 0], ends[0, 0]) == pytest.approx((0.4 - 0.005 * 0.49, 0.4 + 0.005 * 0.49))
 
@@ -64,7 +65,7 @@ def test_ats_gains_equal_a_plain_greedy_search_on_a_grid():
     while (gains := covers.sum(axis=1) / 10_000).max() > 0.001:
         expected[gains.argmax()] = gains.max()
         covers = covers & ~covers[gains.argmax()]
-    assert ats.greedy_gains(starts / 10_000, ends / 10_000) == pytest.approx(expected)
+    assert greedy_gains(starts / 10_000, ends / 10_000) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("classes", [2, 3, 200])
@@ -94,11 +95,11 @@ def test_coverage_takes_what_adds_most():
 def test_lsa_equals_scipys_density_and_survives_a_dead_neuron():
     rng = np.random.default_rng(0)
     seen, traces = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 4)), rng.normal(size=(30, 4))
-    assert lsa.surprise(seen, traces) == pytest.approx(-gaussian_kde(seen.T).logpdf(traces.T))
-    assert np.isfinite(lsa.surprise(seen * [1, 1, 1, 0], traces)).all()
+    assert likelihood_surprise(seen, traces) == pytest.approx(-gaussian_kde(seen.T).logpdf(traces.T))
+    assert np.isfinite(likelihood_surprise(seen * [1, 1, 1, 0], traces)).all()
 
 
 def test_dsa_is_the_ratio_of_two_distances():
     training = inside([[0, 0], [10, 0], [0, 4]], np.array([0, 0, 1]))
     tested = inside([[0, 1], [3, 8], [5, 5]], np.array([0, 1, 2]))
-    assert dsa.surprise(training, tested) == pytest.approx([1 / 4, 5 / 4, np.inf])
+    assert distance_surprise(training, tested) == pytest.approx([1 / 4, 5 / 4, np.inf])

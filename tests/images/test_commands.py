@@ -83,6 +83,7 @@ def test_names_stay_text_and_the_sheet_shows_the_right_images(photos, tmp_path):
     assert "<b>" not in found.report.read_text()
 
 
+@pytest.mark.extra
 def test_clustering_recovers_planted_faults(tmp_path):
     """Four looks, of which two share a confusion, and one look that is confused in two ways."""
     pytest.importorskip("umap")
@@ -142,6 +143,7 @@ def test_wilcoxon_equals_scipys_and_repeats_of_one_result_are_no_evidence():
     assert pairs.loc[("steady", "lower"), ["n", "significant"]].tolist() == [1, False]
 
 
+@pytest.mark.extra
 def test_retraining_gains_from_a_selection_and_not_from_more_training_alone(from_model, digits, truth):
     training = digits / "training.npz"
     inputs = ImageInputs(**from_model, training=training)
@@ -155,6 +157,7 @@ def test_retraining_gains_from_a_selection_and_not_from_more_training_alone(from
         assert gains.loc["scout", kind] > max(gains.loc["(no selection)", kind], 0) + 0.04
 
 
+@pytest.mark.extra
 def test_retraining_takes_an_earlier_selection_and_never_scores_on_it(from_model, digits):
     pd.DataFrame({"id": range(1000)}).to_csv("mine.csv", index=False)
     options = {"labels": digits / "labels.npy", "budget": 1000, "steps": 2, "repetitions": 1}
@@ -162,6 +165,7 @@ def test_retraining_takes_an_earlier_selection_and_never_scores_on_it(from_model
     assert "held out" in cli("images", "retrain", **from_model, **options, methods="gini").stderr
 
 
+@pytest.mark.extra
 def test_the_fashion_example():
     pytest.importorskip("torch")
     data = Path("/usr/share/datasets/fashion-mnist")

@@ -10,8 +10,15 @@ from support import drive, make_space
 from hairpin.harness.contract import GeneratorContract
 from hairpin.selectors.genetic.deepgd import DeepGd
 from hairpin.selectors.images.diversity import Volumes, geometric_diversity, min_max_scaled
-from hairpin.selectors.images.set_operators import completed, crossed, mutated, tournament
-from hairpin.selectors.images.set_search import SearchOptions, knee, search_sets
+from hairpin.selectors.images.set_search import (
+    SearchOptions,
+    completed,
+    crossed,
+    knee,
+    mutated,
+    search_sets,
+    tournament,
+)
 
 FEATURES = min_max_scaled(np.random.default_rng(0).random((400, 600)) ** 4)
 

@@ -13,6 +13,8 @@ from hairpin.harness.jobs.images.features import features_of
 from hairpin.harness.jobs.images.subject import ImageInputs, Subject
 from hairpin.scenarios import InputError
 
+pytestmark = pytest.mark.extra
+
 PIXELS = np.random.default_rng(0).integers(0, 256, (7, 6, 8, 3), dtype=np.uint8)
 MEAN, STD = [0.1, 0.5, 0.3], [0.5, 0.1, 0.2]
 # Each model here gives the mean of each channel as that class's logit.

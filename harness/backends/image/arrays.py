@@ -1,17 +1,25 @@
-"""Arrays from .npy, .npz and IDX files. Nothing is ever unpickled."""
+"""Arrays on disk: the user's .npy, .npz and IDX files, and the cache. Nothing is ever unpickled."""
 
 import gzip
+import hashlib
+import logging
 import math
+import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from ....scenarios import limits
 from ....scenarios.errors import InputError
-from ....scenarios.io.text import missing_file
+from ....scenarios.io.text import missing_file, replacing
 
+log = logging.getLogger(__name__)
+
+_CACHE_FORMAT = 1
+_CACHE_BYTES = 2**33
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NPY, _ZIP, _GZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", b"\x1f\x8b", b"\x80"
 
@@ -86,3 +94,30 @@ def _from_idx(path: Path, compressed: bool) -> np.ndarray:
         kind = np.dtype(_IDX_TYPES[magic[2]])
         _check_size(path, math.prod(shape) * kind.itemsize)
         return np.frombuffer(file.read(math.prod(shape) * kind.itemsize), kind).reshape(shape)
+
+
+def cached(key: tuple[object, ...], compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """An array that is kept between commands. `key` must hold everything that it depends on."""
+    folder = Path(os.environ.get("HAIRPIN_CACHE") or user_cache_path("hairpin")) / "images"
+    path = folder / f"{hashlib.sha256(repr((_CACHE_FORMAT, key)).encode()).hexdigest()[:32]}.npy"
+    try:
+        os.utime(path)  # recently used
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    except (OSError, ValueError, EOFError):
+        array = compute()
+    try:
+        with replacing(path) as draft:
+            np.save(draft, array)
+        _drop_oldest(folder)
+    except (InputError, OSError):
+        log.warning("The cache in %s cannot be written. Set HAIRPIN_CACHE to another folder.", folder)
+    return array
+
+
+def _drop_oldest(folder: Path) -> None:
+    held = 0
+    for path in sorted(folder.glob(f"{'[0-9a-f]' * 32}.npy"), key=lambda path: -path.stat().st_mtime):
+        if held > _CACHE_BYTES:
+            path.unlink(missing_ok=True)
+        else:
+            held += path.stat().st_size

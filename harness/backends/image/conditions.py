@@ -9,7 +9,7 @@ from scipy import ndimage
 from ....selectors.images.pool import Matrix
 
 
-class Condition(NamedTuple):
+class Levels(NamedTuple):
     neutral: float
     usual: tuple[float, float]  # the default range: mild enough for a person to still know the image
     possible: tuple[float, float]
@@ -17,15 +17,15 @@ class Condition(NamedTuple):
 
 #: Lengths are shares of the image's shorter side, so that they mean the same at every size.
 CONDITIONS = {
-    "brightness": Condition(0.0, (-0.2, 0.2), (-1.0, 1.0)),
-    "contrast": Condition(1.0, (0.7, 1.3), (0.0, 10.0)),
-    "blur": Condition(0.0, (0.0, 0.02), (0.0, 0.5)),
-    "noise": Condition(0.0, (0.0, 0.08), (0.0, 1.0)),
-    "rotation": Condition(0.0, (-15.0, 15.0), (-180.0, 180.0)),
-    "shift_x": Condition(0.0, (-0.06, 0.06), (-1.0, 1.0)),
-    "shift_y": Condition(0.0, (-0.06, 0.06), (-1.0, 1.0)),
-    "fog": Condition(0.0, (0.0, 0.3), (0.0, 1.0)),
-    "rain": Condition(0.0, (0.0, 0.3), (0.0, 1.0)),
+    "brightness": Levels(0.0, (-0.2, 0.2), (-1.0, 1.0)),
+    "contrast": Levels(1.0, (0.7, 1.3), (0.0, 10.0)),
+    "blur": Levels(0.0, (0.0, 0.02), (0.0, 0.5)),
+    "noise": Levels(0.0, (0.0, 0.08), (0.0, 1.0)),
+    "rotation": Levels(0.0, (-15.0, 15.0), (-180.0, 180.0)),
+    "shift_x": Levels(0.0, (-0.06, 0.06), (-1.0, 1.0)),
+    "shift_y": Levels(0.0, (-0.06, 0.06), (-1.0, 1.0)),
+    "fog": Levels(0.0, (0.0, 0.3), (0.0, 1.0)),
+    "rain": Levels(0.0, (0.0, 0.3), (0.0, 1.0)),
 }
 _FOG_GREY, _RAIN_GREY = 0.8, 0.9
 _STREAKS_IN_A_DOWNPOUR = 60

@@ -21,8 +21,7 @@ from ....scenarios import limits
 from ....scenarios.errors import InputError
 from ....selectors.images.pool import Ids, Matrix
 from ...progress import in_batches
-from .arrays import read_array
-from .cache import cached
+from .arrays import cached, read_array
 
 log = logging.getLogger(__name__)
 

@@ -1,24 +1,24 @@
-"""Models that run in torch. Importing this takes seconds, so it happens late."""
+"""Models in torch: loaded, run, traced and fine-tuned. Importing this takes seconds, so it happens late."""
 
+import copy
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.overrides import TorchFunctionMode
 
 from ....scenarios.errors import InputError, require_extra, suggestion
-from ....selectors.images.pool import Activations, Matrix
+from ....selectors.images.pool import Activations, Ids, Matrix
 from ...plugins.user_code import describe_failure, load_object
-from .models import Network, in_fixed_batches
+from .networks import Network, in_fixed_batches
 
 
 def best_device() -> Any:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def logits_in(output: Any) -> Any:
@@ -48,7 +48,7 @@ class TorchNetwork(Network):
     def __init__(self, module: Any, fixed_batch: int | None = None, trainable: bool = True) -> None:
         self.device = best_device()
         self.module = module.to(self.device)
-        self.trainable = trainable
+        self.trainable = trainable and bool(list(module.parameters()))
         self._fixed_batch = fixed_batch
         self._kind = next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
 
@@ -83,6 +83,21 @@ class TorchNetwork(Network):
         trace, logits = np.split(neurons[:, -sum(sizes[-2:]) :], [sizes[-2]], axis=1)
         predicted = logits.argmax(axis=1) if sizes[-1] > 1 else (logits[:, 0] > 0).astype(np.int64)
         return Activations(neurons, tuple(sizes), trace, predicted)
+
+    def tuned(self, batches: Iterable[tuple[Matrix, Ids]], steps: int, rate: float) -> "TorchNetwork":
+        # It stays in evaluation mode: selected images are untypical, and would skew batch norm's statistics.
+        tuned = copy.copy(self)
+        tuned.module = module = copy.deepcopy(self.module)
+        chosen = [p for p in module.parameters() if p.requires_grad]
+        optimiser = torch.optim.Adam(chosen or module.requires_grad_().parameters(), rate)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+        for inputs, labels in batches:
+            optimiser.zero_grad()
+            logits = logits_in(module(self.tensor(inputs))).reshape(len(labels), -1)
+            _loss(logits, torch.from_numpy(labels).to(self.device)).backward()
+            optimiser.step()
+            schedule.step()
+        return tuned
 
 
 def from_function(reference: str) -> TorchNetwork:
@@ -146,3 +161,9 @@ def from_timm(name: str) -> TorchNetwork:
     network.channels, network.size = facts["input_size"][0], tuple(facts["input_size"][1:])
     network.mean, network.std, network.resizes = facts["mean"], facts["std"], True
     return network
+
+
+def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    if logits.shape[1] == 1:
+        return binary_cross_entropy_with_logits(logits[:, 0], targets.to(logits.dtype))
+    return cross_entropy(logits, targets)

@@ -1,1 +1,1 @@
-"""Testing image classifiers: reading images and models, and the `images` commands."""
+"""The `images` commands: choosing which images to label, and what their labels show."""

@@ -20,9 +20,8 @@ from ...output.writing import REPORT_NAME, write_csv
 from ...results.statistics import LEVEL
 from ...store.store import holds_results
 from ..setup import Names, names, output_folder
-from .contenders import choose_contenders, entries
 from .faults import group
-from .methods import Round
+from .methods import Round, choose_contenders, take_turns
 from .page import made_by, write_comparison_page
 from .subject import ImageInputs, PathLike, Subject
 
@@ -70,16 +69,16 @@ def compare_selectors(
     subject = Subject(inputs)
     round_ = Round.of(subject, exclude)
     truth = subject.all_labels(labels, round_.open_rows)
-    chosen = list(entries(contenders, round_, budgets, repetitions, seed))
+    chosen = list(take_turns(contenders, round_, budgets, repetitions, seed))
     faults = _faults(subject, truth, seed)
     total = len(set(faults[round_.open_rows].tolist()) - {NO_FAULT})
-    found = [set(faults[entry.rows].tolist()) - {NO_FAULT} for entry in chosen]
+    found = [set(faults[turn.rows].tolist()) - {NO_FAULT} for turn in chosen]
 
     runs = pd.DataFrame(chosen).drop(columns="rows")
     runs["faults"] = list(map(len, found))
     runs["fdr"] = runs["faults"] / np.minimum(runs["budget"], total or math.nan)
-    runs["mispredictions"] = [(truth.classes != subject.predicted)[entry.rows].sum() for entry in chosen]
-    runs["diversity"] = geometric_diversity(subject.features(), [entry.rows for entry in chosen])
+    runs["mispredictions"] = [(truth.classes != subject.predicted)[turn.rows].sum() for turn in chosen]
+    runs["diversity"] = geometric_diversity(subject.features(), [turn.rows for turn in chosen])
     cells = runs.groupby(["budget", "method"], sort=False)
     summary = cells[list(_METRICS)].mean().join(cells["fdr"].agg(fdr_min="min", fdr_max="max", fdr_sd="std"))
     summary["overlap"] = cells["faults"].agg(lambda own: _overlap([found[row] for row in own.index]))

@@ -1,6 +1,7 @@
 """`hairpin images faults` and `images report`: what the labels show, of a whole set or of a selection."""
 
 import logging
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
@@ -9,17 +10,19 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from sklearn.cluster import HDBSCAN
+from sklearn.metrics import pairwise_distances
 
-from ....scenarios.errors import InputError
+from ....scenarios.errors import InputError, require_extra
 from ....scenarios.io.sheets import open_sheet
 from ....scenarios.io.spelling import fold, is_blank, unescape_formula
-from ....selectors.images.pool import UNLABELLED, Ids
+from ....selectors.images.diversity import min_max_scaled
+from ....selectors.images.pool import UNLABELLED, Ids, Matrix
 from ...backends.image.labels import LABEL_COLUMNS, NO_FAULT, Classes, read_class_names, read_ids, read_labels
 from ...backends.image.matching import FILE_COLUMNS, ID_COLUMNS, Matcher, column, whole
 from ...backends.image.sources import open_images
 from ...budget import counted, whole_number
 from ...output.writing import write_csv
-from .clustering import FEWEST_CLUSTERED, by_clustering, by_confusion
 from .features import features_of
 from .page import made_by, write_page
 from .select import identified, read_record, table_path
@@ -29,6 +32,15 @@ log = logging.getLogger(__name__)
 
 Grouping = Literal["clusters", "confusions"]
 
+#: With fewer mispredictions there is no density to go by.
+FEWEST_CLUSTERED = 20
+_DIMENSIONS = 10
+_MOST_COMPARED_IN_FULL = 4096
+# These give faults about as fine as the paper's. Choosing them by silhouette lumps unlike mistakes together.
+_NEIGHBOURS = 5
+_SMALLEST_FAULT = 3
+# Of the features' whole variance. Two columns among thousands, as in the paper, would count for nothing.
+_SHARE_PER_CLASS = 0.25
 BIAS = (
     "These images were picked because they were likely to be wrong, so their error rate is not the model's. "
     "To estimate that, label a selection made with --method random."
@@ -88,6 +100,40 @@ class Faults:
             "caution": self.caution,
             "report": self.report,
         }
+
+
+def by_confusion(labels: Ids, predicted: Ids) -> Ids:
+    """A fault for each pair of true and predicted class."""
+    return _largest_first(
+        np.unique(np.column_stack([labels, predicted]), axis=0, return_inverse=True)[1].ravel()
+    )
+
+
+def by_clustering(features: Matrix, labels: Ids, predicted: Ids, seed: int) -> Ids:
+    """Mistakes that look alike and confuse the same classes share a cause: UMAP, then HDBSCAN."""
+    with warnings.catch_warnings(action="ignore"):
+        umap = require_extra("images", "umap")
+    looks = min_max_scaled(features)
+    looks /= np.sqrt(looks.var(axis=0).sum()) or 1.0
+    classes = [
+        (codes[:, np.newaxis] == np.unique(codes)) * _SHARE_PER_CLASS**0.5 for codes in (labels, predicted)
+    ]
+    points = np.hstack([looks, *classes], dtype=np.float32)
+    # UMAP's own distances, below some thousands of rows, are a Python call for each pair.
+    few = len(points) < _MOST_COMPARED_IN_FULL
+    metric = "precomputed" if few else "euclidean"
+    with warnings.catch_warnings(action="ignore"):  # about the threads that a seed rules out
+        reducer = umap.UMAP(
+            _NEIGHBOURS, _DIMENSIONS, metric=metric, min_dist=0.0, init="random", random_state=seed
+        )
+        embedded = reducer.fit_transform(pairwise_distances(points) if few else points)
+    faults = HDBSCAN(min_cluster_size=_SMALLEST_FAULT, copy=True).fit_predict(embedded)
+    return _largest_first(faults) if faults.max() >= 0 else by_confusion(labels, predicted)
+
+
+def _largest_first(faults: Ids) -> Ids:
+    places = np.argsort(np.argsort(-np.bincount(faults[faults >= 0], minlength=1), kind="stable"))
+    return np.where(faults >= 0, places[faults], NO_FAULT)
 
 
 def group(

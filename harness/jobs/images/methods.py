@@ -1,29 +1,30 @@
-"""The selectors by name, and how one is run on a subject."""
+"""The selectors by name, and how they are run on a subject, alone or side by side."""
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ....scenarios.errors import InputError
 from ....scenarios.options import Options
-from ....selectors.images import ats, coverage, deepgd, dsa, gini, lsa, maxp, random_choice, scout
-from ....selectors.images.pool import UNLABELLED, Ids, Picks, Pool, Request
-from ....selectors.images.set_search import SearchOptions
+from ....selectors.images import gini, scout, set_search, white_box
+from ....selectors.images.pool import UNLABELLED, Ids, ImagePool, Picks, Request
 from ...backends.image.labels import read_ids
 from ...budget import whole_number
 from ...plugins.config import Config
 from ...progress import progress
+from ..setup import Names, names
 from .subject import PathLike, Subject
 
 log = logging.getLogger(__name__)
 
 
 class Kind(NamedTuple):
-    select: Callable[[Pool, Request], Picks]
+    select: Callable[[ImagePool, Request], Picks]
     options: type[Options] = Options
     #: The evidence that it asks for, which is worked out before the clock starts.
     needs: tuple[str, ...] = ()
@@ -31,17 +32,17 @@ class Kind(NamedTuple):
 
 _WHITE_BOX = ("training_activations", "activations")
 KINDS = {
-    "scout": Kind(scout.select, needs=("nudged", "features")),
-    "deepgd": Kind(deepgd.select, SearchOptions, ("features",)),
-    "random": Kind(random_choice.select),
-    "gini": Kind(gini.select),
-    "maxp": Kind(maxp.select),
-    "ats": Kind(ats.select),
-    "nc": Kind(coverage.select_nc, coverage.NeuronOptions, ("activations",)),
-    "nbc": Kind(coverage.select_nbc, coverage.BoundaryOptions, _WHITE_BOX),
-    "snac": Kind(coverage.select_snac, coverage.BoundaryOptions, _WHITE_BOX),
-    "lsa": Kind(lsa.select, needs=_WHITE_BOX),
-    "dsa": Kind(dsa.select, needs=_WHITE_BOX),
+    "scout": Kind(scout.select_scout, needs=("nudged", "features")),
+    "deepgd": Kind(set_search.select_deepgd, set_search.SearchOptions, ("features",)),
+    "random": Kind(gini.select_random),
+    "gini": Kind(gini.select_gini),
+    "maxp": Kind(gini.select_maxp),
+    "ats": Kind(gini.select_ats),
+    "nc": Kind(white_box.select_nc, white_box.NeuronOptions, ("activations",)),
+    "nbc": Kind(white_box.select_nbc, white_box.BoundaryOptions, _WHITE_BOX),
+    "snac": Kind(white_box.select_snac, white_box.BoundaryOptions, _WHITE_BOX),
+    "lsa": Kind(white_box.select_lsa, needs=_WHITE_BOX),
+    "dsa": Kind(white_box.select_dsa, needs=_WHITE_BOX),
 }
 
 
@@ -107,7 +108,7 @@ class Round:
             log.info("%s images are copies of others, and come last.", f"{len(copies):,}")
         if not len(different):
             return Picks(copies[:budget]), 0.0
-        pool = Pool(self.subject.probabilities, different, self.labels, self.subject)
+        pool = ImagePool(self.subject.probabilities, different, self.labels, self.subject)
         started = time.perf_counter()
         with progress(method.name) as advance:
             request = Request(
@@ -117,3 +118,52 @@ class Round:
         return picks._replace(
             rows=np.concatenate([picks.rows, copies])[:budget]
         ), time.perf_counter() - started
+
+
+class Turn(NamedTuple):
+    method: str
+    budget: int
+    repetition: int
+    rows: Ids
+    seconds: float
+
+
+def choose_contenders(methods: Names, config: PathLike | None) -> dict[str, Method | Path]:
+    """What `compare` and `retrain` set side by side: methods, or the files of earlier selections."""
+    given = names(methods)
+    if not given or len(set(given)) < len(given):
+        raise InputError(
+            f"--methods {','.join(given)}: must name one or more, each once, such as scout,gini."
+        )
+    is_file = (".csv", ".xlsx", ".txt")
+    return {
+        n: Path(n).expanduser() if n.lower().endswith(is_file) else choose_method(n, config) for n in given
+    }
+
+
+def take_turns(
+    contenders: dict[str, Method | Path], round_: Round, budgets: Sequence[int], repetitions: int, seed: int
+) -> Iterator[Turn]:
+    """Repetition r has the seed `seed + r`, so that `images select` can make the same selection again."""
+    subject, stored = round_.subject, {}
+    round_.check(min(budgets))
+    round_.check(max(budgets))
+    for name, contender in contenders.items():  # every mistake shows before the long part begins
+        if isinstance(contender, Method):
+            contender.prepare(subject)
+            continue
+        rows = subject.rows(read_ids(contender, subject.matcher))
+        stored[name] = rows[np.isin(rows, round_.open_rows)]
+        if len(stored[name]) < max(budgets):
+            raise InputError(
+                f"{contender}: holds {len(stored[name]):,} usable images. Lower --budget to that."
+            )
+    turns = [(r, budget, name) for r in range(repetitions) for budget in budgets for name in contenders]
+    with progress("Selecting") as advance:
+        for done, (repetition, budget, name) in enumerate(turns, start=1):
+            if isinstance(method := contenders[name], Method):
+                picks, seconds = round_.pick(method, budget, seed + repetition)
+                yield Turn(name, budget, repetition, picks.rows, seconds)
+            else:
+                yield Turn(name, budget, repetition, stored[name][:budget], np.nan)
+            advance(done / len(turns))

@@ -1,11 +1,12 @@
 """`hairpin images retrain`: how much each selection teaches the model."""
 
+import copy
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,14 @@ from ...backends.image.conditions import blurred, warped
 from ...backends.image.labels import read_labels
 from ...backends.image.matching import Matcher
 from ...backends.image.models import Model
+from ...backends.image.sources import Images
 from ...budget import whole_number
 from ...output.writing import write_csv
+from ...plugins.user_code import describe_failure
 from ...progress import progress
 from ..setup import Names, output_folder
 from .compare import paired_tests
-from .contenders import choose_contenders, entries
-from .methods import Round
+from .methods import Round, choose_contenders, take_turns
 from .subject import ImageInputs, PathLike, Subject
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,13 @@ class Retraining:
         return {"before": self.before, "held_out": self.held_out, **tables, "out": self.out}
 
 
+class _Examples(NamedTuple):
+    images: Images
+    ids: Ids
+    labels: Ids
+    per_step: int
+
+
 def retrain(
     inputs: ImageInputs,
     labels: PathLike,
@@ -83,12 +92,16 @@ def retrain(
         raise InputError(f"--learning-rate {learning_rate}: must be above zero, such as 0.0003.")
     if (inputs.training is None) != (training_labels is None):
         raise InputError("--training and --training-labels belong together. Give both.")
+    if inputs.model is None:
+        raise InputError("Retraining needs the model itself. Give --model.")
     folder = None if out is None else output_folder(out, "images-retrain")
     subject = Subject(inputs)
     model = subject.model
-    from .training import Examples, retrained, trainable
-
-    trainable(model)
+    if not model.network.trainable:
+        raise InputError(
+            f"--model {model.spec}: cannot be trained. Give python:FILE:FUNCTION for a module with parameters, "
+            "or a timm name."
+        )
     round_ = Round.of(subject, exclude)
     round_.check(budget)
     truth = subject.all_labels(labels, round_.open_rows).classes
@@ -96,8 +109,8 @@ def retrain(
         np.random.default_rng(seed).permutation(round_.open_rows)[: len(round_.open_rows) // 2]
     )
     stored = {name: path for name, path in contenders.items() if isinstance(path, Path)}
-    chosen = list(entries(dict(stored), round_, [budget], repetitions, seed))
-    held_out = np.setdiff1d(held_out, [row for entry in chosen for row in entry.rows])
+    chosen = list(take_turns(dict(stored), round_, [budget], repetitions, seed))
+    held_out = np.setdiff1d(held_out, [row for turn in chosen for row in turn.rows])
     # A copy of a held-out image would give its label away.
     offered = round_.open_rows[~np.isin(subject.originals[round_.open_rows], subject.originals[held_out])]
     if budget > len(offered) or not len(held_out):
@@ -106,7 +119,7 @@ def retrain(
             "to measure the gain. Lower it."
         )
     live = {name: method for name, method in contenders.items() if name not in stored}
-    chosen += entries(live, Round(subject, offered, round_.labels), [budget], repetitions, seed)
+    chosen += take_turns(live, Round(subject, offered, round_.labels), [budget], repetitions, seed)
 
     base = []
     if training_labels is None:
@@ -116,20 +129,17 @@ def retrain(
         ids = subject.training.readable[known[subject.training.readable] != UNLABELLED]
         if not len(ids):
             raise InputError(f"{training_labels}: holds no label. Fill in its column 'label'.")
-        base = [Examples(subject.training, ids, known[ids], _BATCH - _SELECTED_PER_BATCH)]
+        base = [_Examples(subject.training, ids, known[ids], _BATCH - _SELECTED_PER_BATCH)]
     plans = [(CONTROL, repetition, base) for repetition in range(repetitions if base else 0)]
-    for entry in chosen:
+    for turn in chosen:
         share = _SELECTED_PER_BATCH if base else _BATCH
-        selection = Examples(subject.images, subject.ids[entry.rows], truth[entry.rows], share)
-        plans.append((entry.method, entry.repetition, [*base, selection]))
+        selection = _Examples(subject.images, subject.ids[turn.rows], truth[turn.rows], share)
+        plans.append((turn.method, turn.repetition, [*base, selection]))
 
     exam = _Exam(subject, subject.ids[held_out], truth[held_out], seed)
     before, rows = exam.accuracies(model), []
     for name, repetition, sources in plans:
-        with progress(f"Retraining with {name}") as advance:
-            after = exam.accuracies(
-                retrained(model, sources, steps, learning_rate, seed + repetition, advance)
-            )
+        after = exam.accuracies(_retrained(model, name, sources, steps, learning_rate, seed + repetition))
         gains = {f"gain_{kind}": after[kind] - before[kind] for kind in before}
         rows.append({"method": name, "budget": budget, "repetition": repetition, **after, **gains})
     runs = pd.DataFrame(rows)
@@ -139,6 +149,31 @@ def retrain(
         for name in ("runs", "summary", "pairs"):
             write_csv(getattr(result, name), folder / f"{name}.csv")
     return result
+
+
+def _retrained(
+    model: Model, name: str, sources: list[_Examples], steps: int, rate: float, seed: int
+) -> Model:
+    """Each source has its own random stream, so that two runs with one seed differ only in the selection."""
+    streams = np.random.default_rng(seed).spawn(len(sources))
+
+    def batches() -> Iterator[tuple[Matrix, Ids]]:
+        with progress(f"Retraining with {name}") as advance:
+            for step in range(steps):
+                pixels, labels = [], []
+                for source, rng in zip(sources, streams, strict=True):
+                    drawn = rng.integers(len(source.ids), size=source.per_step)
+                    pixels.append(source.images.read(source.ids[drawn], model.size, model.channels))
+                    labels.append(source.labels[drawn])
+                yield model.prepared(np.concatenate(pixels)), np.concatenate(labels)
+                advance((step + 1) / steps)
+
+    tuned = copy.copy(model)
+    try:
+        tuned.network = model.network.tuned(batches(), steps, rate)
+    except RuntimeError as error:
+        raise InputError(f"--model {model.spec}: training failed with {describe_failure(error)}.") from None
+    return tuned
 
 
 class _Exam:
