@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from subjects.planted_systems import DESIGNS, SPACE, SYSTEMS, System, measure
 
+from hairpin.causal.discovery.independence import RegressionTest
 from hairpin.causal.explanation import explain_runs
-from hairpin.causal.independence import RegressionTest
 from hairpin.scenarios.variables import Floats
 
 TESTS, REPETITIONS, FIRST_SEED = 200, 8, 1000

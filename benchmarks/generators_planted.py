@@ -3,7 +3,7 @@
 from _common import HERE, compared, print_findings
 from subjects import planted_cause
 
-from hairpin.causal.discovery import discover
+from hairpin.causal.discovery.graph import discover
 from hairpin.scenarios.requirements import closeness
 
 if __name__ == "__main__":

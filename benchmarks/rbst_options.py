@@ -59,8 +59,11 @@ def compare_variants(known_causes: list[str], **options: Any) -> None:
 
 
 if __name__ == "__main__":
-    import hairpin.causal.refutation
-    import hairpin.causal.scored_discovery  # noqa: F401  (no variant is charged for an import)
+    # No variant is charged for an import.
+    import causallearn.search.FCMBased.lingam
+    import causallearn.search.ScoreBased.GES  # noqa: F401
+
+    import hairpin.causal.discovery.refutation  # noqa: F401
 
     subjects = sys.argv[1:] or ["planted", "recorded"]
     if "planted" in subjects:

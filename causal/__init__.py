@@ -1,1 +1,1 @@
-"""Discovery of causes, and structural models that answer do-queries."""
+"""Why tests fail: causes, their effects, failure modes and fixes."""

@@ -12,9 +12,8 @@ from threadpoolctl import threadpool_limits
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
 from .effects.causes import Cause, find_causes
-from .evidence import MOST_SCENARIOS, different_rows, gather
+from .effects.dataset import MOST_SCENARIOS, MOST_VARIABLES, SHORTLIST, VERDICT, different_rows, gather
 from .modes import Mode, find_modes
-from .shortlist import MOST_VARIABLES, SHORTLIST
 
 FEWEST_SCENARIOS = 12
 # With fewer of a verdict, hardly any interval can leave zero out.
@@ -146,9 +145,9 @@ def explain_runs(
         )
         return Explanation(space, *counts, notes=(shortage, *notes))
 
-    evidence = gather(points, margins, seed)
+    data = gather(points, margins, seed)
     with threadpool_limits(1):  # the matrices are small
-        causes = tuple(find_causes(space, evidence, seed))
+        causes = tuple(find_causes(space, data, seed))
         by_requirement = dict(_by_requirement(space, points, margins, causes, seed))
     modes = tuple(
         FailureMode(requirement.name, mode, space)
@@ -156,7 +155,7 @@ def explain_runs(
         if (own <= 0).any()
         for mode in _modes(space, points, own, by_requirement.get(requirement.name, ()), causes, seed)
     )
-    shortage = _shortage(scenarios, int((evidence.outcomes[:, 0] > 0).sum()), evidence.failing, len(causes))
+    shortage = _shortage(scenarios, int((data.outcomes[:, VERDICT] > 0).sum()), data.failing, len(causes))
     notes = [shortage] * bool(shortage) + notes + list(_cautions(space, causes, scenarios, bool(shortage)))
     if modes:
         covered = np.any([mode.covers(points) for mode in modes], axis=0)
@@ -173,9 +172,9 @@ def _by_requirement(
         if len(space.targets) > 1:
             if not (own <= 0).any():
                 continue
-            evidence = gather(points[known], own[known, np.newaxis], seed, _MOST_SCENARIOS_PER_REQUIREMENT)
-            enough = len(evidence.points) >= FEWEST_SCENARIOS
-            found = find_causes(space, evidence, seed, every_variable=False) if enough else []
+            data = gather(points[known], own[known, np.newaxis], seed, _MOST_SCENARIOS_PER_REQUIREMENT)
+            enough = len(data.points) >= FEWEST_SCENARIOS
+            found = find_causes(space, data, seed, every_variable=False) if enough else []
         yield requirement.name, tuple(cause for cause in found if cause.matters)
 
 
@@ -185,10 +184,10 @@ def _modes(
     """Rules are made of causes, so that a bystander cannot stand in for one. Their support counts every test."""
     known = ~np.isnan(margins)
     points, broken = points[known], margins[known] <= 0
-    evidence = gather(points, margins[known, np.newaxis], seed, _MOST_SCENARIOS_FOR_RULES)
+    data = gather(points, margins[known, np.newaxis], seed, _MOST_SCENARIOS_FOR_RULES)
     names = [cause.variable for cause in own[:_MOST_VARIABLES_IN_RULES]] or [c.variable for c in overall]
     columns = [space.column(name) for name in names]
-    rules = find_modes(space, evidence.points, evidence.failing, columns, thorough=bool(own))
+    rules = find_modes(space, data.points, data.failing, columns, thorough=bool(own))
     counted = [
         Mode(
             tuple(sorted(rule.clauses, key=lambda clause: clause.column)),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,9 +129,8 @@ def _best_rule(space: Space, points: Floats, marked: Flags, columns: Sequence[in
         covered = _covered(clauses, points)
         tests, hits = np.array([[max(covered.sum(), 1)], [(covered & marked).sum()]], dtype=float)
         # Weighted by precision, a rule for one region beats a loose one around several.
-        return float(_g_statistics(tests, hits, marked)[0] * hits[0] / tests[0]) - _PRICE_OF_A_CLAUSE * len(
-            clauses
-        )
+        score = float(_g_statistics(tests, hits, marked)[0] * hits[0] / tests[0])
+        return score - _PRICE_OF_A_CLAUSE * len(clauses)
 
     starts = [start for column in columns for start in _parts(space, column, points[marked, column])]
     rules = [_grow(space, points, marked, columns, start) for start in (None, *starts[:_MOST_STARTS])]
@@ -156,7 +156,7 @@ def _grow(
 
     while len(clauses) < _MOST_CONDITIONS:
         surplus, clause = max(
-            (best_clause(c) for c in columns if c not in clauses), key=_first, default=(0, None)
+            (best_clause(c) for c in columns if c not in clauses), key=itemgetter(0), default=(0, None)
         )
         if surplus <= 0 or clause is None:
             break
@@ -167,10 +167,6 @@ def _grow(
         if surplus <= 0:
             del clauses[column]
     return tuple(clauses.values())
-
-
-def _first(pair: tuple[float, Clause]) -> float:
-    return pair[0]
 
 
 def _best_clause(

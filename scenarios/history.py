@@ -1,4 +1,4 @@
-"""The runs that a model may learn from, as arrays."""
+"""Past runs as arrays: a growing history for models to learn from, and a compact prior."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +12,8 @@ from .outcome import Outcome
 from .requirements import closeness
 from .space import Space
 from .variables import Floats
+
+_ROWS_PER_CHUNK = 10_000
 
 
 class Rows:
@@ -85,14 +87,11 @@ class History:
         ]
 
 
-_ROWS_PER_CHUNK = 10_000
-
-
 @dataclass(frozen=True, eq=False)
 class PackedOutcomes(Sequence[Outcome]):
-    """Runs inside a space, none an error, as arrays: a fifth of the memory of a list.
+    """A fixed sequence of outcomes, none an error, in a fifth of the memory of a list.
 
-    Every look at one makes a new `Outcome`, so it can be handed to a plug-in without a copy.
+    Each access makes a new `Outcome`, so a plug-in cannot change it and needs no copy.
     """
 
     space: Space
@@ -103,8 +102,8 @@ class PackedOutcomes(Sequence[Outcome]):
     def of(cls, space: Space, outcomes: Iterable[Outcome]) -> Self:
         """Errors are left out, as are measures that no requirement names."""
         points, numbers = [space.encode([])], [np.empty((0, len(space.measures) + 1))]
-        sound = (outcome for outcome in outcomes if outcome.error is None)
-        while chunk := list(islice(sound, _ROWS_PER_CHUNK)):
+        judged = (outcome for outcome in outcomes if outcome.error is None)
+        while chunk := list(islice(judged, _ROWS_PER_CHUNK)):
             points.append(space.encode(outcome.scenario for outcome in chunk))
             rows = [[*map(outcome.measures.get, space.measures), outcome.duration_s] for outcome in chunk]
             numbers.append(np.array(rows, dtype=float))

@@ -1,1 +1,1 @@
-"""How much each variable bears on a verdict."""
+"""How much each variable changes an outcome."""

@@ -10,11 +10,9 @@ from scipy.stats import false_discovery_control
 
 from ...scenarios.space import Space
 from ...scenarios.variables import Variable
-from ..evidence import Evidence
-from ..levels import association, rounded
-from ..relevance import Relevance
-from ..shortlist import shortlisted
-from .estimates import MARGIN, VERDICT, Effect, EffectModel, Estimate
+from .dataset import MARGIN, VERDICT, Dataset, association, rounded, shortlisted
+from .estimates import Effect, EffectModel, Estimate
+from .relevance import Relevance
 
 Finding = Literal["cause", "possible", "margin", "entangled", "bystander", "none"]
 
@@ -73,10 +71,10 @@ def percent(effect: float) -> str:
     return f"{100 * effect:+.0f}%" if abs(effect) >= 0.0995 else f"{100 * effect:+.2g}%" if effect else "0"
 
 
-def find_causes(space: Space, evidence: Evidence, seed: int, every_variable: bool = True) -> list[Cause]:
+def find_causes(space: Space, data: Dataset, seed: int, every_variable: bool = True) -> list[Cause]:
     """Strongest first. Without `every_variable`, only those that help to predict the outcome, which is quicker."""
-    columns, evidence = shortlisted(space, evidence, seed)
-    model = EffectModel(space, evidence.points, evidence.outcomes, evidence.weights, columns, seed)
+    columns, data = shortlisted(space, data, seed)
+    model = EffectModel(space, data, columns, seed)
     effects = [model.effect(column) for column in (model.varied if every_variable else model.predictors)]
     if not effects:
         return []
@@ -85,7 +83,7 @@ def find_causes(space: Space, evidence: Evidence, seed: int, every_variable: boo
         effect.column: _judge(space, model, effect, on_verdict, on_margin)
         for effect, on_verdict, on_margin in zip(effects, *clear, strict=True)
     }
-    judged |= dict(_second_opinions(space, model, evidence, judged))
+    judged |= dict(_second_opinions(space, model, data, judged))
     ranked = sorted(
         judged,
         key=lambda column: (
@@ -96,7 +94,7 @@ def find_causes(space: Space, evidence: Evidence, seed: int, every_variable: boo
     )
     causes = {column: judged[column][0] for column in ranked}
     return [
-        cause if cause.matters else _explained_away(column, causes, model, evidence)
+        cause if cause.matters else _explained_away(column, causes, model, data)
         for column, cause in causes.items()
     ]
 
@@ -151,16 +149,16 @@ def _credit(strength: float) -> float:
 
 
 def _second_opinions(
-    space: Space, model: EffectModel, evidence: Evidence, judged: Mapping[int, tuple[Cause, float]]
+    space: Space, model: EffectModel, data: Dataset, judged: Mapping[int, tuple[Cause, float]]
 ) -> Iterator[tuple[int, tuple[Cause, float]]]:
     """A model's estimate for each variable that is undecided, as one is that a search has hardly varied."""
-    if not any(cause.undecided for cause, _ in judged.values()) or np.ptp(evidence.outcomes[:, MARGIN]) == 0:
+    if not any(cause.undecided for cause, _ in judged.values()) or np.ptp(data.outcomes[:, MARGIN]) == 0:
         return
     columns = sorted(judged, key=lambda column: -judged[column][1])[:_MOST_VARIABLES_RECONSIDERED]
-    relevance = Relevance(space, replace(evidence, points=model.points), columns)
+    relevance = Relevance(space, replace(data, points=model.points), columns)
     # What only a model suggests never ranks above what the tests show.
     shown = [cause.effect for cause, _ in judged.values() if cause.finding == "cause"]
-    ceiling = min(shown, default=1.0) * bool(evidence.failing.any())
+    ceiling = min(shown, default=1.0) * bool(data.failing.any())
     for column, (cause, strength) in judged.items():
         needed, variable = relevance.strengths.get(column, 0.0), space.variables[column]
         if not needed and cause.finding == "none":
@@ -195,14 +193,14 @@ def _interval(estimate: Estimate, shown: Estimate) -> tuple[float, float]:
     return estimate.low, min(high, 1.0)
 
 
-def _explained_away(column: int, causes: dict[int, Cause], model: EffectModel, evidence: Evidence) -> Cause:
+def _explained_away(column: int, causes: dict[int, Cause], model: EffectModel, data: Dataset) -> Cause:
     """A variable without an effect of its own may still go with violations, through one that has."""
     cause, levels = causes[column], model.coarse[column]
     if twins := tuple(other.variable for other in causes.values() if cause.variable in other.goes_with):
         return replace(cause, finding="entangled", goes_with=twins)
     if (
         column in model.predictors
-        or association(levels, evidence.failing.astype(np.intp))[1] > _ASSOCIATION_LEVEL
+        or association(levels, data.failing.astype(np.intp))[1] > _ASSOCIATION_LEVEL
     ):
         return cause
     ties = [

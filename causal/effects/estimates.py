@@ -15,10 +15,8 @@ from scipy.special import ndtr, ndtri
 
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
-from ..forest import HeldOutForest, Inputs
-from ..levels import Levels, association, levels_of
-
-VERDICT, MARGIN = 0, 1
+from .dataset import MARGIN, VERDICT, Dataset, Levels, association, levels_of
+from .forest import HeldOutForest, Inputs
 
 _ROWS_PER_FOREST = 4000  # each run is held out this often in all, within the limits below
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 12
@@ -60,19 +58,10 @@ class Effect:
 
 
 class EffectModel:
-    """`outcomes` has two columns from 0 to 1: the verdict, and how far the margin lay towards failing."""
-
-    def __init__(
-        self,
-        space: Space,
-        points: Floats,
-        outcomes: Floats,
-        weights: Floats,
-        columns: Sequence[int],
-        seed: int,
-    ) -> None:
+    def __init__(self, space: Space, data: Dataset, columns: Sequence[int], seed: int) -> None:
+        points, outcomes, weights = data.points, data.outcomes, data.weights
         self._active = [space.active(points, column) for column in range(len(space.names))]
-        self.points = points = _with_stand_ins(points, self._active, seed)
+        self.points = points = _imputed(points, self._active, seed)
         self._outcomes, self._seed = outcomes, seed
         self._weights = weights / weights.mean()
         self._inputs = Inputs(space, points, self._weights)
@@ -124,7 +113,7 @@ class EffectModel:
         return self._forests[key]
 
     def _expected(self, forest: HeldOutForest) -> Floats:
-        """Each run's outcomes as the others foretell them.
+        """Each run's outcomes as predicted from the other runs.
 
         A forest blurs a border, and whatever goes with the outcome would get credit for sharpening it.
         """
@@ -195,7 +184,7 @@ class EffectModel:
         return np.asarray(shares + np.clip(trust, 0.0, 1.0) * claimed)
 
 
-def _with_stand_ins(points: Floats, active: Sequence[Flags], seed: int) -> Floats:
+def _imputed(points: Floats, active: Sequence[Flags], seed: int) -> Floats:
     """An inactive variable takes the value of a random run in which it was active.
 
     Left at its first value it would give away the variable that it depends on, and take that one's credit.

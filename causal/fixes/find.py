@@ -12,10 +12,9 @@ import numpy as np
 from ...scenarios.geometry import distances
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats, Scenario
-from ..counterfactuals import Counterfactuals
-from ..fix_search import FixSearch
-from ..reduction import Holds, fewer_variables
-from ..trials import BudgetSpentError, Trials, Verify
+from .counterfactuals import Counterfactuals
+from .search import FixSearch, Holds, fewer_variables
+from .trials import BudgetSpentError, Trials, Verify
 
 _MOST_UNVERIFIED = 4
 _LIKELY, _SURE = 0.5, 0.8
@@ -65,7 +64,7 @@ def find_fixes(
 ) -> Fixes:
     """`points` and `margins` are the earlier runs, and `original` broke the requirements in `broken`."""
     model = Counterfactuals(space, points, margins, original, frozen, seed)
-    trials = Trials(space, verify or _never, runs_left if verify else lambda: 0, repeats)
+    trials = Trials(space, verify or _no_backend, runs_left if verify else lambda: 0, repeats)
     search, notes, simplest = FixSearch(model, trials, seed), [], None
     in_pool = space.pool is None or bool((space.pool == original).all(axis=1).any())
     with suppress(BudgetSpentError):
@@ -102,14 +101,14 @@ def find_fixes(
 
     fixes = [change(point, True) for point in sorted(search.found, key=lambda point: _size(model, point))]
     fixes += [change(point, False) for point in _unverified(model, trials, search)]
-    plainest = _simplest_predicted(model, trials) if simplest is None else simplest
-    needs = model.changed((original if plainest is None else plainest)[np.newaxis], space.low)[0]
+    shown = _simplest_predicted(model, trials) if simplest is None else simplest
+    needs = model.changed((original if shown is None else shown)[np.newaxis], space.low)[0]
     notes += _cautions(trials, original, bool(search.found))
     return Fixes(
         change(original, rerun.failures > 0),
         tuple(broken),
         tuple(fixes),
-        None if plainest is None else change(plainest, simplest is not None),
+        None if shown is None else change(shown, simplest is not None),
         tuple(name for name, needed in zip(space.names, needs, strict=True) if needed),
         trials.flaky,
         trials.repeats,
@@ -117,7 +116,7 @@ def find_fixes(
     )
 
 
-def _never(scenario: Scenario, repeat: int) -> Any:
+def _no_backend(scenario: Scenario, repeat: int) -> Any:
     raise BudgetSpentError
 
 
@@ -130,11 +129,8 @@ def _unverified(model: Counterfactuals, trials: Trials, search: FixSearch) -> li
     """What the model expects to work, or passed too few runs, and no run has refuted."""
     begun = [tally.point for tally in trials.tallies.values() if tally.passes and not tally.failures]
     points = np.vstack([model.proposals(), *begun])
-    points = (
-        points[search.is_new(points) & [not trials.tally(point).failures for point in points]]
-        if len(points)
-        else points
-    )
+    unrefuted = np.array([not trials.tally(point).failures for point in points], dtype=bool)
+    points = points[search.is_new(points) & unrefuted]
     if not len(points):
         return []
     hopeful = [
@@ -177,7 +173,7 @@ def _simplest_verified(
             raise BudgetSpentError
         return trials.fails(point, broken, None if trials.flaky else 1)
 
-    # The end of a range is no plainer than its middle, so a number that is known to matter stays as it was.
+    # The end of a range is no simpler than its middle, so a number that is known to matter stays as it was.
     kept = [
         column
         for fix in fixes
@@ -189,7 +185,7 @@ def _simplest_verified(
         if space.pool is None:
             steps += _simpler(model, kept, seems_to_fail)  # keeps what came before the budget's end
         else:
-            steps += islice(filter(seems_to_fail, _plainer_rows(model)), 1)
+            steps += islice(filter(seems_to_fail, _simpler_rows(model)), 1)
         finished = True
     with suppress(BudgetSpentError):
         for point in reversed(steps[1:]):
@@ -198,8 +194,8 @@ def _simplest_verified(
     return model.original if finished and trials.tally(model.original).failures else None
 
 
-def _plainer_rows(model: Counterfactuals) -> Floats:
-    """The pool's rows that have more variables at their first value, and no other cause. Plainest first."""
+def _simpler_rows(model: Counterfactuals) -> Floats:
+    """The pool's rows that have more variables at their first value, and no other cause. Simplest first."""
     pool, low = model.space.enumerate(), model.space.low
     needs = model.changed(pool, low).sum(axis=1)
     alike = ((pool == model.original) | (pool == low))[:, model.columns].all(axis=1)
@@ -215,11 +211,8 @@ def _simplest_predicted(model: Counterfactuals, trials: Trials) -> Floats | None
 
     if not len(model.passing):  # with no pass to learn from, everything seems to fail
         return None
-    steps = list(
-        _simpler(
-            model, [c for c in model.columns if model.space.variables[c].size == math.inf], expected_to_fail
-        )
-    )
+    continuous = [column for column in model.columns if model.space.variables[column].size == math.inf]
+    steps = list(_simpler(model, continuous, expected_to_fail))
     return steps[-1] if steps else None
 
 

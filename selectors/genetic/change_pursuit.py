@@ -12,21 +12,21 @@ from .failure_pursuit import FailurePursuit
 #: Which requirements the old version broke at a point, or None where that is in doubt.
 OldVerdict = Callable[[Floats], Flags | None]
 
-_SEVERITY_OF_A_MENDED_FAILURE = 0.2
+_SEVERITY_OF_A_FIXED_FAILURE = 0.2
 # Once a changed region can be described, another region is worth more than further tests in it.
 _ENOUGH_OF_A_KIND = 100
 _BREADTH_WHILE_THIN, _BREADTH_OTHERWISE = 0.5, 0.9
 
 
 class ChangePursuit(FailurePursuit):
-    """The kinds are a new breach of each requirement and, wanted less, a failure that is gone."""
+    """Each requirement that newly breaks is a kind. A last kind, wanted less, is an old failure that now passes."""
 
     def __init__(self, space: Space, seed: int, old_verdict: OldVerdict) -> None:
         self._old_verdict = old_verdict
         super().__init__(space, seed)
 
     def kind_severities(self) -> Floats:
-        return np.append(np.ones(len(self.space.targets)), _SEVERITY_OF_A_MENDED_FAILURE)
+        return np.append(np.ones(len(self.space.targets)), _SEVERITY_OF_A_FIXED_FAILURE)
 
     def kind_margins(self, point: Floats, margins: Floats) -> Floats:
         kinds = np.full(len(margins) + 1, np.nan)

@@ -9,10 +9,10 @@ from scipy.special import ndtr
 from ...scenarios.geometry import distances
 from ...scenarios.requirements import closeness
 from ...scenarios.variables import Floats
+from ..base import LearningGenerator
 from ..images.diversity import Volumes
 from ..images.gini import gini
 from ..images.set_search import SearchOptions, search_sets
-from ..learning import LearningGenerator
 from .surrogate_ga import Surrogate
 
 _NETWORKS, _HIDDEN = 4, 24

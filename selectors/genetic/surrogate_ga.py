@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import Field
 from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.config import Config
+from pymoo.core.crossover import Crossover
+from pymoo.core.mutation import Mutation
 from pymoo.core.problem import Problem
 from pymoo.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
@@ -18,8 +20,8 @@ from ...scenarios.requirements import closeness
 from ...scenarios.space import Space
 from ...scenarios.untried import Untried
 from ...scenarios.variables import Floats
-from ..learning import LearningGenerator
-from .breeding import MixedCrossover, MixedMutation
+from ..base import LearningGenerator
+from ..variation import cross, mutate
 
 Config.warnings["not_compiled"] = False
 
@@ -82,6 +84,30 @@ class _SurrogateProblem(Problem):
         out["F"] = -scores
 
 
+class _MixedCrossover(Crossover):
+    def __init__(self, space: Space) -> None:
+        super().__init__(n_parents=2, n_offsprings=2)
+        self._space = space
+
+    def _do(
+        self, problem: Any, X: Floats, *args: Any, random_state: np.random.Generator, **kwargs: Any
+    ) -> Floats:
+        return cross(self._space, X[0], X[1], random_state)
+
+
+class _MixedMutation(Mutation):
+    """Changes about one variable per child."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        self._space = space
+
+    def _do(
+        self, problem: Any, X: Floats, *args: Any, random_state: np.random.Generator, **kwargs: Any
+    ) -> Floats:
+        return mutate(self._space, X, min(0.5, 1 / X.shape[1]), random_state)
+
+
 class SurrogateGa(LearningGenerator[Surrogate]):
     class Options(BaseOptions):
         population: int = Field(default=40, ge=4, le=10_000)
@@ -103,8 +129,8 @@ class SurrogateGa(LearningGenerator[Surrogate]):
         algorithm = GA(
             pop_size=size,
             sampling=np.vstack([elite, self.space.sample(self.rng, size - len(elite))]),
-            crossover=MixedCrossover(self.space),
-            mutation=MixedMutation(self.space),
+            crossover=_MixedCrossover(self.space),
+            mutation=_MixedMutation(self.space),
             eliminate_duplicates=False,  # in a small space pymoo would try for long to breed new ones
         )
         problem = _SurrogateProblem(self.space, model, self.untried)

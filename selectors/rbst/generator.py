@@ -7,20 +7,24 @@ import networkx as nx
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
-from ...causal.discovery import Method, discover
-from ...causal.estimation import Estimand, Query, TreatmentEffect, analytic_effects, simulated_effects
-from ...causal.independence import RegressionTest
-from ...causal.knowledge import Conflict, Knowledge
-from ...causal.structural import StructuralModel
+from ...causal.discovery.graph import Conflict, Knowledge, Method, discover
+from ...causal.discovery.independence import RegressionTest
+from ...causal.effects.structural import (
+    Estimand,
+    Query,
+    StructuralModel,
+    TreatmentEffect,
+    analytic_effects,
+    simulated_effects,
+)
 from ...scenarios.outcome import Outcome
 from ...scenarios.requirements import closeness
 from ...scenarios.variables import Floats
-from .experiments import Experiments
-from .interventions import Chooser, Strategy
+from .interventions import Experiments, InterventionChooser, Strategy
 from .loop import RbstLoop
 
 if TYPE_CHECKING:
-    from ...causal.refutation import Refutation
+    from ...causal.discovery.refutation import Refutation
 
 log = logging.getLogger(__name__)
 
@@ -71,16 +75,15 @@ class Rbst(RbstLoop[StructuralModel]):
         self.refutations: dict[tuple[str, str], tuple[int, list[Refutation]]] = {}
         self._knowledge = Knowledge.parse(self.space, options.required, options.forbidden, "options of rbst")
         self._experiments = Experiments(self.history, self.untried, self.rng, options.experiments)
-        self._chooser = Chooser(self.space, self.rng, self._values, options.alpha)
+        self._chooser = InterventionChooser(self.space, self.rng, self._values, options.alpha)
         self._warned: set[str] = set()
 
     def propose(self) -> Floats | None:
         return self._experiments.propose() if self._experiments.running else super().propose()
 
-    def tell(self, outcome: Outcome) -> None:
-        super().tell(outcome)
+    def heard(self, point: Floats, outcome: Outcome) -> None:
         if self.options.intervention == "adaptive" and outcome.error is None:
-            self._chooser.heard(self.space.point(outcome.scenario), bool(self.space.broken(outcome.measures)))
+            self._chooser.heard(point, bool(self.space.broken(outcome.measures)))
 
     def learn(self, target: int) -> StructuralModel | None:
         points, margins = self.history.measured(target)
@@ -102,24 +105,22 @@ class Rbst(RbstLoop[StructuralModel]):
     def search(self, model: StructuralModel) -> Floats | None:
         strategy = self.options.intervention
         if strategy == "random":
-            column = int(self.rng.choice(model.inputs))
-            return self._intervened(model, column, self._values(column))
+            return super().search(model)
         used: Strategy = self._chooser.adapt(len(self.history)) if strategy == "adaptive" else strategy
-        point = self._intervened(
+        point = self._worst_under(
             model, *self._chooser.choose(used, model, self.options.samples, self.next_seed())
         )
         if point is not None and strategy == "adaptive":
             self._chooser.proposed(point, used)
         return point
 
-    def _intervened(self, model: StructuralModel, column: int, codes: Floats) -> Floats | None:
+    def _worst_under(self, model: StructuralModel, column: int, codes: Floats) -> Floats | None:
         """The worst hypothetical test of all, or with an estimand, of the value with the largest effect."""
         estimand = self.options.estimand
         if estimand is None or len(codes) == 1:
-            return self._worst_under(model, column, codes)
-        nearest = np.argsort(-model.outcome, kind="stable")[
-            : 1 + int(_SHARE_OF_RUNS_AS_CONTEXTS * len(model.outcome))
-        ]
+            return super()._worst_under(model, column, codes)
+        contexts = 1 + int(_SHARE_OF_RUNS_AS_CONTEXTS * len(model.outcome))
+        nearest = np.argsort(-model.outcome, kind="stable")[:contexts]
         context = model.points[self.rng.choice(nearest)].copy()
         effects = self._effects(model, Query.of(estimand, column, codes, model.points, context))
         self.effects = {self.space.names[column]: effects}
@@ -129,7 +130,7 @@ class Rbst(RbstLoop[StructuralModel]):
             if estimand == "cate":
                 point = self._completed(context[model.inputs], list(model.inputs), column)
             else:
-                point = self._worst_under(model, column, np.array([effect.code]))
+                point = super()._worst_under(model, column, np.array([effect.code]))
             if point is not None:
                 return point
         return None
@@ -141,7 +142,7 @@ class Rbst(RbstLoop[StructuralModel]):
         return simulated_effects(model, query, self.options.samples, self.next_seed(), intervals)
 
     def _refuted(self, graph: nx.DiGraph, measure: str, points: Floats, outcome: Floats) -> list[str]:
-        from ...causal.refutation import refutations
+        from ...causal.discovery.refutation import refutations
 
         causes = {name: self.space.column(name) for name in graph.predecessors(measure)}
         for name, column in causes.items():

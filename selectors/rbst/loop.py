@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 from pydantic import Field
 
-from ...causal.structural import CausalModel
+from ...causal.effects.structural import CausalModel
 from ...scenarios.options import Options as BaseOptions
 from ...scenarios.variables import Floats
-from ..learning import LearningGenerator
+from ..base import LearningGenerator
 
 Model = TypeVar("Model", bound=CausalModel)
 

@@ -12,10 +12,10 @@ from ...scenarios.variables import Floats
 _TYPICAL_RELEVANCE = 2.0  # of all variables together
 # The variables by which a tester tells failures apart are likelier to matter, and the values of an
 # unordered one, such as roads, are likelier to have little in common.
-_DISTINCT_LEANING, _UNORDERED_LEANING = 2.6, 1.5
+_DISTINCT_BONUS, _UNORDERED_BONUS = 2.6, 1.5
 
 
-class Spots(NamedTuple):
+class EncodedPoints(NamedTuple):
     """Points, each with a model's inputs and a number that names its cell."""
 
     points: Floats
@@ -29,26 +29,28 @@ class Spots(NamedTuple):
         return type(self)(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
 
-class Terrain:
+class Features:
+    """Encodes a space's points for the models."""
+
     def __init__(self, space: Space) -> None:
         self.space = space
         rng = np.random.default_rng(0)
         self._middle = embedding(space, space.sample(rng, 500)).mean(axis=0)
-        self._salt = rng.integers(1, 2**62, len(space.distinct_by))
+        self._cell_hash = rng.integers(1, 2**62, len(space.distinct_by))
         distinct = np.isin(space.names, space.distinct_by)
         unordered = np.array([not variable.ordered and variable.size > 2 for variable in space.variables])
         #: The logarithm of the relevance that is expected of each variable.
-        self.leanings: Floats = (
+        self.expected_relevance: Floats = (
             np.log(_TYPICAL_RELEVANCE / len(space.names))
-            + _DISTINCT_LEANING * (distinct - distinct.mean())
-            + _UNORDERED_LEANING * (distinct & unordered & ~distinct.all())
+            + _DISTINCT_BONUS * (distinct - distinct.mean())
+            + _UNORDERED_BONUS * (distinct & unordered & ~distinct.all())
         )
 
-    def spots(self, points: Floats) -> Spots:
-        return Spots(points, embedding(self.space, points) - self._middle, self.cells(points))
+    def encode(self, points: Floats) -> EncodedPoints:
+        return EncodedPoints(points, embedding(self.space, points) - self._middle, self.cells(points))
 
     def cells(self, points: Floats) -> NDArray[np.int64]:
-        return self.space.cells(points).astype(np.int64) @ self._salt
+        return self.space.cells(points).astype(np.int64) @ self._cell_hash
 
 
 def best_of_cells(cells: NDArray[np.int64], scores: Floats, count: int) -> NDArray[np.intp]:

@@ -1,5 +1,6 @@
 """`scout`: the test with the most new distinct failures to expect per second."""
 
+from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy as np
@@ -8,39 +9,99 @@ from pydantic import Field
 
 from ...scenarios.options import Options as BaseOptions
 from ...scenarios.outcome import Outcome
-from ...scenarios.variables import Floats
+from ...scenarios.variables import Flags, Floats
 from ..base import PointGenerator
-from .features import Spots, Terrain, best_of_cells
+from ..variation import varied
+from .features import EncodedPoints, Features, best_of_cells
 from .forecast import Forecast, any_of
-from .hint import Hint
-from .ledger import Bet, Ledger
-from .rehearsal import Rehearsal
-from .variation import varied
+from .rehearsal import Hint, Rehearsal
 
 _POOL_ROWS_SCORED = 1000
 _RANDOM_CANDIDATES, _BLIND_CANDIDATES = 160, 12
 _CHILDREN, _ROUNDS, _PARENTS, _KEPT = 120, 2, 16, 40
-_TWINS, _SHUFFLE_BONUS = 60, 0.1
-_OPPOSITES = 5
+_COPIES, _SHUFFLE_BONUS = 60, 0.1
+_RUNS_FAR_APART = 5
 _PICKS_PER_SEARCH = 8
 _REHEARSED_SCORED = 400
 # Each search rehearses a few new points, and fewer where rehearsals are dear.
 _MOST_NEWCOMERS, _SURVEY_RUNS_PER_NEWCOMER = 8, 250
 # Up to this many results, each one is learnt before the next choice.
 _RESULTS_PER_REFIT = 250
-# A model that expects little keeps to the corners, where it is least sure, and would miss the inside.
-_LITTLE_CHANCE, _WANDERING_SHARE = 0.15, 0.4
+# Below this best chance, a share of the tests is random: the model would try only the corners.
+_LITTLE_CHANCE, _RANDOM_SHARE = 0.15, 0.4
+
+
+_FOUND_WORTH = 1e-3
+# A cell that keeps passing is harder than the model thinks.
+_PASS_DISCOUNT = 0.8
+_MOST_REMEMBERED = 64
 
 
 class _Shortlist(NamedTuple):
-    spots: Spots
+    encoded: EncodedPoints
     chance: Floats
     #: What each would yield per second, were its cell new.
     rate: Floats
 
     def joined(self, other: "_Shortlist") -> "_Shortlist":
         numbers = np.concatenate([self[1:], other[1:]], axis=1)
-        return _Shortlist(self.spots.joined(other.spots), *numbers)
+        return _Shortlist(self.encoded.joined(other.encoded), *numbers)
+
+
+class PendingTest(NamedTuple):
+    """A test that was chosen, and what was expected of it."""
+
+    inputs: Floats
+    cell: int
+    chance: float
+
+
+class Ledger:
+    """What one more failure is worth, given those that were found and the tests that are still running."""
+
+    def __init__(self, targets: int) -> None:
+        self._passes: Counter[int] = Counter()
+        self._found: set[int] = set()
+        self._running: dict[bytes, PendingTest] = {}
+        # No model learns from an error, so without these the next choice would be a near copy of it.
+        self._errors: deque[PendingTest] = deque(maxlen=_MOST_REMEMBERED)
+        self._breaches = np.zeros(targets)
+
+    def open(self, point: Floats, test: PendingTest) -> None:
+        self._running[point.tobytes()] = test
+
+    def settle(self, point: Floats, cell: int, broken: Flags | None) -> None:
+        """`broken` has a flag for each targeted requirement, and is None after an error."""
+        test = self._running.pop(point.tobytes(), None)
+        if broken is None:
+            self._errors.extend([test._replace(chance=0.5)] if test else [])
+        elif broken.any():
+            self._found.add(cell)
+            self._breaches += broken
+        else:
+            self._passes[cell] += 1
+
+    @property
+    def unanswered(self) -> list[PendingTest]:
+        return [*self._errors, *list(self._running.values())[-_MOST_REMEMBERED:]]
+
+    def worth(self, cells: NDArray[np.int64]) -> Floats:
+        """The chance, roughly, that a failure in each cell is a new one."""
+        still_new: dict[int, float] = {}
+        for test in (*self._errors, *self._running.values()):
+            still_new[test.cell] = still_new.get(test.cell, 1.0) * max(1 - test.chance, _FOUND_WORTH)
+        return np.array(
+            [
+                (_FOUND_WORTH if cell in self._found else 1.0)
+                * (_PASS_DISCOUNT ** self._passes.get(cell, 0) + 1e-6)
+                * still_new.get(cell, 1.0)
+                for cell in cells.tolist()
+            ]
+        )
+
+    def rarity(self) -> Floats:
+        """The extra worth of breaking each requirement: the further it trails the most broken one, the more."""
+        return np.sqrt((1 + self._breaches.max()) / (1 + self._breaches)) - 1
 
 
 class Scout(PointGenerator):
@@ -49,39 +110,39 @@ class Scout(PointGenerator):
         rehearsals: int = Field(default=5000, ge=16, le=1_000_000)
 
     def prepare(self) -> None:
-        self._terrain = Terrain(self.space)
-        self._forecast = Forecast(self._terrain, self.rng, self.options.per_second)
+        self._features = Features(self.space)
+        self._forecast = Forecast(self._features, self.rng, self.options.per_second)
         self._ledger = Ledger(len(self.space.targets))
         self._hint: Hint | None = None
         self._shortlist: _Shortlist | None = None
         self._kept = self.space.encode([])
-        self._heard = self._fitted_to = self._picks = 0
+        self._outcomes = self._fitted_to = self._picks = 0
 
-    def tell(self, outcome: Outcome) -> None:
-        super().tell(outcome)
-        self._heard += 1
+    def heard(self, point: Floats, outcome: Outcome) -> None:
+        self._outcomes += 1
         # The prior is never counted, so a cell that failed there is still to be found.
-        if self._heard > len(self.prior):
-            point = self.space.point(outcome.scenario)
+        if self._outcomes > len(self.prior):
             broken = None if outcome.error is not None else self.history.margins[-1] <= 0
-            self._ledger.settle(point, int(self._terrain.cells(point[np.newaxis])[0]), broken)
+            self._ledger.settle(point, int(self._features.cells(point[np.newaxis])[0]), broken)
 
     def propose(self) -> Floats | None:
         if self.rehearse is not None and self._hint is None:
-            self._hint = Hint(self._terrain, Rehearsal(self._terrain, self.rehearse), self.rng)
-            self._hint.rehearsal.survey(self.options.rehearsals, self.untried, self.rng)
+            rehearsal = Rehearsal(self._features, self.rehearse)
+            self._hint = Hint(self._features, rehearsal, self.rng, self.options.per_second)
+            rehearsal.survey(self.options.rehearsals, self.untried, self.rng)
         if len(self.history) - self._fitted_to > self._fitted_to // _RESULTS_PER_REFIT:
             self._learn()
         if self._shortlist is None or self._picks >= _PICKS_PER_SEARCH:
             self._shortlist, self._picks = self._search(), 0
         self._picks += 1
-        spots, chance, _ = self._shortlist
+        encoded, chance, _ = self._shortlist
         for row in np.argsort(-self._scores(self._shortlist), kind="stable"):
-            if spots.points[row] in self.untried:
+            if encoded.points[row] in self.untried:
                 self._ledger.open(
-                    spots.points[row], Bet(spots.inputs[row], int(spots.cells[row]), chance[row])
+                    encoded.points[row],
+                    PendingTest(encoded.inputs[row], int(encoded.cells[row]), chance[row]),
                 )
-                return spots.points[row]
+                return encoded.points[row]
         self._shortlist = None
         return None
 
@@ -95,8 +156,8 @@ class Scout(PointGenerator):
 
     def _search(self) -> _Shortlist:
         if not self._forecast.informed:
-            # While all runs look alike, first try their opposites, and then spread out.
-            count = _POOL_ROWS_SCORED // 4 if 1 < len(self.history) < _OPPOSITES else _BLIND_CANDIDATES
+            # While all runs look alike: first the farthest of many points, then of few, which spreads out.
+            count = _POOL_ROWS_SCORED // 4 if 1 < len(self.history) < _RUNS_FAR_APART else _BLIND_CANDIDATES
             shortlist = self._rated(self.untried.sample(self.rng, count))
         elif self.space.pool is not None:
             shortlist = self._rated(self.untried.sample(self.rng, _POOL_ROWS_SCORED))
@@ -109,32 +170,32 @@ class Scout(PointGenerator):
         runs, margins = self._forecast.runs, self.history.margins[self._forecast.rows]
         places = np.argsort(np.argsort(np.maximum(margins, 0) + self.rng.random(margins.shape) * 1e-12, 0), 0)
         closest = runs.points[np.argsort(places.min(axis=1))[: max(8, len(margins) // 3)]]
-        strangers = self.space.sample(self.rng, _RANDOM_CANDIDATES)
+        randoms = self.space.sample(self.rng, _RANDOM_CANDIDATES)
         shortlist = self._rated(
-            np.vstack([strangers, self._kept, varied(self.space, closest, _CHILDREN, self.rng)])
+            np.vstack([randoms, self._kept, varied(self.space, closest, _CHILDREN, self.rng)])
         )
         for _ in range(_ROUNDS):
             parents = self._best(shortlist, _PARENTS)
             shortlist = shortlist.joined(self._rated(varied(self.space, parents, _CHILDREN, self.rng)))
         self._kept = self._best(shortlist, _KEPT)
-        expected = shortlist.chance * self._ledger.worth(shortlist.spots.cells)
-        if expected.max() < _LITTLE_CHANCE and self.rng.random() < _WANDERING_SHARE:
-            return self._rated(strangers[: 2 * _BLIND_CANDIDATES])
+        expected = shortlist.chance * self._ledger.worth(shortlist.encoded.cells)
+        if expected.max() < _LITTLE_CHANCE and self.rng.random() < _RANDOM_SHARE:
+            return self._rated(randoms[: 2 * _BLIND_CANDIDATES])
         return shortlist.joined(self._shuffled(self._best(shortlist, _PICKS_PER_SEARCH)))
 
     def _shuffled(self, parents: Floats) -> _Shortlist:
-        """Twins with idle variables drawn anew, which win a close contest. A frozen variable teaches nothing."""
-        twins = parents[self.rng.integers(len(parents), size=_TWINS)]
-        shares = self.rng.choice([0.3, 0.6, 1.0], _TWINS)
-        redrawn = self._forecast.idle & (self.rng.random(twins.shape) < shares[:, np.newaxis])
-        anew = self.space.from_unit(self.rng.random(twins.shape), repaired=False)
-        spots, chance, rate = self._rated(self.space.repair(np.where(redrawn, anew, twins)))
-        return _Shortlist(spots, chance, rate * (1 + _SHUFFLE_BONUS * shares))
+        """Copies with idle variables drawn anew. They get a bonus: a variable that never varies teaches nothing."""
+        copies = parents[self.rng.integers(len(parents), size=_COPIES)]
+        shares = self.rng.choice([0.3, 0.6, 1.0], _COPIES)
+        redrawn = self._forecast.idle & (self.rng.random(copies.shape) < shares[:, np.newaxis])
+        anew = self.space.from_unit(self.rng.random(copies.shape), repaired=False)
+        encoded, chance, rate = self._rated(self.space.repair(np.where(redrawn, anew, copies)))
+        return _Shortlist(encoded, chance, rate * (1 + _SHUFFLE_BONUS * shares))
 
     def _rehearsed(self, hint: Hint, own: _Shortlist) -> _Shortlist:
         """The rehearsal's best points and the forecast's, with both opinions of each."""
         rehearsal = hint.rehearsal
-        cells = self._terrain.cells(rehearsal.points)
+        cells = self._features.cells(rehearsal.points)
         promise = np.nan_to_num(rehearsal.chances()) * self._ledger.worth(cells)
         order = np.argsort(-promise, kind="stable")[:_REHEARSED_SCORED]
         rows = np.union1d(order, best_of_cells(cells, promise, _REHEARSED_SCORED))
@@ -149,27 +210,28 @@ class Scout(PointGenerator):
         return self._rated(rehearsal.points[rows], rows)
 
     def _rated(self, points: Floats, rehearsed: NDArray[np.intp] | None = None) -> _Shortlist:
-        spots = self._terrain.spots(points)
-        chances, log_seconds = self._forecast.chances(spots), self._forecast.log_seconds(spots)
+        encoded = self._features.encode(points)
+        chances, log_seconds = self._forecast.chances(encoded), self._forecast.log_seconds(encoded)
         chance = any_of(chances)
         if self._hint and rehearsed is not None:
-            chance, hinted_log_seconds = self._hint.blend(spots, rehearsed, chance, log_seconds)
-            log_seconds = hinted_log_seconds if self.options.per_second else log_seconds
-        return _Shortlist(spots, chance, (chance + self._ledger.rarity() @ chances) * np.exp(-log_seconds))
+            chance, log_seconds = self._hint.blend(encoded, rehearsed, chance, log_seconds)
+        return _Shortlist(encoded, chance, (chance + self._ledger.rarity() @ chances) * np.exp(-log_seconds))
 
     def _scores(self, shortlist: _Shortlist) -> Floats:
-        scores = shortlist.rate * self._ledger.worth(shortlist.spots.cells)
-        if bets := self._ledger.unanswered:
-            # A long shot that is still running will settle its neighbours too.
-            likeness = self._forecast.likeness(shortlist.spots.inputs, np.array([bet.inputs for bet in bets]))
-            scores *= np.prod(1 - 0.9 * likeness * [1 - bet.chance for bet in bets], axis=1)
+        scores = shortlist.rate * self._ledger.worth(shortlist.encoded.cells)
+        if pending := self._ledger.unanswered:
+            # A running test that will probably pass says the same of similar points, so those score less.
+            similarity = self._forecast.similarity(
+                shortlist.encoded.inputs, np.array([test.inputs for test in pending])
+            )
+            scores *= np.prod(1 - 0.9 * similarity * [1 - test.chance for test in pending], axis=1)
         return scores
 
     def _best(self, shortlist: _Shortlist, count: int) -> Floats:
         """The best points, mostly of different cells."""
-        scores = shortlist.rate * self._ledger.worth(shortlist.spots.cells)
-        scores[[point not in self.untried for point in shortlist.spots.points]] = 0.0
+        scores = shortlist.rate * self._ledger.worth(shortlist.encoded.cells)
+        scores[[point not in self.untried for point in shortlist.encoded.points]] = 0.0
         overall = np.argsort(-scores, kind="stable")[: count // 4]
-        return shortlist.spots.points[
-            np.union1d(best_of_cells(shortlist.spots.cells, scores, count), overall)
+        return shortlist.encoded.points[
+            np.union1d(best_of_cells(shortlist.encoded.cells, scores, count), overall)
         ]

@@ -5,9 +5,9 @@ import pytest
 from scipy.optimize import approx_fprime
 from support import make_space
 
-from hairpin.causal.evidence import gather
+from hairpin.causal.effects.dataset import gather
+from hairpin.causal.effects.relevance import Relevance
 from hairpin.causal.explanation import explain_runs
-from hairpin.causal.relevance import Relevance
 from hairpin.harness.output.explanation_figures import draw_effects, draw_graph
 from hairpin.harness.output.figures import save_figure
 from hairpin.harness.output.writing import json_text
@@ -134,10 +134,10 @@ def test_a_cause_that_the_search_left_after_five_tests_is_ranked_by_its_margins(
 def test_the_likelihoods_gradient_equals_its_finite_differences():
     points = sample(30)
     model = Relevance(SPACE, gather(points, points[:, [X]] - 0.5, 0), range(5))
-    squares, logs = model._stack(range(5)), np.linspace(-2, 0, 6)
-    numeric = approx_fprime(logs, lambda logs: model._loss(logs, squares)[0])
-    assert model._loss(logs, squares)[1] == pytest.approx(numeric, abs=1e-4)
-    assert model.columns == [X]
+    logs = np.linspace(-2, 0, 6)
+    numeric = approx_fprime(logs, lambda logs: model._loss_and_gradient(logs, range(5))[0])
+    assert model._loss_and_gradient(logs, range(5))[1] == pytest.approx(numeric, abs=1e-4)
+    assert list(model.strengths) == [X]
 
 
 def test_among_hundreds_of_variables_a_shortlist_is_judged_on_other_runs():

@@ -7,10 +7,9 @@ import pytest
 from dowhy import CausalModel
 from support import drive, make_space
 
-from hairpin.causal.discovery import discover
-from hairpin.causal.estimation import Query, analytic_effects, simulated_effects
-from hairpin.causal.refutation import refutations
-from hairpin.causal.structural import StructuralModel
+from hairpin.causal.discovery.graph import discover
+from hairpin.causal.discovery.refutation import refutations
+from hairpin.causal.effects.structural import Query, StructuralModel, analytic_effects, simulated_effects
 from hairpin.harness.contract import GeneratorContract
 from hairpin.scenarios.errors import InputError
 from hairpin.selectors.random_choice import RandomChoice

@@ -5,12 +5,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern, WhiteKernel
 from support import drive, make_space
 
+from hairpin.causal.gaussian_process import AT_MOST, GaussianProcess, Hyperprior, Kernel, Observations
 from hairpin.scenarios import Outcome
-from hairpin.selectors.scout.forecast import telling_rows
-from hairpin.selectors.scout.gaussian_process import AT_MOST, Beliefs, Observations, Process, _Kernel
+from hairpin.selectors.scout.forecast import Switches, absences, training_rows
 from hairpin.selectors.scout.generator import Scout
-from hairpin.selectors.scout.risk import absences
-from hairpin.selectors.scout.switches import Switches
 
 DIALS = {name: {"min": 0.0, "max": 1.0} for name in "abcdef"}
 SPACE = make_space(DIALS, distinct_by=["a", "b", "c"])
@@ -37,7 +35,7 @@ def rehearsing(measure, calls=None):
 
 def fitted(inputs, values, sides=None, fits=1):
     space = make_space({name: DIALS[name] for name in "abcdef"[: inputs.shape[1]]})
-    process = Process(space, Beliefs(0.0, -1.0, -3.0), np.random.default_rng(0))
+    process = GaussianProcess(space, Hyperprior(0.0, -1.0, -3.0), np.random.default_rng(0))
     seen = Observations(np.arange(len(values)), inputs, values, 0 * values if sides is None else sides)
     for _ in range(fits):
         process.fit(seen, np.zeros(inputs.shape[1]))
@@ -56,7 +54,7 @@ def test_the_process_predicts_as_scikit_learn_does():
     inputs, others = rng.random((30, 3)), rng.random((20, 3))
     values = np.sin(4 * inputs[:, 0]) + inputs[:, 1]
     process = fitted(inputs, values)
-    kernel = process._kernel
+    kernel = process._posterior.kernel
     settings = kernel.relevance[1], kernel.curved[1, 0], kernel.straight[1, 0], kernel.noise[1, 0]
     expected = reference_process(*settings, inputs, values).predict(others * np.sqrt(settings[0]), True)
     np.testing.assert_allclose(np.array(process.predict(others))[:, 1], expected, atol=2e-3)
@@ -70,17 +68,17 @@ def test_its_gradient_is_that_of_scikit_learns_likelihood():
         settings = np.exp(logs)
         return reference_process(settings[:3], *settings[3:], inputs, values).log_marginal_likelihood_value_
 
-    kernel = _Kernel(np.exp(logs)[np.newaxis], np.arange(3), inputs, np.zeros((1, 15)))
+    kernel = Kernel(np.exp(logs)[np.newaxis], np.arange(3), inputs)
     inverse = kernel.whitener.mT @ kernel.whitener
-    gradient = kernel.gradient(inverse, inverse @ values[:, np.newaxis], np.arange(3))[0]
+    gradient = kernel.gradient(inverse, inverse @ values[:, np.newaxis])[0]
     expected = [(likelihood(logs + step) - likelihood(logs - step)) / 2e-5 for step in 1e-5 * np.eye(6)]
     np.testing.assert_allclose(gradient, expected, atol=1e-5)
 
 
 def test_one_bound_gives_the_mean_of_a_truncated_normal():
     process = fitted(np.zeros((1, 1)), np.array([-0.5]), np.array([AT_MOST]), fits=30)
-    signal = process._kernel.curved[0, 0] + 1
-    total = signal + process._kernel.noise[0, 0]
+    signal = process._posterior.kernel.curved[0, 0] + 1
+    total = signal + process._posterior.kernel.noise[0, 0]
     expected = signal / total * truncnorm.mean(-np.inf, -0.5 / np.sqrt(total), scale=np.sqrt(total))
     assert process.predict(np.zeros((1, 1)))[0][0, 0] == pytest.approx(expected, abs=0.01)
 
@@ -112,7 +110,7 @@ def test_a_dozen_runs_show_which_flag_switches_a_measure_off():
 def test_a_long_history_keeps_its_rare_failures_and_latest_runs():
     margins = np.random.default_rng(0).random((5000, 2)) + 0.1
     margins[[7, 2000], 0], margins[31, 1], margins[100:900, 1] = 0.0, -1.0, np.nan
-    rows = telling_rows(margins, 90)
+    rows = training_rows(margins, 90)
     assert len(set(rows)) == 90
     assert {7, 31, 2000, *range(4970, 5000)} <= set(rows)
 

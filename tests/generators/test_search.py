@@ -6,9 +6,9 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 from support import drive, make_space
 
-from hairpin.causal.discovery import discover
-from hairpin.causal.independence import RegressionTest
-from hairpin.causal.structural import StructuralModel
+from hairpin.causal.discovery.graph import discover
+from hairpin.causal.discovery.independence import RegressionTest
+from hairpin.causal.effects.structural import StructuralModel
 from hairpin.harness import compare
 from hairpin.scenarios import Outcome, load_space
 from hairpin.scenarios.history import History

@@ -1,14 +1,15 @@
 """The search for the smallest changes that make a failing test pass."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
 import numpy as np
 
-from ..scenarios.variables import Flags, Floats
+from ...scenarios.space import Space
+from ...scenarios.variables import Flags, Floats
+from ..effects.dataset import rounded
 from .counterfactuals import Counterfactuals
-from .reduction import fewer_variables, smaller_steps
 from .trials import BudgetSpentError, Trials
 
 _MOST_FIXES = 6
@@ -20,6 +21,11 @@ _MISSES_AFTER_SINGLE_CHANGES = 12
 _RANDOM_SCENARIOS = 200
 _SHARE_FOR_SINGLE_CHANGES = 0.6
 _MOST_RUNS_PER_HALVING = 4
+
+
+Holds = Callable[[Floats], bool]
+
+_MOST_HALVINGS = 8
 
 
 class FixSearch:
@@ -70,7 +76,7 @@ class FixSearch:
             last = trials.runs_left() - _SHARE_FOR_SINGLE_CHANGES * (trials.runs_left() - trials.reserve)
             while trials.runs_left() > last and (point := self._best(most_changes=1)) is not None:
                 yield point
-        leaps, before = self._leaps(), self._misses
+        restarts, before = self._restarts(), self._misses
         while len(self.found) < _MOST_FIXES:
             point, misses = self._best(), self._misses - before
             likely = point is not None and self._model.chance_to_pass(point[np.newaxis])[0] >= _LIKELY
@@ -78,7 +84,7 @@ class FixSearch:
                 return
             # Where the model is at a loss, any passing scenario will do to start from.
             if point is None or (not likely and misses % 3 == 2):
-                point = next(leaps, point)
+                point = next(restarts, point)
             if point is None:
                 return
             yield point
@@ -93,13 +99,13 @@ class FixSearch:
         scores = self._model.promise(points[open_]) * _PRICE_OF_A_CHANGE ** sizes[open_]
         return np.asarray(points[open_][scores.argmax()])
 
-    def _leaps(self) -> Iterator[Floats]:
+    def _restarts(self) -> Iterator[Floats]:
         """The earlier passes that differ least, and then scenarios at random."""
         known = self._model.passing
         nearest = known[np.argsort(self._model.changed(known).sum(axis=1), kind="stable")[:_RANDOM_SCENARIOS]]
-        for leap in chain(nearest, self._space.sample(self._rng, _RANDOM_SCENARIOS)):
+        for restart in chain(nearest, self._space.sample(self._rng, _RANDOM_SCENARIOS)):
             point = self._model.original.copy()
-            point[self._model.free] = leap[self._model.free]
+            point[self._model.free] = restart[self._model.free]
             point = self._space.repair(point[np.newaxis])[0]
             if point.tobytes() not in self._trials.tallies:
                 yield point
@@ -130,7 +136,7 @@ class FixSearch:
             undone = np.repeat(point[np.newaxis], len(columns), axis=0)
             undone[np.arange(len(columns)), columns] = self._model.original[columns]
             idle_first = columns[np.argsort(-self._model.promise(self._space.repair(undone)), kind="stable")]
-            # An inactive variable keeps the test's value, for when it is woken again.
+            # An inactive variable keeps the test's value, in case it becomes active again.
             wanted = np.where(self._changed(point), point, self._model.original)
             for smaller in fewer_variables(
                 self._space, self._model.original, wanted, idle_first.tolist(), self._trials.passes
@@ -151,8 +157,65 @@ class FixSearch:
                 return False
             return trials.passes(moved, min(trials.repeats, _MOST_RUNS_PER_HALVING) if trials.flaky else 1)
 
-        steps = list(smaller_steps(self._space, self._model.original, point, column, seems_to_pass))
+        steps = list(_smaller_steps(self._space, self._model.original, point, column, seems_to_pass))
         for step in reversed(steps):
             if trials.passes(step, trials.repeats + trials.tally(step).runs * trials.flaky):
                 self.found[position] = step
                 return
+
+
+def fewer_variables(
+    space: Space, base: Floats, point: Floats, columns: Sequence[int], holds: Holds, idle: int = 0
+) -> Iterator[Floats]:
+    """Delta debugging: points of which `holds` is true, each with more of `columns` put back to `base`.
+
+    Put the columns that are least likely to matter first. The first `idle` of them are tried in one go.
+    """
+    wanted, waiting, stuck = point.copy(), [list(columns[:idle]), list(columns[idle:])], list[int]()
+    while waiting:
+        chunk = waiting.pop(0)
+        tried = wanted.copy()
+        tried[chunk] = base[chunk]
+        if chunk and holds(repaired := space.repair(tried[None])[0]):
+            wanted = tried
+            yield repaired
+            # What was needed before may not be any more.
+            waiting += [[column] for column in stuck]
+            stuck = []
+        elif len(chunk) > 1:
+            waiting[:0] = [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
+        else:
+            stuck += chunk
+
+
+def _smaller_steps(space: Space, base: Floats, point: Floats, column: int, holds: Holds) -> Iterator[Floats]:
+    """Points of which `holds` is true, ever nearer to `base` in one variable: by bisection, on each side of it."""
+    variable, start = space.variables[column], float(base[column])
+
+    def at(code: float) -> Floats:
+        moved = point.copy()
+        moved[column] = code
+        return space.repair(moved[None])[0]
+
+    def halving(good: float) -> Iterator[float]:
+        bad = start
+        for _ in range(_MOST_HALVINGS):
+            middle = rounded(variable, (good + bad) / 2, 3)
+            if not min(good, bad) < middle < max(good, bad):
+                return
+            if holds(at(middle)):
+                yield (good := middle)
+            else:
+                bad = middle
+
+    nearest = float(point[column])
+    for code in halving(nearest):
+        nearest = code
+        yield at(code)
+    mirrored = rounded(variable, min(max(2 * start - nearest, variable.low), variable.high), 3)
+    if (mirrored - start) * (nearest - start) < 0 and holds(at(mirrored)):
+        yield from (
+            at(code)
+            for code in chain([mirrored], halving(mirrored))
+            if abs(code - start) < abs(nearest - start)
+        )

@@ -12,10 +12,10 @@ from dowhy.causal_identifier import EstimandType, IdentifiedEstimand
 from dowhy.causal_refuters import refute_data_subset, refute_placebo_treatment, refute_random_common_cause
 from dowhy.causal_refuters.placebo_treatment_refuter import PlaceboType
 
-from ..scenarios.space import Space
-from ..scenarios.variables import Floats
+from ...scenarios.space import Space
+from ...scenarios.variables import Floats
+from ..effects.structural import seeded_dowhy
 from .independence import terms
-from .structural import seeded_dowhy
 
 Refuter = Literal["placebo", "random-cause", "subset"]
 

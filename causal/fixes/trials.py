@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ..scenarios.outcome import Outcome
-from ..scenarios.space import Space
-from ..scenarios.variables import Floats, Scenario
+from ...scenarios.outcome import Outcome
+from ...scenarios.space import Space
+from ...scenarios.variables import Floats, Scenario
 
 #: Runs a scenario. Repeat 0 has the explained test's own seed, and each later repeat a seed of its own.
 Verify = Callable[[Scenario, int], Outcome]
@@ -44,7 +44,7 @@ class Tally:
         return self.runs - self.failures
 
     @property
-    def hopeless(self) -> bool:
+    def keeps_erring(self) -> bool:
         return len(self.outcomes) - self.runs >= _ERRORS_PER_SCENARIO
 
     @property
@@ -101,7 +101,7 @@ class Trials:
         self._planned = self._runs_left() + 1  # on the wall clock, one run tells what the others will cost
         usual, most = (_ORIGINAL_RUNS, _FLAKY_ORIGINAL_RUNS) if self.ample else (2, 4)
         usual = min(usual, self._planned // 4, self._repeats or usual)
-        while not tally.hopeless and tally.runs < (
+        while not tally.keeps_erring and tally.runs < (
             most if tally.passes and (self.ample or not tally.failures) else usual
         ):
             self._run(point)
@@ -113,9 +113,9 @@ class Trials:
     def passes(self, point: Floats, times: int | None = None) -> bool:
         """Whether it passes with the test's own seed and with further ones. The first failure settles it."""
         tally = self.tally(point)
-        while not tally.failures and not tally.hopeless and tally.runs < (times or self.repeats):
+        while not tally.failures and not tally.keeps_erring and tally.runs < (times or self.repeats):
             tally = self._run(point)
-        return not tally.failures and not tally.hopeless and tally.own_seed_ran
+        return not tally.failures and not tally.keeps_erring and tally.own_seed_ran
 
     def fails(self, point: Floats, requirements: Sequence[str], times: int | None = None) -> bool:
         """Whether it breaks one of these requirements, about as reliably as the unchanged test."""
@@ -125,7 +125,7 @@ class Trials:
             math.ceil(times * (1.0 if rate == 1 and not self.flaky else _SHARE_OF_THE_FAILURE_RATE * rate)), 1
         )
         tally = self.tally(point)
-        while not tally.hopeless:
+        while not tally.keeps_erring:
             hits = [bool(set(broken) & set(requirements)) for broken in tally.broken[:times]]
             if (self._seeded and hits[:1] == [False]) or sum(hits) + times - len(hits) < needed:
                 return False

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from ..scenarios.geometry import variable_features
-from ..scenarios.space import Space
-from ..scenarios.variables import Floats
+from ...scenarios.geometry import variable_features
+from ...scenarios.space import Space
+from ...scenarios.variables import Floats
 
 _FOLDS = 4
 _RIDGE = 0.05
@@ -63,9 +63,8 @@ class HeldOutForest:
         with config_context(skip_parameter_validation=True):
             for seen, unseen in _folds(len(matrix), rounds, np.random.default_rng(seed)):
                 rows, targets = matrix[seen], outcomes[seen]
-                weights = (
-                    inputs.weights[seen] if weighted else None
-                )  # checking them takes longer than the fit
+                # Checking the weights takes longer than the fit.
+                weights = inputs.weights[seen] if weighted else None
                 plane = _plane(rows, targets[:, -1]) if trend else np.zeros(matrix.shape[1])
                 targets[:, -1] -= rows @ plane
                 tree = ExtraTreeRegressor(

@@ -4,16 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..scenarios.geometry import distances
-from ..scenarios.history import History
-from ..scenarios.outcome import Outcome
-from ..scenarios.space import Space
-from ..scenarios.variables import Flags, Floats
-from .effects.estimates import MARGIN, VERDICT, EffectModel
-from .evidence import different_rows, gather
-from .forest import HeldOutForest, Inputs
-from .levels import rounded
-from .shortlist import shortlisted
+from ...scenarios.geometry import distances
+from ...scenarios.history import History
+from ...scenarios.outcome import Outcome
+from ...scenarios.space import Space
+from ...scenarios.variables import Flags, Floats
+from ..effects.dataset import MARGIN, VERDICT, different_rows, gather, rounded, shortlisted
+from ..effects.estimates import EffectModel
+from ..effects.forest import HeldOutForest, Inputs
 
 _VALUES_PER_RANGE = 7
 _MOST_UNORDERED_VALUES = 24
@@ -40,18 +38,16 @@ class Counterfactuals:
     ) -> None:
         self.space, self.original, self._seed = space, original, seed
         self.free = [c for c, variable in enumerate(space.variables) if variable.size > 1 and c not in frozen]
-        evidence = gather(points, margins, seed)
+        data = gather(points, margins, seed)
         #: The variables that the model goes by.
-        self.columns = shortlisted(space, evidence, seed)[0]
+        self.columns = shortlisted(space, data, seed)[0]
         self._proposable = [column for column in self.free if column in self.columns]
-        fewer = min(evidence.failing.sum(), (~evidence.failing).sum())
-        if len(evidence.points) >= _FEWEST_TO_SELECT_BY and fewer >= _FEWEST_OF_A_VERDICT:
-            model = EffectModel(
-                space, evidence.points, evidence.outcomes, evidence.weights, self.columns, seed
-            )
+        fewer = min(data.failing.sum(), (~data.failing).sum())
+        if len(data.points) >= _FEWEST_TO_SELECT_BY and fewer >= _FEWEST_OF_A_VERDICT:
+            model = EffectModel(space, data, self.columns, seed)
             # What never varied is not known to be idle.
             self.columns = [c for c in self.columns if c in model.predictors or c not in model.varied]
-        self.passing = evidence.points[~evidence.failing]
+        self.passing = data.points[~data.failing]
         self._points, self._margins = points, margins
         self.learn(())
 
@@ -59,16 +55,16 @@ class Counterfactuals:
         """Fit again, to the earlier runs and these."""
         news = History(self.space, outcomes)
         points, margins = np.vstack([self._points, news.points]), np.vstack([self._margins, news.margins])
-        evidence, self._forest = gather(points, margins, self._seed), None
-        if len(evidence.points) >= _FEWEST_TO_LEARN_FROM:
-            inputs = Inputs(self.space, evidence.points, evidence.weights)
-            self._forest = HeldOutForest(inputs, self.columns, evidence.outcomes, _ROUNDS, 1, self._seed)
+        data, self._forest = gather(points, margins, self._seed), None
+        if len(data.points) >= _FEWEST_TO_LEARN_FROM:
+            inputs = Inputs(self.space, data.points, data.weights)
+            self._forest = HeldOutForest(inputs, self.columns, data.outcomes, _ROUNDS, 1, self._seed)
 
     def chance_to_pass(self, points: Floats) -> Floats:
         return 1 - self._predicted(points)[:, VERDICT]
 
     def promise(self, points: Floats) -> Floats:
-        """The chance to pass; where that is the same, the margin; where that is too, the size of the step."""
+        """A score for trying each point: its chance to pass, with ties broken by the margin and then the distance."""
         predicted = self._predicted(points)
         nearness = np.clip(predicted[:, MARGIN], 0, 1)
         step = distances(self.space, self.original[np.newaxis], points)[0]
@@ -91,9 +87,9 @@ class Counterfactuals:
             _, first = np.unique(self.changed(best_first), axis=0, return_index=True)
             beam = best_first[np.sort(first)[:_BEAM]]
             found.append(grown if size == 1 else beam)
-            if size == 1:  # a variable that another one wakes has to be tried with it
-                wakes = self._active(grown) > self._active(self.original[np.newaxis])
-                beam = np.vstack([beam, grown[wakes.any(axis=1)]])
+            if size == 1:  # a variable that a change makes active has to be tried with that change
+                activates = self._active(grown) > self._active(self.original[np.newaxis])
+                beam = np.vstack([beam, grown[activates.any(axis=1)]])
         return np.vstack(found) if found else np.empty((0, len(self.original)))
 
     def _active(self, points: Floats) -> Flags:

@@ -1,8 +1,6 @@
-"""A Gaussian process that learns which variables matter, from values of which some are only bounds.
+"""Gaussian process regression that learns which variables matter.
 
-Its kernel is a constant, a straight part and a Matérn 5/2, with one relevance per variable. Few runs leave
-the relevances open, so it is a small ensemble whose members start from different guesses. Bounds enter by
-expectation propagation. Each fit goes on from the last, so a step or two is enough.
+The kernel is a constant, a straight part and a Matérn 5/2, with one relevance per variable.
 """
 
 from dataclasses import dataclass
@@ -13,9 +11,9 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.special import erfcx
 
-from ...scenarios.geometry import embedding_columns
-from ...scenarios.space import Space
-from ...scenarios.variables import Floats
+from ..scenarios.geometry import embedding_columns
+from ..scenarios.space import Space
+from ..scenarios.variables import Floats
 
 AT_MOST, EXACTLY, AT_LEAST = -1.0, 0.0, 1.0
 
@@ -26,12 +24,12 @@ _STRONGEST_SITE = 1e4
 _SITE_DAMPING = 0.6
 _STRIDE = 0.2
 _MOST_STEPS = 30
-# Members times runs. With more runs the members agree, and fewer are needed.
+# The most that members times runs may come to. With more runs the members agree, and fewer are needed.
 _ENSEMBLE_RUNS = 160
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Hyperprior:
     """The logarithms of the variances that are expected before any run."""
 
     curved: float
@@ -44,13 +42,20 @@ class Observations(NamedTuple):
     rows: NDArray[np.intp]  # their places among all runs, which identify them from one fit to the next
     inputs: Floats
     values: Floats
-    sides: Floats
+    sides: Floats  # AT_MOST, EXACTLY or AT_LEAST
 
 
-class _Kernel:
-    """Every member's covariances among the runs, at one setting."""
+class Kernel:
+    """The covariances among the runs, for each member of an ensemble.
 
-    def __init__(self, settings: Floats, columns: NDArray[np.intp], inputs: Floats, slack: Floats) -> None:
+    A member's row of `settings` has each variable's relevance, then the curved, straight and noise variances.
+    `columns` gives the variable of each input, and `slack` is further noise on each run.
+    """
+
+    def __init__(
+        self, settings: Floats, columns: NDArray[np.intp], inputs: Floats, slack: Floats | float = 0.0
+    ) -> None:
+        self._columns = columns
         self.relevance = settings[:, columns]
         self.curved, self.straight, self.noise = settings[:, -3:].T[..., np.newaxis]
         self.inputs = inputs * np.sqrt(self.relevance)[:, np.newaxis]
@@ -66,8 +71,8 @@ class _Kernel:
         #: The inverse of the Cholesky factor.
         self.whitener = np.array([lapack.dtrtri(root, lower=1)[0] for root in np.linalg.cholesky(covariance)])
 
-    def gradient(self, inverse: Floats, weights: Floats, columns: NDArray[np.intp]) -> Floats:
-        """Of the log likelihood, by the logarithm of each setting."""
+    def gradient(self, inverse: Floats, weights: Floats) -> Floats:
+        """Of the log likelihood, by the logarithm of each setting. `weights` is `inverse` times the targets."""
         surprise = 0.5 * (weights * weights.mT - inverse)
         reach = np.sqrt(5 * self._squares)
         bent = surprise * (1 + reach) * np.exp(-reach)
@@ -76,7 +81,7 @@ class _Kernel:
         straight = self.straight * (self.inputs * (surprise @ self.inputs)).sum(axis=1)
         return np.column_stack(
             [
-                [np.bincount(columns, by_input) for by_input in curved + straight],
+                [np.bincount(self._columns, by_input) for by_input in curved + straight],
                 self.curved[:, 0] * np.einsum("mij,mij->m", surprise, self._shape),
                 straight.sum(axis=1),
                 self.noise[:, 0] * np.trace(surprise, axis1=1, axis2=2),
@@ -84,57 +89,19 @@ class _Kernel:
         )
 
 
-class Process:
-    def __init__(self, space: Space, beliefs: Beliefs, rng: np.random.Generator) -> None:
-        variables = len(space.names)
-        self._columns = embedding_columns(space)
-        self._expected = np.array([*np.zeros(variables), beliefs.curved, beliefs.straight, beliefs.noise])
-        self._widths = np.array([*np.full(variables, _RELEVANCE_WIDTH), *_VARIANCE_WIDTHS])
-        guesses = rng.standard_normal((beliefs.pairs_of_members, variables + 3))
-        guesses[:, -3:] /= 2
-        self._guesses = np.stack([guesses, -guesses], axis=1).reshape(-1, variables + 3)
-        self._departures = np.zeros_like(self._guesses)
-        self._steepness = np.zeros_like(self._guesses)
-        self._rows = np.empty(0, dtype=np.intp)
-        self._sites = np.empty((2, len(self._guesses), 0))
+class Posterior:
+    """What a kernel predicts, given the runs' `inputs` and each member's column of `targets`."""
 
-    @property
-    def relevance(self) -> Floats:
-        """What a squared step along each input counts for."""
-        return self._kernel.relevance.mean(axis=0)
-
-    def fit(self, seen: Observations, leanings: Floats) -> None:
-        """`leanings` are the logarithms of the relevances that are expected of the variables."""
-        members = int(np.clip(_ENSEMBLE_RUNS // len(seen.rows), 1, len(self._guesses)))
-        expected = self._expected + np.pad(leanings, (0, 3)) + self._guesses[:members] * (members > 1)
-        departures, steepness = self._departures[:members], self._steepness[:members]
-        bounded, steps = seen.sides != EXACTLY, self._steps(seen)
-        self._carry_sites(seen)
-        sites = self._sites[:, :members]
-        while True:
-            slack = np.where(bounded, 1 / sites[0], 0.0)
-            targets = np.where(bounded, sites[1] / sites[0], seen.values)[..., np.newaxis]
-            self._kernel = kernel = _Kernel(np.exp(expected + departures), self._columns, seen.inputs, slack)
-            if (steps := steps - 1) < 0:
-                break
-            inverse = kernel.whitener.mT @ kernel.whitener
-            weights = inverse @ targets
-            gradient = kernel.gradient(inverse, weights, self._columns) - departures / self._widths**2
-            steepness[:] = np.where(steepness == 0, gradient**2, 0.9 * steepness + 0.1 * gradient**2)
-            departures += _STRIDE * np.clip(gradient / np.sqrt(steepness + 0.1), -2, 2)
-            # What the other runs predict of each one.
-            variance = 1 / np.diagonal(inverse, axis1=1, axis2=2)
-            mean = targets[..., 0] - weights[..., 0] * variance
-            wanted = _sites(mean, np.maximum(variance - slack, _LEAST_NOISE), seen)
-            sites += _SITE_DAMPING * bounded * (wanted - sites)
+    def __init__(self, kernel: Kernel, inputs: Floats, targets: Floats) -> None:
+        self.kernel = kernel
         # Predicting is most of the work, and single precision halves it.
         self._whitener = kernel.whitener.astype(np.float32)
         self._whitened_targets = (kernel.whitener @ targets).mT.astype(np.float32)
-        self._weighted_inputs = (seen.inputs * kernel.relevance[:, np.newaxis]).astype(np.float32)
+        self._weighted_inputs = (inputs * kernel.relevance[:, np.newaxis]).astype(np.float32)
 
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean and standard deviation of a run at each point, with one row per member."""
-        kernel = self._kernel
+        kernel = self.kernel
         norms = kernel.relevance @ (inputs**2).T
         covariance = self._weighted_inputs @ inputs.T.astype(np.float32)
         squares = np.float32(-2) * covariance
@@ -149,6 +116,65 @@ class Process:
         variance = kernel.curved + kernel.straight * norms + 1 - np.einsum("mij,mij->mj", whitened, whitened)
         mean = (self._whitened_targets @ whitened)[:, 0].astype(float)
         return mean, np.sqrt(np.maximum(variance, 0.0) + kernel.noise + _LEAST_NOISE)
+
+
+class GaussianProcess:
+    """Fitted again and again to a growing set of runs, some of whose values are only bounds.
+
+    Few runs leave the relevances open, so it is a small ensemble whose members start from different guesses.
+    Bounds enter by expectation propagation. Each fit goes on from the last, so a step or two is enough.
+    """
+
+    def __init__(self, space: Space, hyperprior: Hyperprior, rng: np.random.Generator) -> None:
+        variables = len(space.names)
+        self._columns = embedding_columns(space)
+        self._expected = np.array(
+            [*np.zeros(variables), hyperprior.curved, hyperprior.straight, hyperprior.noise]
+        )
+        self._widths = np.array([*np.full(variables, _RELEVANCE_WIDTH), *_VARIANCE_WIDTHS])
+        guesses = rng.standard_normal((hyperprior.pairs_of_members, variables + 3))
+        guesses[:, -3:] /= 2
+        self._guesses = np.stack([guesses, -guesses], axis=1).reshape(-1, variables + 3)
+        self._departures = np.zeros_like(self._guesses)
+        self._steepness = np.zeros_like(self._guesses)
+        self._rows = np.empty(0, dtype=np.intp)
+        self._sites = np.empty((2, len(self._guesses), 0))
+
+    @property
+    def relevance(self) -> Floats:
+        """What a squared step along each input counts for."""
+        return self._posterior.kernel.relevance.mean(axis=0)
+
+    def fit(self, seen: Observations, expected_relevance: Floats) -> None:
+        """`expected_relevance` has a logarithm for each variable."""
+        members = int(np.clip(_ENSEMBLE_RUNS // len(seen.rows), 1, len(self._guesses)))
+        expected = (
+            self._expected + np.pad(expected_relevance, (0, 3)) + self._guesses[:members] * (members > 1)
+        )
+        departures, steepness = self._departures[:members], self._steepness[:members]
+        bounded, steps = seen.sides != EXACTLY, self._steps(seen)
+        self._carry_sites(seen)
+        sites = self._sites[:, :members]
+        while True:
+            slack = np.where(bounded, 1 / sites[0], 0.0)
+            targets = np.where(bounded, sites[1] / sites[0], seen.values)[..., np.newaxis]
+            kernel = Kernel(np.exp(expected + departures), self._columns, seen.inputs, slack)
+            if (steps := steps - 1) < 0:
+                break
+            inverse = kernel.whitener.mT @ kernel.whitener
+            weights = inverse @ targets
+            gradient = kernel.gradient(inverse, weights) - departures / self._widths**2
+            steepness[:] = np.where(steepness == 0, gradient**2, 0.9 * steepness + 0.1 * gradient**2)
+            departures += _STRIDE * np.clip(gradient / np.sqrt(steepness + 0.1), -2, 2)
+            # What the other runs predict of each one.
+            variance = 1 / np.diagonal(inverse, axis1=1, axis2=2)
+            mean = targets[..., 0] - weights[..., 0] * variance
+            wanted = _sites(mean, np.maximum(variance - slack, _LEAST_NOISE), seen)
+            sites += _SITE_DAMPING * bounded * (wanted - sites)
+        self._posterior = Posterior(kernel, seen.inputs, targets)
+
+    def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
+        return self._posterior.predict(inputs)
 
     def _steps(self, seen: Observations) -> int:
         """The more runs are known, the less one more can move the fit."""

@@ -1,16 +1,16 @@
-"""Crossover and mutation for points whose variables are of mixed kinds, also as pymoo operators."""
-
-from typing import Any
+"""New points made from given ones, with variables of mixed kinds: crossover and mutation."""
 
 import numpy as np
-from pymoo.core.crossover import Crossover
-from pymoo.core.mutation import Mutation
 
-from ...scenarios.space import Space
-from ...scenarios.variables import Floats
+from ..scenarios.space import Space
+from ..scenarios.variables import Floats
 
 _BLEND_OVERSHOOT = 0.25
 _STEP_SHARE = 0.15
+
+
+_VARIED_STEPS = (0.05, 0.15, 0.4)  # as shares of a range
+_MOST_VALUES_REDRAWN = 5
 
 
 def cross(space: Space, first: Floats, second: Floats, rng: np.random.Generator) -> Floats:
@@ -36,25 +36,12 @@ def mutate(
     return space.clamp(np.where(rng.random(points.shape) < rate, changed, points))
 
 
-class MixedCrossover(Crossover):
-    def __init__(self, space: Space) -> None:
-        super().__init__(n_parents=2, n_offsprings=2)
-        self._space = space
-
-    def _do(
-        self, problem: Any, X: Floats, *args: Any, random_state: np.random.Generator, **kwargs: Any
-    ) -> Floats:
-        return cross(self._space, X[0], X[1], random_state)
-
-
-class MixedMutation(Mutation):
-    """Changes about one variable per child."""
-
-    def __init__(self, space: Space) -> None:
-        super().__init__()
-        self._space = space
-
-    def _do(
-        self, problem: Any, X: Floats, *args: Any, random_state: np.random.Generator, **kwargs: Any
-    ) -> Floats:
-        return mutate(self._space, X, min(0.5, 1 / X.shape[1]), random_state)
+def varied(space: Space, parents: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Children that differ from a parent in few variables or many, by a little or a lot."""
+    unit = space.to_unit(parents[rng.integers(len(parents), size=count)])
+    changed = rng.random(unit.shape) < rng.choice([1.5 / unit.shape[1], 0.3, 0.7], (count, 1))
+    stepped = unit + rng.standard_normal(unit.shape) * rng.choice(_VARIED_STEPS, (count, 1))
+    redrawn = ~space.ordered | (space.discrete & (space.high - space.low < _MOST_VALUES_REDRAWN))
+    # Clipping reaches the ends of a range exactly, where many failures lie.
+    unit = np.where(changed, np.where(redrawn, rng.random(unit.shape), stepped), unit).clip(0, 1)
+    return space.from_unit(unit)

@@ -11,9 +11,7 @@ from support import make_space
 from hairpin.harness.contract import contract_space
 from hairpin.scenarios import InputError, load_space
 from hairpin.scenarios.geometry import distances, embedding
-from hairpin.selectors.art import Art, ArtMirror, Dmart, Mdart
-from hairpin.selectors.art_operators import Mirror, distanced, filtered
-from hairpin.selectors.neighbours import Neighbours
+from hairpin.selectors.art import Art, ArtMirror, Dmart, Mdart, Mirror, Neighbours, distanced, filtered
 from hairpin.selectors.random_choice import RandomChoice
 
 SQUARE = make_space({"x": {"min": 0.0, "max": 1.0}, "y": {"min": 0.0, "max": 1.0}})

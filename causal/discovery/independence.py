@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import fdtrc
 
-from ..scenarios.geometry import variable_features
-from ..scenarios.space import Space
-from ..scenarios.variables import Floats
+from ...scenarios.geometry import variable_features
+from ...scenarios.space import Space
+from ...scenarios.variables import Floats
 
 # A curved term costs a degree of freedom, so each needs this many runs to pay for it.
 _RUNS_PER_POLYNOMIAL_DEGREE = 15

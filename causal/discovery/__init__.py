@@ -1,0 +1,1 @@
+"""Which variables cause an outcome, as a graph."""
