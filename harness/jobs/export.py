@@ -2,19 +2,20 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ...scenarios.errors import InputError, require_extra, unknown_name
-from ...scenarios.io.text import replacing, unwritable
+from ...scenarios.io.text import replacing
 from ...scenarios.space import Space
 from ..budget import counted, whole_number
 from ..output.exports.data_files import write_json, write_parquet, write_test_file
 from ..output.exports.entries import entries, only
 from ..output.exports.junit import write_junit
-from ..output.writing import output_path, write_csv
+from ..output.writing import guarded_file, guarded_folder, write_csv
 from ..progress import progress
 from ..results.record import Record, load_record
 from .setup import PathLike
@@ -51,10 +52,12 @@ def export(
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
     record = _selected(load_record(source, space), test, violations)
+    job = ("export", record.source, name, test is None, violations)
     if name == "openscenario":
-        return record.tests.iloc[_write_openscenario(record, Path(out).expanduser())]
+        return record.tests.iloc[_write_openscenario(record, Path(out).expanduser(), job)]
     write = write_test_file if name == "json" and test is not None else _WRITERS[name]
-    write(record, output_path(out, record.source))
+    with guarded_file(out, *job) as path:
+        write(record, path)
     return record.tests
 
 
@@ -75,7 +78,7 @@ def _selected(record: Record, test: int | None, violations: bool) -> Record:
     return only(record, rows)
 
 
-def _write_openscenario(record: Record, path: Path) -> list[int]:
+def _write_openscenario(record: Record, path: Path, job: tuple[object, ...]) -> list[int]:
     """Into the folder `path`, or for one test to `path` itself. Returns the positions of those written."""
     from ..output.exports.staging import stager_for  # loads the simulator
 
@@ -84,7 +87,15 @@ def _write_openscenario(record: Record, path: Path) -> list[int]:
     from ..output.exports.openscenario import documents
 
     written, refusals, files = [], [], _files(record, path)
-    with progress("Writing scenarios") as advance:
+    with ExitStack() as stack:
+        if files == [path]:
+            for target in (path, path.with_suffix(".xodr")):
+                stack.enter_context(guarded_file(target, *job))
+        else:  # a file's name tells its test, so any choice of this source's tests may renew it
+            names = [file.stem + ending for file in files for ending in (".xosc", ".xodr")]
+            by_row = any(name.startswith("row") for name in names)
+            stack.enter_context(guarded_folder(path, names, *(job if by_row else job[:3])))
+        advance = stack.enter_context(progress("Writing scenarios"))
         for position, (entry, file) in enumerate(zip(entries(record), files, strict=True)):
             advance(position / len(files))
             try:
@@ -116,12 +127,6 @@ def _files(record: Record, path: Path) -> list[Path]:
                 f"--out {path}: holds one test, and there are {len(numbers):,}. Add --test N, or name a folder."
             )
         return [path]
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except FileExistsError:
-        raise InputError(f"--out {path}: is a file. Name a folder.") from None
-    except OSError as error:
-        raise unwritable(path, error) from None
     # A table's column `test` may hold anything, and must not steer where files go.
     if len(set(numbers)) == len(numbers) and all(isinstance(number, int) for number in numbers):
         return [path / f"test-{number}.xosc" for number in numbers]

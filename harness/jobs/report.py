@@ -1,7 +1,7 @@
 """`report`: counts, statistics and figures for an output folder or any table of runs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ...scenarios.space import Space
 from ..backends.logs import RUNS
 from ..engine.attempts import attempt
 from ..output.provenance import command
-from ..output.writing import REPORT_NAME
+from ..output.writing import REPORT_NAME, guarded_folder
 from ..results.record import Record, load_record
 from ..results.results import Results
 from ..store.store import holds_results
@@ -39,8 +39,9 @@ def make_report(
     record = load_record(source, space, None if target is None else names(target))
     if census is not None:
         record = replace(record, census=named_census(census, record.space))
-    in_place = record.plan is not None and out is None and target is None
-    folder = record.source if in_place else output_folder(out, "report")
+    as_it_ran = record.plan is not None and target is None
+    folder = record.source if as_it_ran and out is None else output_folder(out, "report")
+    in_place = as_it_ran and folder.resolve() == record.source.resolve()
     if holds_results(folder) and (record.plan is None or not folder.samefile(record.source)):
         raise InputError(
             f"--out {folder}: holds other results, whose report would be lost. Name another folder."
@@ -51,7 +52,11 @@ def make_report(
         again = command(
             "report", source, space=named, target=target and ",".join(names(target)), census=census
         )
-        _write(results, True, _rerun(record, replayed), again)
+        from ..output.charts import FIGURE_FILES  # Matplotlib takes a moment to import
+
+        files = [REPORT_NAME, *(f"{_FIGURES}/{name}" for name in FIGURE_FILES)]
+        with nullcontext() if in_place else guarded_folder(folder, files, "report", record.source):
+            _write(results, True, _rerun(record, replayed), again)
     return results
 
 

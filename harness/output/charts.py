@@ -19,6 +19,16 @@ from ..results.results import METRICS, Results
 from ..results.statistics import mean_interval
 from .figures import Chart, colour, marker, save_figure, shortened, styled
 
+# The four of the RBST paper, and the distinct failures.
+_FIGURES = {
+    "violations": "Violations per session",
+    "distinct": "Distinct failures per session",
+    "over-time": "Violations so far",
+    "closeness": "Closeness to violation, per test",
+    "diameter": "Test set diameter",
+}
+_KINDS = ("svg", "png")
+FIGURE_FILES = [f"{name}.{kind}" for name in _FIGURES for kind in _KINDS]
 _STEPS_OF_ONE_SESSION = 360
 _CLOSENESS_LEVELS = np.linspace(1, 0, 51)
 _MOST_MARKERS = 13
@@ -46,24 +56,20 @@ def page_charts(results: Results, names: Iterable[str]) -> dict[str, dict[str, A
 
 
 def write_figures(results: Results, folder: Path) -> None:
-    """The four of the RBST paper, and the distinct failures."""
-    drawings: dict[str, tuple[str, Callable[[Chart, Results], None]]] = {
-        "violations": ("Violations per session", partial(_spread, metric="violations")),
-        "distinct": ("Distinct failures per session", partial(_spread, metric="distinct")),
-        "over-time": ("Violations so far", _over_time),
-        "closeness": ("", _closeness_per_test),
-        "diameter": ("Test set diameter", partial(_spread, metric="diameter")),
-    }
-    for name, (label, draw) in drawings.items():
+    for name, label in _FIGURES.items():
         with styled():
             chart = Chart(on_page=False)
             chart.axes.set_ylabel(label)
-            draw(chart, results)
+            drawings: dict[str, Callable[[Chart, Results], None]] = {
+                "over-time": _over_time,
+                "closeness": _closeness_per_test,
+            }
+            drawings.get(name, partial(_spread, metric=name))(chart, results)
             if chart.series:
                 lines = [Line2D([], [], color=paint, marker=shape) for paint, shape in chart.series.values()]
                 names = [shortened(title, _LONGEST_NAME) for title in chart.series]
                 chart.axes.legend(lines, names, frameon=False, loc="upper left")
-        for kind in ("svg", "png"):
+        for kind in _KINDS:
             save_figure(chart.figure, folder / f"{name}.{kind}")
 
 

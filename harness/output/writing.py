@@ -1,20 +1,25 @@
-"""Tables and JSON as Hairpin writes them."""
+"""Tables and JSON as Hairpin writes them, and the guard that keeps `--out` from destroying a file."""
 
+import hashlib
 import json
 import math
+import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from ...scenarios.errors import InputError
 from ...scenarios.io.spelling import escape_formula
-from ...scenarios.io.text import replacing
+from ...scenarios.io.text import replacing, unwritable
 from ..store.store import FILE_NAME
 
 REPORT_NAME = "report.html"
@@ -88,3 +93,81 @@ def output_path(out: str | Path, *inputs: Path) -> Path:
     ):
         raise InputError(f"--out {path}: would overwrite results. Name another file.")
     return path
+
+
+@contextmanager
+def guarded_file(out: str | Path, *job: object) -> Iterator[Path]:
+    """The path to write, which no other command can take meanwhile. Enter it before the work begins.
+
+    `job` says what is written: the command, its source as a `Path`, and whatever makes it another export.
+    A file is replaced only if the same job wrote it, and nobody has changed it since.
+    """
+    path = output_path(out, *(part for part in job if isinstance(part, Path)))
+    if path.exists() and not path.is_file():
+        yield path  # a pipe or a device holds nothing
+        return
+    real = Path(os.path.realpath(path))
+    with _locked(real.with_name(f".{real.name[-100:]}.lock"), path), _vouched(real, {"": path}, job):
+        yield path
+
+
+@contextmanager
+def guarded_folder(out: str | Path, names: Iterable[str], *job: object) -> Iterator[Path]:
+    """As `guarded_file`, for the files that the job may write in a folder. `names` are relative to it."""
+    folder = Path(out).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {folder}: is a file. Name a folder.")
+    files = {name: folder / name for name in names}
+    with _locked(folder / ".out.lock", folder), _vouched(Path(os.path.realpath(folder)), files, job):
+        yield folder
+
+
+@contextmanager
+def _locked(file: Path, target: Path) -> Iterator[None]:
+    lock = FileLock(file, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"--out {target}: another Hairpin is writing there. Wait for it, or stop it."
+        ) from None
+    except OSError as error:
+        raise unwritable(target, error) from None
+    try:
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+        lock.release()
+
+
+@contextmanager
+def _vouched(place: Path, files: Mapping[str, Path], job: tuple[object, ...]) -> Iterator[None]:
+    """Each file's receipt is a hash of its job and its content. They are kept out of the user's folders."""
+    maker = repr([os.path.realpath(part) if isinstance(part, Path) else part for part in job]).encode()
+    cache = Path(os.environ.get("HAIRPIN_CACHE") or user_cache_path("hairpin"))
+    ledger = cache / "written" / hashlib.sha256(os.fsencode(place)).hexdigest()
+
+    def present() -> Iterator[tuple[str, str]]:
+        for name, path in files.items():
+            try:
+                if path.is_file() and path.stat().st_size:
+                    with path.open("rb") as file:
+                        yield name, hashlib.file_digest(file, lambda: hashlib.sha256(maker)).hexdigest()
+            except OSError as error:
+                raise unwritable(path, error) from None
+
+    try:
+        receipts = json.loads(ledger.read_bytes())
+    except (OSError, ValueError):
+        receipts = {}
+    for name, receipt in present():
+        if receipts.get(name) != receipt:
+            raise InputError(
+                f"--out: would overwrite {files[name]}, which is not what this same command last wrote there. "
+                "Name another place, or remove the file."
+            )
+    try:
+        yield
+    finally:
+        with suppress(InputError), replacing(ledger) as draft:  # without a receipt, the file is merely kept
+            draft.write_text(json.dumps(receipts | dict(present())))

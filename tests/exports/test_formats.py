@@ -245,7 +245,7 @@ def test_any_text_comes_back_from_csv(tmp_path_factory, values):
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_link_or_a_pipe_is_written_through(hostile, tmp_path):
-    Path("latest.xml").symlink_to(write(tmp_path / "real.xml", "earlier"))
+    Path("latest.xml").symlink_to(write(tmp_path / "real.xml", ""))
     export(hostile.out, "latest.xml")
     assert Path("latest.xml").is_symlink()
     os.mkfifo("pipe")
