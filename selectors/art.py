@@ -26,11 +26,9 @@ from .base import PointGenerator
 _DRAWS_AT_ONCE = 64
 _MOST_REPEATS_SKIPPED = 50
 
-
 Stream = Iterator[Floats]
 
 _MOST_IMAGES = 4096
-
 
 _EXACT_UP_TO = 2000
 _FEWEST_BETWEEN_REBUILDS = 250

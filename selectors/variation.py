@@ -8,7 +8,6 @@ from ..scenarios.variables import Floats
 _BLEND_OVERSHOOT = 0.25
 _STEP_SHARE = 0.15
 
-
 _VARIED_STEPS = (0.05, 0.15, 0.4)  # as shares of a range
 _MOST_VALUES_REDRAWN = 5
 

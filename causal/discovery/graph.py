@@ -27,12 +27,10 @@ Method = Literal["fci", "pc", "ges", "lingam"]
 _INPUTS_PER_SEARCH = 5
 _TEST_NAME = "hairpin-regression"
 
-
 _MOST_SCORED_INPUTS = 7
 # GES and LiNGAM charge one parameter per column, too little for a fitted curve. A loose test makes up for that.
 _SCREENING_LEVEL = 0.2
 _INDEPENDENT_PART = 1e-4
-
 
 # In fewer runs, the lack of an effect does not contradict a required edge.
 _RUNS_TO_DOUBT_AN_EDGE = 30

@@ -15,10 +15,8 @@ VERDICT, MARGIN = 0, 1
 
 MOST_SCENARIOS = 2000
 
-
 _MOST_ORDERED_LEVELS = 8
 _MOST_UNORDERED_LEVELS = 24
-
 
 MOST_VARIABLES = 100
 SHORTLIST = 30
@@ -102,7 +100,7 @@ def shortlisted(space: Space, data: Dataset, seed: int) -> tuple[list[int], Data
 
 
 @dataclass(frozen=True)
-class Levels:
+class VariableLevels:
     """One variable cut into a few levels."""
 
     of_run: NDArray[np.intp]
@@ -113,7 +111,7 @@ class Levels:
         return np.eye(len(self.codes))[self.of_run]
 
 
-def levels_of(space: Space, column: int, codes: Floats, most: int = _MOST_ORDERED_LEVELS) -> Levels:
+def levels_of(space: Space, column: int, codes: Floats, most: int = _MOST_ORDERED_LEVELS) -> VariableLevels:
     values, group, counts = np.unique(codes, return_inverse=True, return_counts=True)
     if not space.ordered[column]:
         # The rarest values of a long list share a level.
@@ -126,7 +124,7 @@ def levels_of(space: Space, column: int, codes: Floats, most: int = _MOST_ORDERE
         group = np.minimum(place * most, most - 1).astype(np.intp)[group]
     kept, group = np.unique(group, return_inverse=True)
     middles = [np.quantile(codes[group == level], 0.5, method="lower") for level in range(len(kept))]
-    return Levels(group, np.array(middles))
+    return VariableLevels(group, np.array(middles))
 
 
 def association(first: NDArray[np.intp], second: NDArray[np.intp]) -> tuple[float, float]:

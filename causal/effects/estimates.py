@@ -15,7 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
-from .dataset import MARGIN, VERDICT, Dataset, Levels, association, levels_of
+from .dataset import MARGIN, VERDICT, Dataset, VariableLevels, association, levels_of
 from .forest import HeldOutForest, Inputs
 
 _ROWS_PER_FOREST = 4000  # each run is held out this often in all, within the limits below
@@ -171,7 +171,7 @@ class EffectModel:
         close = [(-v, other) for v, p, other in found if v >= _COMPANION_STRENGTH and p < _COMPANION_LEVEL]
         return tuple(other for _, other in sorted(close)[:_MOST_COMPANIONS])
 
-    def _propensities(self, levels: Levels, held: Sequence[int]) -> Floats:
+    def _propensities(self, levels: VariableLevels, held: Sequence[int]) -> Floats:
         """Each level's chance in each test, given the held variables; its plain share where they say nothing."""
         indicators = levels.indicators
         shares = np.average(indicators, axis=0, weights=self._weights)

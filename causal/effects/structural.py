@@ -26,7 +26,6 @@ from ...scenarios.variables import Floats
 
 _TREES = 24
 
-
 Estimand = Literal["ate", "att", "cate"]
 
 _RUNS_PER_PARAMETER = 2.5

@@ -26,7 +26,6 @@ _ADAPTATION_STEP = 1.1
 _SMALLEST_STEP, _LARGEST_STEP = 0.005, 0.25  # as shares of a range
 _CROSSOVER_SHARES = (0.1, 0.6)
 
-
 # Novelty is judged against a sample, so that a step costs the same however large the archive is.
 _POINTS_COMPARED = 200
 _NARROWEST = 0.01

@@ -20,7 +20,6 @@ _STRATEGIES: tuple[Strategy, ...] = ("uncertainty", "objective", "diversity")
 # The head start of "uncertainty", in successes, is this over the number of results.
 _HEAD_START = 30
 
-
 # After Lenth: most variables are idle, so the median change shows what noise alone does.
 _TIMES_THE_NOISE = 3.0
 _SMALLEST_CHANGE = 0.05

@@ -16,8 +16,7 @@ _DURATION = Hyperprior(curved=-1.0, straight=-1.0, noise=-3.5)
 _MOST_RUNS = 360
 _MOST_TIMED_RUNS = 120
 _FEWEST_RUNS = 2
-_BLIND_CHANCE = 0.3
-
+_BLIND_CHANCE = 0.3  # of a violation, before any model is fitted
 
 _MARGIN = Hyperprior(curved=-0.5, straight=-0.5, noise=-3.5, pairs_of_members=2)
 _PRESENCE = Hyperprior(curved=1.0, straight=1.0, noise=-3.0)
@@ -28,10 +27,9 @@ _FEWEST_FOR_CAUSES, _GROWTH_BETWEEN_SCREENINGS = 10, 1.15
 _ABSENT_FACTOR = 10
 _NEGLIGIBLE_DOUBT = 0.1
 
-
 _MOST_CUTS = 16
-_EXCEPTIONS = 0.005
-# The likelihood of each run if no such rule holds, and the prior chance of that.
+_EXCEPTIONS = 0.005  # the share of runs that may contradict a rule of `Switches`
+# The likelihood of each run if no rule holds, and the prior chance of that.
 _OTHER_FIT = 0.6
 _OTHER_SHARE = 0.3
 
@@ -83,9 +81,8 @@ class Forecast:
     def log_seconds(self, encoded: EncodedPoints) -> Floats:
         if self._duration is None or not self._spread_log_s:
             return np.full(len(encoded.points), self._typical_log_s)
-        return self._typical_log_s + self._spread_log_s * self._duration.predict(encoded.inputs)[0].mean(
-            axis=0
-        )
+        mean, _ = self._duration.predict(encoded.inputs)
+        return self._typical_log_s + self._spread_log_s * mean.mean(axis=0)
 
     def similarity(self, first: Floats, second: Floats) -> Floats:
         """From 0 to 1 for each pair of inputs, by the variables that matter."""
@@ -104,14 +101,14 @@ def training_rows(margins: Floats, most: int) -> NDArray[np.intp]:
     count = len(margins)
     if count <= most:
         return np.arange(count)
-    # A fixed shuffle, so that few rows change from one fit to the next.
-    lots = (np.arange(count) * 0.6180339887498949) % 1.0
+    # Priorities from a fixed shuffle, so that few rows change from one fit to the next.
+    priority = (np.arange(count) * 0.6180339887498949) % 1.0
     share = most // 3
     each = max(share // margins.shape[1], 1)
     for column in margins.T:
-        lots[np.argpartition(np.where(column <= 0, -lots, column), each)[:each]] = 2.0
-    lots[-share:] = 3.0
-    return np.sort(np.argpartition(-lots, most)[:most])
+        priority[np.argpartition(np.where(column <= 0, -priority, column), each)[:each]] = 2.0
+    priority[-share:] = 3.0
+    return np.sort(np.argpartition(-priority, most)[:most])
 
 
 class Risk:

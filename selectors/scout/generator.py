@@ -23,15 +23,14 @@ _COPIES, _SHUFFLE_BONUS = 60, 0.1
 _RUNS_FAR_APART = 5
 _PICKS_PER_SEARCH = 8
 _REHEARSED_SCORED = 400
-# Each search rehearses a few new points, and fewer where rehearsals are dear.
+# Each search rehearses a few new points, and fewer where rehearsals are slow.
 _MOST_NEWCOMERS, _SURVEY_RUNS_PER_NEWCOMER = 8, 250
 # Up to this many results, each one is learnt before the next choice.
 _RESULTS_PER_REFIT = 250
 # Below this best chance, a share of the tests is random: the model would try only the corners.
 _LITTLE_CHANCE, _RANDOM_SHARE = 0.15, 0.4
 
-
-_FOUND_WORTH = 1e-3
+_FOUND_WORTH = 1e-3  # of another failure in a cell that has one
 # A cell that keeps passing is harder than the model thinks.
 _PASS_DISCOUNT = 0.8
 _MOST_REMEMBERED = 64
@@ -137,12 +136,11 @@ class Scout(PointGenerator):
         self._picks += 1
         encoded, chance, _ = self._shortlist
         for row in np.argsort(-self._scores(self._shortlist), kind="stable"):
-            if encoded.points[row] in self.untried:
+            if (point := encoded.points[row]) in self.untried:
                 self._ledger.open(
-                    encoded.points[row],
-                    PendingTest(encoded.inputs[row], int(encoded.cells[row]), chance[row]),
+                    point, PendingTest(encoded.inputs[row], int(encoded.cells[row]), chance[row])
                 )
-                return encoded.points[row]
+                return point
         self._shortlist = None
         return None
 
@@ -168,8 +166,8 @@ class Scout(PointGenerator):
     def _bred(self) -> _Shortlist:
         """Random points and the neighbours of close runs, then children of the best among them."""
         runs, margins = self._forecast.runs, self.history.margins[self._forecast.rows]
-        places = np.argsort(np.argsort(np.maximum(margins, 0) + self.rng.random(margins.shape) * 1e-12, 0), 0)
-        closest = runs.points[np.argsort(places.min(axis=1))[: max(8, len(margins) // 3)]]
+        ranks = np.argsort(np.argsort(np.maximum(margins, 0) + self.rng.random(margins.shape) * 1e-12, 0), 0)
+        closest = runs.points[np.argsort(ranks.min(axis=1))[: max(8, len(margins) // 3)]]
         randoms = self.space.sample(self.rng, _RANDOM_CANDIDATES)
         shortlist = self._rated(
             np.vstack([randoms, self._kept, varied(self.space, closest, _CHILDREN, self.rng)])
@@ -221,17 +219,15 @@ class Scout(PointGenerator):
         scores = shortlist.rate * self._ledger.worth(shortlist.encoded.cells)
         if pending := self._ledger.unanswered:
             # A running test that will probably pass says the same of similar points, so those score less.
-            similarity = self._forecast.similarity(
-                shortlist.encoded.inputs, np.array([test.inputs for test in pending])
-            )
+            inputs = np.array([test.inputs for test in pending])
+            similarity = self._forecast.similarity(shortlist.encoded.inputs, inputs)
             scores *= np.prod(1 - 0.9 * similarity * [1 - test.chance for test in pending], axis=1)
         return scores
 
     def _best(self, shortlist: _Shortlist, count: int) -> Floats:
         """The best points, mostly of different cells."""
-        scores = shortlist.rate * self._ledger.worth(shortlist.encoded.cells)
-        scores[[point not in self.untried for point in shortlist.encoded.points]] = 0.0
+        points, _, cells = shortlist.encoded
+        scores = shortlist.rate * self._ledger.worth(cells)
+        scores[[point not in self.untried for point in points]] = 0.0
         overall = np.argsort(-scores, kind="stable")[: count // 4]
-        return shortlist.encoded.points[
-            np.union1d(best_of_cells(shortlist.encoded.cells, scores, count), overall)
-        ]
+        return points[np.union1d(best_of_cells(cells, scores, count), overall)]

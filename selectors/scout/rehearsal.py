@@ -23,7 +23,6 @@ _FEWEST_PARENTS = 20
 # The columns of a tally.
 _RUNS, _ANSWERS, _FAILURES, _CLOSENESS, _TIMED, _LOG_SECONDS = range(6)
 
-
 _CORRECTION = Hyperprior(curved=0.0, straight=-1.5, noise=0.5)
 _CORRECTION_DEVIATION = 2.0  # roughly that of the correction before any run
 _SURE = 0.99

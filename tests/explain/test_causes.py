@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from support import make_space
 
-from hairpin.causal.effects.dataset import gather
+from hairpin.causal.effects.dataset import MARGIN, gather
 from hairpin.causal.effects.relevance import Relevance
 from hairpin.causal.explanation import explain_runs
 from hairpin.harness.output.explanation_figures import draw_effects, draw_graph
@@ -138,6 +140,17 @@ def test_the_likelihoods_gradient_equals_its_finite_differences():
     numeric = approx_fprime(logs, lambda logs: model._loss_and_gradient(logs, range(5))[0])
     assert model._loss_and_gradient(logs, range(5))[1] == pytest.approx(numeric, abs=1e-4)
     assert list(model.strengths) == [X]
+
+
+def test_the_likelihood_is_scikit_learns_at_its_best_scale():
+    points, relevance, noise = sample(30), np.array([2.0, 0.5]), 0.05
+    data = gather(points, np.sin(5 * points[:, [X]]) + points[:, [Y]], 0)
+    kernel = Matern(relevance**-0.5, "fixed", nu=2.5) + ConstantKernel(1.0, "fixed")
+    kernel = ConstantKernel() * (kernel + WhiteKernel(noise + 1e-4, "fixed"))
+    reference = GaussianProcessRegressor(kernel, normalize_y=True)
+    reference.fit(data.points[:, [X, Y]], data.outcomes[:, MARGIN])
+    loss, _ = Relevance(SPACE, data, [X, Y])._loss_and_gradient(np.log([*relevance, noise]), [X, Y])
+    assert -loss - 15 * np.log(2 * np.pi * np.e) == pytest.approx(reference.log_marginal_likelihood_value_)
 
 
 def test_among_hundreds_of_variables_a_shortlist_is_judged_on_other_runs():

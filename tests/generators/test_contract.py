@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from typing import ClassVar
 
 import numpy as np
@@ -63,7 +65,12 @@ class TestRbst(BuiltInContract):
 
 class TestRbstPaper(GeneratorContract):
     generator = "rbst-paper"
-    tests = 8
+    options: ClassVar = {"samples": 50}
+    tests = 8  # the last two come from a model
+
+    def test_takes_a_prior_that_lacks_measures_and_durations(self):
+        self.tests = 2  # with a prior, the first ones do
+        super().test_takes_a_prior_that_lacks_measures_and_durations()
 
 
 class TestSurrogateGa(BuiltInContract):
@@ -82,6 +89,17 @@ class TestSim(BackendContract):
 class TestFunction(BackendContract):
     backend = f"python:{ROOT}/examples/braking.py:stop"
     space = str(ROOT / "examples" / "braking.toml")
+
+
+def test_the_light_generators_load_no_heavy_library():
+    script = (
+        "import sys; from hairpin.harness.plugins.registry import generator_class\n"
+        "for name in ('scout', 'random', 'art', 'failure-pursuit'): generator_class(name)\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+    assert "hairpin.selectors.art" in loaded
+    assert not {"causallearn", "dowhy", "pymoo", "sklearn"} & set(loaded)
 
 
 def test_the_contract_catches_an_unseeded_generator(tmp_path):

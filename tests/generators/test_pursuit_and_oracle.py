@@ -30,8 +30,12 @@ def tally(outcomes):
     return np.sum([list(outcome.measures.values()) for outcome in outcomes], axis=0)
 
 
-def test_the_breadth_and_depth_rule_balances_the_kinds():
-    balanced = drive(FailurePursuit(SPACE, 0), kinds, 2500)
+@pytest.fixture(scope="module")
+def balanced():
+    return drive(FailurePursuit(SPACE, 0), kinds, 2500)
+
+
+def test_the_breadth_and_depth_rule_balances_the_kinds(balanced):
     plain = tally(drive(FailurePursuit(SPACE, 0, options={"breadth_and_depth": False}), kinds, 2500))
     assert tally(balanced).min() > 0.6 * tally(balanced).max()
     assert plain.min() < 0.2 * plain.max()
@@ -47,9 +51,8 @@ def test_near_misses_lead_to_a_kind_that_chance_would_not_find():
     assert sum(outcome.measures["gap"] <= 0 for outcome in outcomes) > 10  # chance would give 0.015
 
 
-def test_the_oracle_names_the_broken_requirement_and_knows_its_own_accuracy():
-    suite = History(SPACE, drive(FailurePursuit(SPACE, 0), kinds, 1500))
-    oracle = Oracle(suite)
+def test_the_oracle_names_the_broken_requirement_and_knows_its_own_accuracy(balanced):
+    oracle = Oracle(History(SPACE, balanced[:1500]))
     others = drive(FailurePursuit(SPACE, 1), kinds, 1500)
     truth = np.array([[outcome.measures[name] for name in SPACE.target] for outcome in others]) > 0
     right = ((oracle.predict(outcome.scenario for outcome in others) > 0.5) == truth).all(axis=1)
@@ -87,7 +90,8 @@ def test_modes_recover_two_planted_regions_and_none_in_noise():
 def test_the_benchmarks_subject_covers_the_published_shares():
     codes = load_object(f"{ROOT}/benchmarks/subjects/exceptions.py:codes", "function")
     space = codes.__globals__["SPACE"]
-    counts = np.bincount(codes(space.sample(np.random.default_rng(0), 300_000)))[1:]
+    rng = np.random.default_rng(0)
+    counts = np.bincount(np.concatenate([codes(space.sample(rng, 5000)) for _ in range(60)]))[1:]
     expected = 3000 * np.array([1.19, 2.38, 0.22, 1.63, 0.05, 2.20, 2.00, 0.06, 0.08, 0.15])
     assert len(space.variables) == 53
     assert np.all(abs(counts - expected) < 3.5 * np.sqrt(expected))

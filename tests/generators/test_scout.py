@@ -181,12 +181,39 @@ def test_a_good_rehearsal_finds_what_few_real_tests_cannot():
     assert 1500 < sum(calls) < 3000
 
 
+def test_durations_change_no_choice_unless_time_is_the_budget():
+    def chosen(per_second, seconds):
+        def run(s):
+            return Outcome(s, needle(s), seconds(s))
+
+        options = {"rehearsals": 400, "per_second": per_second}
+        scout, scenarios = Scout(SPACE, 0, options=options, rehearse=lambda batch: [*map(run, batch)]), []
+        for _ in range(6):
+            scenarios += scout.ask(1)
+            scout.tell(run(scenarios[-1]))
+        return scenarios
+
+    for per_second in (False, True):
+        differ = chosen(per_second, lambda s: 10 + 500 * s["f"]) != chosen(per_second, lambda s: 60)
+        assert differ == per_second
+
+
 def test_it_learns_where_a_rehearsal_is_wrong():
     def real(s):
         return needle(s) if s["a"] < 0.6 else {"gap": 1.0}
 
     scout = Scout(SPACE, 0, options={"rehearsals": 2000}, rehearse=rehearsing(needle))
     assert len(failing_cells(SPACE, drive(scout, real, 34)[14:])) >= 17  # the hint alone would give 12
+
+
+def found_by(rehearse):
+    scout = Scout(SPACE, 0, options={"rehearsals": 200}, rehearse=rehearse)
+    return len(failing_cells(SPACE, drive(scout, lambda s: {"gap": 0.8 - s["a"]}, 25)))
+
+
+@pytest.fixture(scope="module")
+def found_unrehearsed():
+    return found_by(None)
 
 
 @pytest.mark.parametrize(
@@ -199,9 +226,5 @@ def test_it_learns_where_a_rehearsal_is_wrong():
     ],
     ids=["opposite", "always fails", "lacks the measure", "only errors"],
 )
-def test_a_useless_rehearsal_costs_little(rehearse):
-    def found(rehearse):
-        scout = Scout(SPACE, 0, options={"rehearsals": 200}, rehearse=rehearse)
-        return len(failing_cells(SPACE, drive(scout, lambda s: {"gap": 0.8 - s["a"]}, 25)))
-
-    assert found(rehearse) >= 0.75 * found(None) >= 12
+def test_a_useless_rehearsal_costs_little(rehearse, found_unrehearsed):
+    assert found_by(rehearse) >= 0.75 * found_unrehearsed >= 12
