@@ -23,11 +23,10 @@ from ..scenarios.space import Space
 from ..scenarios.variables import Floats, Variable
 from .base import PointGenerator
 
-_DRAWS_AT_ONCE = 64
-_MOST_REPEATS_SKIPPED = 50
-
 Stream = Iterator[Floats]
 
+_DRAWS_AT_ONCE = 64
+_MOST_REPEATS_SKIPPED = 50
 _MOST_IMAGES = 4096
 
 _EXACT_UP_TO = 2000

@@ -14,13 +14,12 @@ from ..screening import screened_variables
 VERDICT, MARGIN = 0, 1
 
 MOST_SCENARIOS = 2000
-
-_MOST_ORDERED_LEVELS = 8
-_MOST_UNORDERED_LEVELS = 24
-
+# Of more variables than this, only a shortlist is judged.
 MOST_VARIABLES = 100
 SHORTLIST = 30
 _SHARE_FOR_CHOOSING = 1 / 3
+_MOST_ORDERED_LEVELS = 8
+_MOST_UNORDERED_LEVELS = 24
 
 
 @dataclass(frozen=True)

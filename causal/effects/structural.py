@@ -24,10 +24,9 @@ from ...scenarios.geometry import variable_features
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
 
-_TREES = 24
-
 Estimand = Literal["ate", "att", "cate"]
 
+_TREES = 24
 _RUNS_PER_PARAMETER = 2.5
 _RESAMPLES = 12
 

@@ -12,6 +12,8 @@ from ..effects.dataset import rounded
 from .counterfactuals import Counterfactuals
 from .trials import BudgetSpentError, Trials
 
+Holds = Callable[[Floats], bool]
+
 _MOST_FIXES = 6
 _MOST_FIXES_FROM_A_POOL = 3
 _PRICE_OF_A_CHANGE = 0.4
@@ -21,9 +23,6 @@ _MISSES_AFTER_SINGLE_CHANGES = 12
 _RANDOM_SCENARIOS = 200
 _SHARE_FOR_SINGLE_CHANGES = 0.6
 _MOST_RUNS_PER_HALVING = 4
-
-Holds = Callable[[Floats], bool]
-
 _MOST_HALVINGS = 8
 
 
