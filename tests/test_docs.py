@@ -1,4 +1,4 @@
-"""The commands in the README and docs/: all parse, and the main ones run as they are written."""
+"""The README and docs/: every command parses, the main ones run as written, and every link leads somewhere."""
 
 import re
 import shlex
@@ -11,7 +11,8 @@ from typer.main import get_command
 
 from hairpin.harness.cli.app import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 HAIRPIN = get_command(app)
@@ -64,12 +65,12 @@ def check_mention(text, foreign_flags):
 
 @pytest.fixture(scope="module")
 def foreign_flags():
-    """Those of the benchmarks, and one of Pylot's."""
+    """Those of the benchmarks."""
     sources = (path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
-    return {"--scenario_runner"}.union(*map(FLAG.findall, sources))
+    return set().union(*map(FLAG.findall, sources))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_command_and_flag_parses(page, foreign_flags):
     text = page.read_text()
     for line in (line for kind, block in BLOCK.findall(text) if kind == "sh" for line in lines_of(block)):
@@ -92,6 +93,44 @@ def test_a_wrong_command_would_be_caught(text):
 def test_the_demo_parses():
     line = next(line for line in (ROOT / "Makefile").read_text().splitlines() if "/hairpin compare" in line)
     check_command(line.split()[1:])
+
+
+def links_of(page):
+    """Each local link, as a file and an anchor."""
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", page.read_text())):
+        path, _, anchor = link.partition("#")
+        yield (page.parent / (path or page.name)).resolve(), anchor
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def dead_links(page):
+    return [
+        (path.name, anchor)
+        for path, anchor in links_of(page)
+        if not path.exists() or (anchor and anchor not in anchors_of(path))
+    ]
+
+
+def test_every_link_and_anchor_leads_somewhere():
+    assert not {page: dead for page in [*PAGES, ROOT / "CHANGELOG.md"] if (dead := dead_links(page))}
+
+
+def test_a_dead_link_would_be_caught():
+    page = write(Path("a.md"), "# The `top`\n[1](#the-top) [2](a.md#end) [3](b.md)\n```sh\n# end\n```\n")
+    assert dead_links(page) == [("a.md", "end"), ("b.md", "")]
+
+
+def test_the_readme_lists_every_page():
+    assert {page.resolve() for page in MANUAL} <= {path for path, _ in links_of(ROOT / "README.md")}
+
+
+def test_every_flag_is_in_the_manual():
+    documented = set(FLAG.findall("".join(page.read_text() for page in MANUAL)))
+    assert [flag for flag in flags_of(HAIRPIN) - documented if flag.startswith("--")] == []
 
 
 def follow(page):
@@ -121,7 +160,7 @@ def test_the_readme_runs():
 
 
 def test_the_first_hour_runs_and_shows_what_it_says():
-    follow(ROOT / "docs" / "first-hour.md")
+    follow(ROOT / "docs" / "start" / "first-hour.md")
     assert {path.suffix for path in Path("v1/replays").iterdir()} >= {".html", ".gif"}
     assert cli_json("report", "v2")["newly_passing"]
     assert "<failure" in Path("junit.xml").read_text()
