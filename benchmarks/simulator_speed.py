@@ -15,17 +15,18 @@ import highway_env
 import numpy as np
 import psutil
 
+from hairpin.harness.drivers.on_sim import SimDriver
+from hairpin.harness.simulator.batches import Simulator
 from hairpin.harness.simulator.census import take_census
-from hairpin.harness.simulator.engine import Engine
+from hairpin.harness.simulator.driving import Driving
 from hairpin.harness.simulator.layout import STEP_S
 from hairpin.harness.simulator.matching import columns_of_points
 from hairpin.harness.simulator.profile import load_profile
-from hairpin.harness.simulator.rig import Rig
 from hairpin.scenarios.sources.toml import load_space
 
 ROUNDS = 15
 SPACE = load_space("driving")
-EXAMPLE = f"python:{Path(__file__).parents[1] / 'examples' / 'driver.py'}:drive"
+EXAMPLE = f"{Path(__file__).parents[1] / 'examples' / 'driver.py'}:drive"
 
 
 def highway_timer() -> Callable[[], tuple[float, float]]:
@@ -54,15 +55,15 @@ def highway_timer() -> Callable[[], tuple[float, float]]:
 
 def sim_timer(count: int, **settings: object) -> Callable[[], tuple[float, float]]:
     """Steps per second while stepping, and with staging and reading the worlds too. Idle lanes don't count."""
-    engine, profile = Engine(Rig(), **settings), load_profile()
-    values = columns_of_points(engine.scene, SPACE, SPACE.sample(np.random.default_rng(0), count))
+    simulator, profile = Simulator(Driving(), **settings), load_profile()
+    values = columns_of_points(simulator.scene, SPACE, SPACE.sample(np.random.default_rng(0), count))
     for place in ("front", "adjacent_lane", "opposite_lane"):
         values[f"vehicle_in_{place}"][:] = 1
     values["road_ID"] = 2 + values["road_ID"] % 2  # the roads that have room for an adjacent vehicle
 
     def steps_per_second() -> tuple[float, float]:
         began = time.perf_counter()
-        results = engine.run(profile, values, np.arange(count))
+        results = simulator.run(profile, values, np.arange(count))
         return results.steps / results.stepping_s, results.steps / (time.perf_counter() - began)
 
     steps_per_second()  # compiles
@@ -94,13 +95,13 @@ def main() -> None:
         print(f"  the same, from the fastest round of each: {double.max() / single.max():.2f}")
 
     began = time.perf_counter()
-    census = take_census(Engine(Rig(), threads=2), load_profile(), SPACE)
+    census = take_census(Simulator(Driving(), threads=2), load_profile(), SPACE)
     print(
         f"Census of {census.scenarios:,} scenarios on two cores: {census.steps:,} steps, "
         f"{census.simulation_s:.2f} s of simulation, {time.perf_counter() - began:.1f} s in all"
     )
     for name, count, compiles in (("compiled", 8192, True), ("as plain Python", 128, False)):
-        rate, _ = sim_timer(count, driver=EXAMPLE, threads=1, compile_driver=compiles)()
+        rate, _ = sim_timer(count, driver=SimDriver(EXAMPLE, compiles), threads=1)()
         print(f"The example driver, {name}: {rate:,.0f} steps/s on one core")
 
 

@@ -8,16 +8,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...scenarios.limits import OUTPUT_MB
+from ...scenarios.limits import ANSWER_BYTES, OUTPUT_MB
 from ...scenarios.options import Options
 from ...scenarios.plugin import BackendSetup, Check, Preview, Run
 from ...scenarios.variables import Scenario
-from ..process.program import TAIL_BYTES, Program, command_words
+from ..process.child import Program, command_words
 from ..process.watch import SpoiltRunError, Watch
 from .function_host import run_fields
 from .logs import new_folder
-from .ports import is_free, port_of_rig
-from .supervised import Port, Seconds, SupervisedBackend
+from .supervised import Port, Seconds, SupervisedBackend, is_free, port_of_rig
 
 _KEPT_BYTES = 2**16
 
@@ -87,8 +86,8 @@ def _input(scenario: Scenario) -> str:
 def _last_line_as_json(program: Program) -> object:
     text = program.stdout.text.rstrip().replace("\r", "\n")  # a progress bar ends its lines with \r
     line = text.rpartition("\n")[2].lstrip("\ufeff")
-    if len(line) >= TAIL_BYTES:
-        raise SpoiltRunError(f"printed a last line of more than {TAIL_BYTES // 2**20} MB")
+    if len(line) >= ANSWER_BYTES:
+        raise SpoiltRunError(f"printed a last line of more than {ANSWER_BYTES // 2**20} MB")
     with suppress(ValueError, RecursionError):
         if isinstance(answer := json.loads(line), dict):
             return answer

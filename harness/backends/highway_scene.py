@@ -35,7 +35,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-class _Scene:
+class _Traffic:
     """The ego starts in the rightmost lane, behind the lead."""
 
     def __init__(self, scenario: Mapping[str, Any], seed: int) -> None:
@@ -105,7 +105,7 @@ def _extent(car: Any) -> tuple[float, float]:
 
 
 def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, float]:
-    scene = _Scene(scenario, seed)
+    scene = _Traffic(scenario, seed)
     distance, time_to_collision = math.inf, _NEVER_S
     for _ in scene.steps():
         distance = min(distance, scene.nearest()[0])
@@ -122,7 +122,7 @@ def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, float]:
 
 def trace(scenario: Mapping[str, Any], seed: int, ghost: bool = False) -> traces.Trace:
     """A `ghost` ego touches nothing, so the run goes on to its end."""
-    scene = _Scene(scenario, seed)
+    scene = _Traffic(scenario, seed)
     scene.ego.collidable = not ghost
     times, states, gaps = [], [], []
     for time_s in scene.steps():

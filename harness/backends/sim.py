@@ -7,10 +7,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, StrictStr
 
+from ...scenarios.errors import InputError
 from ...scenarios.options import Options
 from ...scenarios.plugin import STACK_FAILED, Backend, BackendSetup, Run
 from ...scenarios.variables import Scenario
-from ..simulator.engine import Device, Engine
+from ..drivers.choice import choose_driver
+from ..drivers.on_sim import SimDriver
+from ..simulator.batches import BUILT_IN_DRIVERS, Device, Simulator
 from ..simulator.matching import columns_of_scenarios, scene_for
 from ..simulator.profile import load_profile
 
@@ -28,7 +31,7 @@ class SimBackend(Backend):
     Options = SimOptions
     title = "the built-in simulator"
     takes_driver = is_self_contained = knows_the_scene = True
-    built_in_drivers = ("pylot", "careful")
+    built_in_drivers = tuple(BUILT_IN_DRIVERS)
     needs_rig = False
     clock = "simulated"
     batch_size = 16_384
@@ -39,14 +42,19 @@ class SimBackend(Backend):
         self.profile = load_profile(setup.argument or options.profile)
         scene = scene_for(setup.space)
         self._measures = (*scene.measures, *{STACK_FAILED}.intersection(setup.space.measures))
-        self.engine = Engine(scene, setup.driver, options.device, options.threads, options.compile_driver)
+        function = choose_driver(setup.driver, "sim", self.built_in_drivers, runs_commands=False).function
+        if function is not None and options.device == "cuda":
+            raise InputError("--device cuda runs the built-in drivers only. Use --device cpu for your own.")
+        self.driver = setup.driver or scene.default_driver
+        driver = self.driver if function is None else SimDriver(function, options.compile_driver)
+        self.simulator = Simulator(scene, driver, options.device, options.threads)
 
     def run(self, scenario: Scenario, seed: int) -> Run:
         return self.run_many([scenario], [seed])[0]
 
     def run_many(self, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> list[Run]:
-        values, refusals = columns_of_scenarios(self.engine.scene, scenarios)
-        results = self.engine.run(self.profile, values, np.array(seeds, dtype=np.int64))
+        values, refusals = columns_of_scenarios(self.simulator.scene, scenarios)
+        results = self.simulator.run(self.profile, values, np.array(seeds, dtype=np.int64))
         errors = results.errors | refusals
         names = self._measures
         table = np.column_stack([results.columns[name] for name in (*names, "duration_s")]).tolist()
@@ -63,5 +71,5 @@ class SimBackend(Backend):
         run = self.run(scenario, seed)
         if run.error is not None:
             return run
-        values, _ = columns_of_scenarios(self.engine.scene, [scenario])
-        return replace(run, trace=self.engine.trace(self.profile, values, seed))
+        values, _ = columns_of_scenarios(self.simulator.scene, [scenario])
+        return replace(run, trace=self.simulator.trace(self.profile, values, seed))

@@ -1,5 +1,6 @@
-"""The life of a rig: start it, run on it under a watch, restart it when it is due or spoilt, and stop it."""
+"""The life of a rig: find its ports, start it, run on it under a watch, restart it when due or spoilt, stop it."""
 
+import socket
 import tempfile
 import threading
 from abc import abstractmethod
@@ -10,7 +11,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
-from ...scenarios.errors import BackendUnusableError
+from ...scenarios.errors import BackendUnusableError, InputError
 from ...scenarios.plugin import Backend, BackendSetup, Check, Run
 from ...scenarios.variables import Scenario
 from ..process.watch import SpoiltRunError, Watch
@@ -19,6 +20,10 @@ from .logs import new_folder
 Seconds = Annotated[float, Field(gt=0, le=1e7, strict=True)]
 RunCount = Annotated[StrictInt, Field(ge=0)]
 Port = Annotated[StrictInt, Field(ge=1, le=65_535)]
+
+
+PORTS_PER_RIG = 10
+_LAST_PORT = 65_535
 
 
 class SupervisedBackend(Backend):
@@ -99,3 +104,30 @@ class SupervisedBackend(Backend):
 def require(checks: Iterable[Check]) -> None:
     if failed := [check for check in checks if check.status == "failed"]:
         raise BackendUnusableError("\n".join(f"{check.found}. {check.remedy}" for check in failed))
+
+
+def port_of_rig(first: int, rig: int) -> int:
+    port = first + PORTS_PER_RIG * rig
+    if port > _LAST_PORT:
+        raise InputError(f"Rig {rig} would get port {port}, which does not exist. Start from a lower port.")
+    return port
+
+
+def is_listening(host: str, port: int, limit_s: float = 3.0) -> bool:
+    try:
+        socket.create_connection((host, port), limit_s).close()
+    except (OSError, UnicodeError):
+        return False
+    return True
+
+
+def is_free(port: int) -> bool:
+    """Whether a program on this machine could listen there."""
+    with socket.socket() as trial:
+        # A connection that has just closed is no obstacle.
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            trial.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True

@@ -6,7 +6,7 @@ from .output import print_json, print_table
 
 
 def list_available(as_json: flags.Json = False) -> None:
-    """Show the generators, backends and spaces."""
+    """Show the generators, backends, drivers and spaces."""
     kinds = harness.list_available().groupby("kind", sort=False)
     if as_json:
         print_json({f"{kind}s": dict(zip(rows["name"], rows["about"], strict=True)) for kind, rows in kinds})

@@ -20,8 +20,7 @@ from ..output.calibration_figure import draw_agreement
 from ..output.figures import save_figure
 from ..simulator.agreement import SEEDS, Agreement, cross_validate, simulate_again, split
 from ..simulator.fitting import fit_profile, generations
-from ..simulator.parameters import ROUTE_NAMES
-from ..simulator.profile import Profile
+from ..simulator.profile import ROUTE_NAMES, Profile
 from ..simulator.recordings import Recordings, recordings_from
 from .setup import PathLike, output_folder
 

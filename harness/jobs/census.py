@@ -16,13 +16,17 @@ from ..engine.plan import Plan
 from ..output.writing import json_text, write_csv
 from ..plugins.config import Config
 from ..plugins.registry import backend_class
+from ..simulator.batches import DEVICES
 from ..simulator.census import Census, take_census
-from ..simulator.engine import DEVICES
 from .setup import Names, PathLike, choose_rig, choose_space, output_folder
 
 SUMMARY_FILE, FAILURES_FILE = "census.json", "failures.csv"
 _FORMAT = 1
 _STORED = ("exhaustive", "scenarios", "violations", "errors", "steps", "simulation_s", "broken")
+
+
+# For a census that nobody asked for. Either takes seconds.
+_MOST_LISTED, _SAMPLE = 1_000_000, 200_000
 
 
 def census(
@@ -55,12 +59,12 @@ def census(
     assert isinstance(sim, SimBackend)
     folder = None if out is None else _new_folder(out)
 
-    found = take_census(sim.engine, sim.profile, sim.space, sample, seed)
+    found = take_census(sim.simulator, sim.profile, sim.space, sample, seed)
     if folder is None:
         return found
     found = found.written_to(folder)
     write_csv(found.failures, folder / FAILURES_FILE)
-    setting = {"format": _FORMAT, "backend": rig.backend.use, "driver": sim.engine.driver, "seed": seed}
+    setting = {"format": _FORMAT, "backend": rig.backend.use, "driver": sim.driver, "seed": seed}
     details = {
         "space": space_to_dict(found.space),
         "cells": found.cells,
@@ -92,6 +96,25 @@ def read_census(folder: PathLike) -> Census:
         ) from None
 
 
+def named_census(folder: PathLike, space: Space) -> dict[str, Any]:
+    census = read_census(folder)
+    if census.space != space:
+        raise InputError(
+            f"--census {folder}: is of another space or target. Take one with the same --space and --target."
+        )
+    return _summary(census)
+
+
+def quick_census(plan: Plan) -> dict[str, Any] | None:
+    """Only on sim with a built-in driver is a census cheap enough to take unasked."""
+    if not plan.rig.is_free:
+        return None
+    sim = plan.rig.open(plan.load_space())
+    assert isinstance(sim, SimBackend)
+    sample = None if sim.space.size <= _MOST_LISTED else _SAMPLE
+    return _summary(take_census(sim.simulator, sim.profile, sim.space, sample))
+
+
 def _new_folder(out: PathLike) -> Path:
     folder = output_folder(out, "census")
     for name in (SUMMARY_FILE, FAILURES_FILE):
@@ -106,32 +129,5 @@ def _new_folder(out: PathLike) -> Path:
     return folder
 
 
-# Either takes seconds.
-_MOST_LISTED, _SAMPLE = 1_000_000, 200_000
-
-
-def named_census(folder: PathLike, space: Space) -> dict[str, Any]:
-
-    census = read_census(folder)
-    if census.space != space:
-        raise InputError(
-            f"--census {folder}: is of another space or target. Take one with the same --space and --target."
-        )
-    return _summary(census)
-
-
-def quick_census(plan: Plan) -> dict[str, Any] | None:
-    """Only on sim with a built-in driver is a census cheap enough to take unasked."""
-    if not plan.rig.is_free:
-        return None
-    from ..backends.sim import SimBackend
-    from ..simulator.census import take_census
-
-    sim = plan.rig.open(plan.load_space())
-    assert isinstance(sim, SimBackend)
-    sample = None if sim.space.size <= _MOST_LISTED else _SAMPLE
-    return _summary(take_census(sim.engine, sim.profile, sim.space, sample))
-
-
-def _summary(census: Any) -> dict[str, Any]:
+def _summary(census: Census) -> dict[str, Any]:
     return {name: getattr(census, name) for name in ("cells", "scenarios", "exhaustive", "failure_rate")}

@@ -1,4 +1,4 @@
-"""`list`: the generators, backends and spaces that can be named."""
+"""`list`: the generators, backends, drivers and spaces that can be named."""
 
 import math
 
@@ -6,20 +6,19 @@ import pandas as pd
 
 from ...scenarios.sources.toml import built_in_spaces, load_space
 from ..budget import counted
-from ..plugins.registry import BACKENDS, GENERATORS
+from ..plugins.registry import BACKENDS, DRIVERS, GENERATORS
 
 
 def list_available() -> pd.DataFrame:
     """Columns `kind`, `name` and `about`. No generator, backend or plug-in is loaded for this."""
     rows = []
-    for registry in (GENERATORS, BACKENDS):
+    for registry in (GENERATORS, BACKENDS, DRIVERS):
         rows += [
             (registry.kind, name + entry.argument, entry.about) for name, entry in registry.built_in.items()
         ]
-        plug_ins = {
-            name: point for name, point in registry.plug_ins().items() if name not in registry.built_in
-        }
-        rows += [(registry.kind, name, f"plug-in: {point.value}") for name, point in plug_ins.items()]
+        rows += [
+            (registry.kind, name, f"plug-in: {point.value}") for name, point in registry.plug_ins().items()
+        ]
         if registry is GENERATORS:
             rows.append((registry.kind, "python:FILE:CLASS", "your own generator"))
     for name in built_in_spaces():

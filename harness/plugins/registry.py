@@ -1,4 +1,4 @@
-"""Generators and backends by name: built in, installed as plug-ins, or the user's own. Each loads when used."""
+"""Generators, backends and drivers by name: built in, plug-ins, or the user's own. Each loads when used."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,7 +11,7 @@ from .user_code import describe_failure, load_object, names_a_class
 
 
 class BuiltIn(NamedTuple):
-    home: str
+    home: str  # empty for what is only listed
     about: str
     argument: str = ""
 
@@ -22,7 +22,9 @@ class Registry:
     built_in: dict[str, BuiltIn]
 
     def plug_ins(self) -> dict[str, Any]:
-        return {point.name: point for point in entry_points(group=f"hairpin.{self.kind}s")}
+        """A built-in's name cannot be taken over."""
+        points = entry_points(group=f"hairpin.{self.kind}s")
+        return {point.name: point for point in points if point.name not in self.built_in}
 
     def names(self) -> list[str]:
         return list(self.built_in | self.plug_ins())
@@ -91,6 +93,18 @@ BACKENDS = Registry(
             "an image model under changed conditions",
             ":CONFIG.toml",
         ),
+    },
+)
+
+#: A built-in driver is part of its backend. A plug-in is a function or class, as after `python:`.
+DRIVERS = Registry(
+    "driver",
+    {
+        "pylot": BuiltIn("", "on sim: brakes by distance alone, like Pylot's planner"),
+        "careful": BuiltIn("", "on sim: keeps to a speed from which it can stop"),
+        "autopilot": BuiltIn("", "on carla: CARLA's Traffic Manager"),
+        "python": BuiltIn("", "on sim and carla: your own function", ":FILE:FUNCTION"),
+        "command": BuiltIn("", "on carla: your whole stack", ":'PROGRAM ARGS'"),
     },
 )
 

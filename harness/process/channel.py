@@ -19,82 +19,19 @@ CLOSED = object()
 _CHUNK_BYTES = 2**16
 
 
-class _ThreadedInbox:
-    """Works on any system: not all can wait on a pipe with a time limit."""
-
-    def __init__(self, reader: IO[bytes], on_close: Callable[[], None] | None) -> None:
-        self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        threading.Thread(target=self._read, args=(reader, on_close), daemon=True).start()
-
-    def get(self, timeout_s: float | None) -> Any:
-        message = self._messages.get(timeout=timeout_s)
-        if message is CLOSED:
-            self._messages.put(CLOSED)
-        return message
-
-    def close(self) -> None:
-        """The thread does that, at the pipe's end."""
-
-    def _read(self, reader: IO[bytes], on_close: Callable[[], None] | None) -> None:
-        with reader, suppress(OSError, ValueError):  # a kill may cut the last line short
-            for line in reader:
-                self._messages.put(json.loads(line))
-        self._messages.put(CLOSED)
-        if on_close:
-            on_close()
-
-
-class _PolledInbox:
+class Channel:
     """Reads in the caller's thread. Waking another for each message costs more than a quick test does."""
 
-    def __init__(self, reader: IO[bytes], on_close: Callable[[], None] | None) -> None:
-        self._reader, self._reading = reader, threading.Lock()
+    def __init__(
+        self, reader: IO[bytes], writer: IO[bytes], on_close: Callable[[], None] | None = None
+    ) -> None:
+        self._reader, self._writer, self._reading = reader, writer, threading.Lock()
+        self.has_ended = False  # as far as `receive` has told
         self._unread, self._searched = bytearray(), 0
         self._poll = select.poll()
         self._poll.register(reader, select.POLLIN)
         if on_close:
             threading.Thread(target=self._await_hang_up, args=(on_close,), daemon=True).start()
-
-    def get(self, timeout_s: float | None) -> Any:
-        with self._reading:
-            while (end := self._unread.find(b"\n", self._searched)) < 0:
-                self._searched = len(self._unread)
-                if self._reader.closed:
-                    return CLOSED
-                if not self._poll.poll(None if timeout_s is None else timeout_s * 1000):
-                    raise queue.Empty
-                if not (chunk := os.read(self._reader.fileno(), _CHUNK_BYTES)):
-                    return CLOSED
-                self._unread += chunk
-            line, self._searched = self._unread[:end], 0
-            del self._unread[: end + 1]
-        try:
-            return json.loads(line.decode())
-        except ValueError:
-            return CLOSED
-
-    def close(self) -> None:
-        with self._reading:
-            self._reader.close()
-
-    def _await_hang_up(self, on_close: Callable[[], None]) -> None:
-        hang_up = select.poll()
-        hang_up.register(self._reader, select.POLLHUP)
-        hang_up.poll()
-        on_close()
-
-
-class Channel:
-    def __init__(
-        self,
-        reader: IO[bytes],
-        writer: IO[bytes],
-        on_close: Callable[[], None] | None = None,
-        polled: bool = sys.platform == "linux",
-    ) -> None:
-        self._writer = writer
-        self.has_ended = False  # as far as `receive` has told
-        self._inbox = (_PolledInbox if polled else _ThreadedInbox)(reader, on_close)
 
     def send(self, message: Any) -> None:
         line = json.dumps(message).encode() + b"\n"
@@ -104,7 +41,10 @@ class Channel:
 
     def receive(self, timeout_s: float | None = None) -> Any:
         """The next message, or `CLOSED`. Raises `queue.Empty` after so long a silence."""
-        message = self._inbox.get(timeout_s)
+        try:
+            message = json.loads(self._next_line(timeout_s))
+        except ValueError:
+            message = CLOSED
         self.has_ended = message is CLOSED
         return message
 
@@ -114,7 +54,30 @@ class Channel:
 
     def close(self) -> None:
         """Once the other side is gone."""
-        self._inbox.close()
+        with self._reading:
+            self._reader.close()
+
+    def _next_line(self, timeout_s: float | None) -> str:
+        """Empty at the pipe's end, also where a kill has cut the last line short."""
+        with self._reading:
+            while (end := self._unread.find(b"\n", self._searched)) < 0:
+                self._searched = len(self._unread)
+                if self._reader.closed:
+                    return ""
+                if not self._poll.poll(None if timeout_s is None else timeout_s * 1000):
+                    raise queue.Empty
+                if not (chunk := os.read(self._reader.fileno(), _CHUNK_BYTES)):
+                    return ""
+                self._unread += chunk
+            line, self._searched = self._unread[:end], 0
+            del self._unread[: end + 1]
+        return line.decode()
+
+    def _await_hang_up(self, on_close: Callable[[], None]) -> None:
+        hang_up = select.poll()
+        hang_up.register(self._reader, select.POLLHUP)
+        hang_up.poll()
+        on_close()
 
 
 def connect_to_parent(grace_s: float) -> Channel:
@@ -130,10 +93,9 @@ def connect_to_parent(grace_s: float) -> Channel:
             raise KeyboardInterrupt
 
     def leave() -> None:
-        if sys.platform != "win32":
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         time.sleep(grace_s)
-        os._exit(1)  # its keeper ends whatever it started
+        os._exit(1)  # its reaper ends whatever it started
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until there is a channel, which then says the same
     channel = Channel(reader, writer, leave)

@@ -1,33 +1,41 @@
-"""Child processes of Hairpin's own: starting one, talking to it, and ending all that it started."""
+"""Child processes, Hairpin's own and other people's programs: starting one, talking to it, and ending it whole."""
 
 import os
 import queue
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Self
 
 import psutil
 
+from ...scenarios.errors import InputError
+from ...scenarios.limits import ANSWER_BYTES
 from .channel import CLOSED, Channel
-from .watch import Watch
+from .watch import SpoiltRunError, Watch
 
 _LIVENESS_CHECK_S = 0.1
-_KEEPER = Path(__file__).with_name("reaper.py")
-_KEEPER_TIDIES_UP_S = 3.0
+_REAPER = Path(__file__).with_name("reaper.py")
+_REAPER_TIDIES_UP_S = 3.0
+
+
+MOST_LOG_BYTES = 2**24
+_WORDS_QUOTED = 400
 
 
 class ChildGoneError(Exception):
     """The child ended before it answered. The message says how."""
 
 
-class ProcessTree:
-    """A process with everything that it starts, under a keeper where the system allows one."""
+class _ProcessTree:
+    """A process with everything that it starts, under a reaper."""
 
     def __init__(
         self,
@@ -40,15 +48,9 @@ class ProcessTree:
     ) -> None:
         self._grace_s, self._ended = grace_s, False
         self._ending = threading.Lock()
-        keeper = [
-            sys.executable,
-            "-I",
-            "-S",
-            str(_KEEPER),
-            *map(str, (os.getpid(), int(stop_signal), grace_s)),
-        ]
+        settings = map(str, (os.getpid(), int(stop_signal), grace_s))
         self.process = subprocess.Popen(
-            command if sys.platform == "win32" else [*keeper, *command],
+            [sys.executable, "-I", "-S", str(_REAPER), *settings, *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -62,27 +64,21 @@ class ProcessTree:
         with self._ending:
             if self._ended:  # by now its number may be somebody else's
                 return
-            # Without a keeper that adopts them, descendants can be found only while their parent lives.
-            family = [] if sys.platform == "linux" else self._descendants()
-            if sys.platform != "win32":
-                self.process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(self._grace_s + _KEEPER_TIDIES_UP_S)
-            for member in [*family, *self._descendants()]:
-                with suppress(psutil.Error):
-                    member.kill()
-            if sys.platform != "win32":
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.kill()
+            self.process.terminate()
+            try:
+                self.process.wait(self._grace_s + _REAPER_TIDIES_UP_S)
+            except subprocess.TimeoutExpired:
+                self._kill_descendants()
+            with suppress(ProcessLookupError, PermissionError):  # the reaper itself may have been killed
+                os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
             self._ended = True
 
-    def _descendants(self) -> list[psutil.Process]:
+    def _kill_descendants(self) -> None:
         with suppress(psutil.Error):
-            if self.process.poll() is None:
-                return psutil.Process(self.process.pid).children(recursive=True)
-        return []
+            for member in psutil.Process(self.process.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    member.kill()
 
 
 class Child:
@@ -91,7 +87,7 @@ class Child:
     def __init__(
         self, module: str, directory: Path, grace_s: float, environment: Mapping[str, str] | None = None
     ) -> None:
-        self._tree = ProcessTree(
+        self._tree = _ProcessTree(
             [sys.executable, "-P", "-m", module], directory, grace_s, environment=environment
         )
         self._process = self._tree.process
@@ -116,7 +112,7 @@ class Child:
                 message = CLOSED
             if message is CLOSED:
                 self.close()
-                raise ChildGoneError(describe_exit(self._process.returncode))
+                raise ChildGoneError(_describe_exit(self._process.returncode))
             return message
         raise TimeoutError
 
@@ -138,7 +134,158 @@ class Child:
         self._channel.close()
 
 
-def describe_exit(code: int) -> str:
+class Stream:
+    """The end of what a program printed."""
+
+    def __init__(self) -> None:
+        self.tail = b""
+        self.size = 0
+
+    def add(self, chunk: bytes) -> None:
+        self.tail = self.tail[-ANSWER_BYTES:] + chunk
+        self.size += len(chunk)
+
+    @property
+    def text(self) -> str:
+        return self.tail.decode(errors="replace")
+
+
+class Program:
+    """Somebody else's program. Whatever it prints, it takes little memory and disk.
+
+    Leaving the `with` block ends the program and all that it started.
+    `given` is its whole input; without it, the input stays open for `write`. Anything that the program
+    prints is passed to `on_output` as a sign of life.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        given: bytes | None = None,
+        directory: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        log: Path | None = None,
+        on_output: Callable[[], None] = lambda: None,
+        stop_signal: int = signal.SIGTERM,
+        grace_s: float = 2.0,
+    ) -> None:
+        self.stdout, self.stderr = Stream(), Stream()
+        self.news = threading.Event()
+        self._on_output = on_output
+        self._log = log.open("wb", buffering=0) if log else None
+        self._logged = 0
+        self._tree = _ProcessTree(command, directory, grace_s, stop_signal, subprocess.PIPE, environment)
+        process = self._tree.process
+        self._readers = [
+            threading.Thread(target=self._read, args=pair, daemon=True)
+            for pair in ((process.stdout, self.stdout), (process.stderr, self.stderr))
+        ]
+        for reader in self._readers:
+            reader.start()
+        threading.Thread(target=self._await_exit, daemon=True).start()
+        if given is not None:  # in a thread, since the program may never read it
+            threading.Thread(target=self._feed, args=(given,), daemon=True).start()
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._tree.process.returncode
+
+    @property
+    def ended(self) -> bool:
+        return self.exit_code is not None
+
+    def write(self, data: bytes) -> None:
+        assert self._tree.process.stdin
+        with suppress(OSError, ValueError):
+            self._tree.process.stdin.write(data)
+            self._tree.process.stdin.flush()
+
+    def close_input(self) -> None:
+        assert self._tree.process.stdin
+        with suppress(OSError):
+            self._tree.process.stdin.close()
+
+    def finish(self, watch: Watch, most_output: int | None = None) -> None:
+        """Wait until the program has ended by itself and all its output is in."""
+
+        def flooded() -> bool:
+            return most_output is not None and self.stdout.size + self.stderr.size > most_output
+
+        watch.until(lambda: self.ended or flooded(), self.news)
+        self.stop()
+        if flooded():
+            raise SpoiltRunError(f"printed more than the limit of {(most_output or 0) / 2**20:g} MB")
+
+    def obituary(self) -> str:
+        """How it ended, with its last words."""
+        self.stop()
+        words = " | ".join((self.stderr.text.strip() or self.stdout.text.strip()).splitlines()[-3:])
+        return _describe_exit(self.exit_code or 0) + (f": {words[-_WORDS_QUOTED:]}" if words else "")
+
+    def stop(self) -> None:
+        self._tree.end()
+        self.close_input()
+        for reader in self._readers:
+            reader.join(2.0)  # a process that escaped its reaper may hold a pipe open
+        log, self._log = self._log, None
+        if log:
+            with log, suppress(OSError):
+                if self._logged > MOST_LOG_BYTES:
+                    log.write(b"\n[cut; the end follows]\n" + self.stdout.tail + self.stderr.tail)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _feed(self, given: bytes) -> None:
+        self.write(given)
+        self.close_input()
+
+    def _await_exit(self) -> None:
+        self._tree.process.wait()
+        self.news.set()
+
+    def _read(self, pipe: IO[bytes], stream: Stream) -> None:
+        with pipe:
+            while chunk := os.read(pipe.fileno(), 2**16):
+                stream.add(chunk)
+                if self._logged <= MOST_LOG_BYTES and (log := self._log):
+                    self._logged += len(chunk)
+                    with suppress(OSError, ValueError):  # a full disk must not block the program
+                        log.write(chunk)
+                self._on_output()
+                self.news.set()
+
+
+def run_program(command: Sequence[str], watch: Watch, given: bytes = b"") -> Program:
+    """Run a short command to its end."""
+    with Program(command, given=given) as program:
+        program.finish(watch)
+    watch.progress()
+    return program
+
+
+def command_words(text: str | Sequence[str], place: str) -> list[str]:
+    """The program and its arguments. Quotes group words, as in a shell; nothing is expanded."""
+    try:
+        words = shlex.split(text) if isinstance(text, str) else list(text)
+    except ValueError as error:
+        raise InputError(f"{place}: {str(error).lower()}. Check its quotes.") from None
+    if not words or not words[0] or any("\0" in word for word in words):
+        raise InputError(f"{place}: names no program. Write command:'PROGRAM ARGUMENTS'.")
+    program = os.path.expanduser(words[0])  # noqa: PTH111 (a Path would drop the ./)
+    if shutil.which(program) is None:
+        if Path(program).is_file():
+            remedy = f"Run `chmod +x` on it and write ./{Path(program)}, or name its interpreter first."
+            raise InputError(f"{place}: {program} cannot be run as it is. {remedy}")
+        raise InputError(f"{place}: there is no program '{program}'. Install it, or give its path.")
+    return [program, *words[1:]]
+
+
+def _describe_exit(code: int) -> str:
     if code < 0:
         with suppress(ValueError):
             return f"was killed by {signal.Signals(-code).name}"

@@ -1,12 +1,13 @@
 """Stands between Hairpin and a program, so that nothing which the program started outlives it.
 
-    keeper.py PARENT_PID STOP_SIGNAL GRACE_S PROGRAM [ARGUMENT…]
+    reaper.py PARENT_PID STOP_SIGNAL GRACE_S PROGRAM [ARGUMENT…]
 
-On Linux the keeper adopts the program's orphans, so its descendants are exactly what the program
+The reaper adopts the program's orphans, so its descendants are exactly what the program
 started, daemons included. It ends them when the program ends, on SIGTERM, and when Hairpin is gone,
 even if that was killed. It then exits as the program did. It starts for every run, so it imports little.
 """
 
+import ctypes
 import os
 import resource
 import signal
@@ -21,7 +22,7 @@ _LOOK_EVERY_S = 0.1
 def descendants() -> list[int]:
     found, parents = [], [os.getpid()]
     children: dict[int, list[int]] = {}
-    for name in os.listdir("/proc") if sys.platform == "linux" else ():  # noqa: PTH208
+    for name in os.listdir("/proc"):  # noqa: PTH208
         try:
             if name.isdecimal():
                 with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
@@ -56,7 +57,7 @@ def has_children() -> bool:
     return True
 
 
-def keep(program: int, parent: int, stop_signal: int, grace_s: float, stops: list[object]) -> int:
+def attend(program: int, parent: int, stop_signal: int, grace_s: float, stops: list[object]) -> int:
     """Wait for the program, and for no longer than `grace_s` once it is told to stop. Returns its status."""
     kill_at: list[float] = []
 
@@ -64,7 +65,7 @@ def keep(program: int, parent: int, stop_signal: int, grace_s: float, stops: lis
         if not kill_at and (stops or os.getppid() != parent):
             kill_at.append(time.monotonic() + grace_s)
             # A launcher script does not pass a signal on, so each process is told, as Ctrl-C would.
-            send(descendants() or [program], stop_signal)
+            send(descendants(), stop_signal)
         elif kill_at and time.monotonic() >= kill_at[0]:
             send([program], signal.SIGKILL)
 
@@ -82,10 +83,7 @@ def keep(program: int, parent: int, stop_signal: int, grace_s: float, stops: lis
 
 def main() -> None:
     parent, stop_signal, grace_s, *command = sys.argv[1:]
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stops: list[object] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: stops.append(None))
@@ -96,9 +94,7 @@ def main() -> None:
         os._exit(_CANNOT_START)
     os.close(0)  # the pipes must close when the program closes them
     os.close(1)
-    code = keep(program, int(parent), int(stop_signal), float(grace_s), stops)
-    if os.getppid() != int(parent):
-        os.killpg(0, signal.SIGKILL)  # where orphans cannot be adopted, their group still finds them
+    code = attend(program, int(parent), int(stop_signal), float(grace_s), stops)
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -code != signal.SIGKILL:

@@ -12,10 +12,10 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from ...scenarios.requirements import Requirement
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
-from .engine import Engine
+from .batches import Simulator
+from .driving import NO_ACTOR, Driving
 from .profile import Profile
 from .recordings import DISTANCE, NO_SESSION, Recordings
-from .rig import NO_ACTOR, Rig
 
 SEEDS = 20
 _NEVER_HELD_OUT = -1
@@ -81,7 +81,7 @@ class Agreement:
 def simulate_again(profile: Profile, runs: Recordings, seed: int = 0) -> dict[str, Floats]:
     seeds = np.random.default_rng(seed).integers(2**31, size=len(runs) * SEEDS)
     values = {name: np.repeat(numbers, SEEDS) for name, numbers in runs.values.items()}
-    columns = Engine(Rig()).run(profile, values, seeds).columns
+    columns = Simulator(Driving()).run(profile, values, seeds).columns
     return {name: measured.reshape(-1, SEEDS) for name, measured in columns.items()}
 
 

@@ -16,7 +16,7 @@ from ...scenarios.errors import BackendUnusableError
 from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
 from ...scenarios.variables import RANGE_BINS, Floats, Range, Variable
-from .engine import Engine, Results
+from .batches import Simulated, Simulator
 from .matching import columns_of_points
 from .profile import Profile
 
@@ -77,15 +77,15 @@ class Census:
 
 
 def take_census(
-    engine: Engine, profile: Profile, space: Space, sample: int | None = None, seed: int = 0
+    simulator: Simulator, profile: Profile, space: Space, sample: int | None = None, seed: int = 0
 ) -> Census:
     """Of every scenario where the space is finite and no smaller `sample` is asked for."""
     rng = np.random.default_rng(derive_seed(seed, "census"))
     exhaustive = space.size <= min(sample or math.inf, _MOST_LISTED)
     # Compiling is no part of the simulation's time.
-    engine.run(
+    simulator.run(
         profile,
-        columns_of_points(engine.scene, space, space.sample(np.random.default_rng(0), 1)),
+        columns_of_points(simulator.scene, space, space.sample(np.random.default_rng(0), 1)),
         np.zeros(1),
     )
 
@@ -94,7 +94,7 @@ def take_census(
     scenarios, steps, simulation_s = 0, 0, 0.0
     for points in _batches(space, rng, None if exhaustive else sample or DEFAULT_SAMPLE):
         seeds = rng.integers(2**31, size=len(points))
-        results = engine.run(profile, columns_of_points(engine.scene, space, points), seeds)
+        results = simulator.run(profile, columns_of_points(simulator.scene, space, points), seeds)
         errors.update(results.errors.values())
         if errors.total() == scenarios + len(points):
             raise BackendUnusableError(
@@ -113,7 +113,7 @@ def take_census(
         "violations", ascending=False, kind="stable"
     )
     cells = tuple(map(tuple, failing.index.to_frame().to_numpy().tolist()))
-    violations, failures = int(failing["violations"].sum()), _failures(space, failing, cells, engine)
+    violations, failures = int(failing["violations"].sum()), _failures(space, failing, cells, simulator)
     return Census(
         space,
         exhaustive,
@@ -136,7 +136,7 @@ def _batches(space: Space, rng: np.random.Generator, sample: int | None) -> Iter
         yield space.sample(rng, size) if listed is None else listed[start : start + size]
 
 
-def _tally(space: Space, points: Floats, seeds: np.ndarray, results: Results) -> pd.DataFrame:
+def _tally(space: Space, points: Floats, seeds: np.ndarray, results: Simulated) -> pd.DataFrame:
     """A row for each run that has a verdict, indexed by its cell. The numbered columns are its point."""
     margin = np.min([r.margin(results.columns[r.measure]) for r in space.targets], axis=0)
     columns: dict[Any, Any] = {
@@ -156,7 +156,9 @@ def _by_cell(rows: pd.DataFrame) -> pd.DataFrame:
     return cells.first().assign(scenarios=cells["scenarios"].sum(), violations=cells["violations"].sum())
 
 
-def _failures(space: Space, failing: pd.DataFrame, cells: tuple[Cell, ...], engine: Engine) -> pd.DataFrame:
+def _failures(
+    space: Space, failing: pd.DataFrame, cells: tuple[Cell, ...], simulator: Simulator
+) -> pd.DataFrame:
     variables = [space.variables[space.column(name)] for name in space.distinct_by]
     table = {
         "cell": [" / ".join(map(_describe, variables, cell)) for cell in cells],
@@ -167,7 +169,7 @@ def _failures(space: Space, failing: pd.DataFrame, cells: tuple[Cell, ...], engi
             v.name: [v.value(code) for code in failing[column].tolist()]
             for column, v in enumerate(space.variables)
         },
-        **{name: failing[name].to_numpy() for name in (*engine.scene.measures, "duration_s", "seed")},
+        **{name: failing[name].to_numpy() for name in (*simulator.scene.measures, "duration_s", "seed")},
     }
     return pd.DataFrame(table)
 

@@ -22,7 +22,7 @@ from .arithmetic import (
     pick,
     root,
 )
-from .geometry import Pose, ego_pose, first_touch, place, seen_from, stretch
+from .geometry import Pose, ego_pose, first_touch, place, seen_from, stretch, turned
 from .layout import (
     ADJACENT,
     DT,
@@ -33,7 +33,6 @@ from .layout import (
     ONCOMING,
     Block,
 )
-from .motion import turned
 
 # On a bend, a box's corners overhang its lane (metres per unit of curvature), and its inner side covers
 # more of the route than its length. The other's inner side lies at most _INNERMOST inside the ego's middle.

@@ -13,9 +13,9 @@ from .scene import (
     GRAVITY,
     KMH,
     NOBODY,
-    Choice,
     Columns,
     Fields,
+    OneOf,
     Quantity,
     Scene,
     Seeds,
@@ -33,7 +33,7 @@ _STEPS_OUT_AFTER_S = 1.0
 
 _SPEED = Quantity(50, 0, 250)
 _ROAD = {"ego_speed_kmh": _SPEED, "friction": Quantity(1, 0.05, 2.5), "visibility_m": Quantity(200, 1, 1000)}
-_SIDE = Choice(("left", "right"))
+_SIDE = OneOf(("left", "right"))
 
 
 class Encounter(Scene):

@@ -12,14 +12,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from ...scenarios.variables import Floats
-from .engine import Engine
-from .misfit import course_misfit, lead_misfit
-from .parameters import ROUTE, ROUTE_NAMES, SHARED, Parameter, usual_route
-from .profile import Profile, rounded, uncalibrated_profile
-from .recordings import Recordings
-from .rig import NO_ACTOR, PEDESTRIAN_ALLOWANCE_M, Rig
+from .batches import Simulator
+from .driving import NO_ACTOR, PEDESTRIAN_ALLOWANCE_M, VEHICLE_ALLOWANCE_M, Driving
+from .layout import CAR, EGO_HALF_LENGTH, TWO_WHEELER
+from .profile import (
+    ROUTE,
+    ROUTE_NAMES,
+    SHARED,
+    Parameter,
+    Profile,
+    rounded,
+    uncalibrated_profile,
+    usual_route,
+)
+from .recordings import DISTANCE, Recordings
+from .scene import half_length
 
 Settings = Sequence[Mapping[str, float]]
 
@@ -39,6 +49,17 @@ _TURNS = (
     ("shared", 20, 0.25),
     ("routes", 40, 0.2),
 )
+
+
+_NOMINAL_BRAKING = 6.0  # m/s², to turn an impact speed into the room that was lacking
+_VERDICT_BLUR_M = 0.5
+_FLUKE_RATE = 0.02  # of real runs that no physics explains
+#: A recorded collision doesn't say how much room was lacking. Counting it as a bare touch would put every
+#: limit right beside the slowest speed known to collide, so it counts as much as a clear pass does.
+_CLEARLY_HIT_M = -8.0
+
+# What one unit of each miss weighs, against one nat of the verdict's log loss.
+_DISTANCE_WEIGHT, _DURATION_WEIGHT, _PROGRESS_WEIGHT, _LANE_WEIGHT = 2.0, 4.0, 3.0, 0.7
 
 
 def generations(effort: float) -> int:
@@ -106,21 +127,21 @@ def _fit_routes(profile: Profile, runs: Recordings, search: _Search) -> Profile:
     runs, own = _with_other_exits(runs, numbers)
     membership = runs.route[:, np.newaxis] == numbers
     # Weather and the rest matter so little that runs alike in route, lead and speed can share simulations.
-    _, group = np.unique(Rig().likeness(runs.values), return_inverse=True)
+    _, group = np.unique(Driving().likeness(runs.values), return_inverse=True)
     members = [np.flatnonzero(group == g) for g in range(group.max() + 1)]
     search_of_group = membership[[rows[0] for rows in members]].argmax(axis=1)
-    engine = Engine(Rig())
+    simulator = Simulator(Driving())
 
     def misfit(candidates: Floats) -> Floats:
         rows = np.array([rows[search.rng.integers(len(rows), size=_SEEDS)] for rows in members])
         tried = candidates[:, search_of_group, np.newaxis]
         overrides = {p.name: tried[..., n] for n, p in enumerate(_ROUTE_FITTED)}
         simulated = _simulate(
-            engine, profile, runs, rows, search.rng.integers(2**31, size=rows.shape), overrides
+            simulator, profile, runs, rows, search.rng.integers(2**31, size=rows.shape), overrides
         )
         simulated = {name: measured[:, group] for name, measured in simulated.items()}
-        lead = lead_misfit(runs, simulated) * np.where(own, 1, _OTHER_EXIT_WEIGHT)
-        return (lead + course_misfit(runs, simulated) * own) @ membership
+        lead = _lead_misfit(runs, simulated) * np.where(own, 1, _OTHER_EXIT_WEIGHT)
+        return (lead + _course_misfit(runs, simulated) * own) @ membership
 
     names = [ROUTE_NAMES[number] for number in numbers]
     fitted = search.minimise(
@@ -132,15 +153,15 @@ def _fit_routes(profile: Profile, runs: Recordings, search: _Search) -> Profile:
 
 def _fit_shared(profile: Profile, runs: Recordings, search: _Search) -> Profile:
     rows = np.repeat(np.arange(len(runs))[:, np.newaxis], 2, axis=1)
-    engine = Engine(Rig())
+    simulator = Simulator(Driving())
 
     def misfit(candidates: Floats) -> Floats:
         seeds = search.rng.integers(2**31, size=rows.shape)
         totals = []
         for candidate in candidates[:, 0].tolist():
             tried = profile.changed(**{p.name: v for p, v in zip(_SHARED_FITTED, candidate, strict=True)})
-            simulated = _simulate(engine, tried, runs, rows, seeds, {})
-            totals.append((lead_misfit(runs, simulated) + course_misfit(runs, simulated)).sum())
+            simulated = _simulate(simulator, tried, runs, rows, seeds, {})
+            totals.append((_lead_misfit(runs, simulated) + _course_misfit(runs, simulated)).sum())
         return np.array(totals)[:, np.newaxis]
 
     return profile.changed(
@@ -149,13 +170,18 @@ def _fit_shared(profile: Profile, runs: Recordings, search: _Search) -> Profile:
 
 
 def _simulate(
-    engine: Engine, profile: Profile, runs: Recordings, rows: Any, seeds: Any, overrides: Mapping[str, Floats]
+    simulator: Simulator,
+    profile: Profile,
+    runs: Recordings,
+    rows: Any,
+    seeds: Any,
+    overrides: Mapping[str, Floats],
 ) -> dict[str, Floats]:
     """The scenarios of `rows` under every candidate, which all get the same seeds."""
     shape = np.broadcast_shapes((1, *rows.shape), *(values.shape for values in overrides.values()))
     given = {**{name: numbers[rows] for name, numbers in runs.values.items()}, **overrides}
     values = {name: np.broadcast_to(numbers, shape).ravel() for name, numbers in given.items()}
-    results = engine.run(profile, values, np.broadcast_to(seeds, shape).ravel())
+    results = simulator.run(profile, values, np.broadcast_to(seeds, shape).ravel())
     return {name: measured.reshape(shape) for name, measured in results.columns.items()}
 
 
@@ -191,3 +217,47 @@ def _with_direct_readings(profile: Profile, runs: Recordings) -> Profile:
     durations = runs.measured["duration_s"]
     cut_off = median(SHARED["time_limit_s"], durations[runs.measured["dist_traveled"] < 1])
     return Profile({**profile.shared, **cut_off}, routes)
+
+
+def _lead_misfit(real: Recordings, simulated: Mapping[str, Floats]) -> Floats:
+    """For the verdict and the distance to the lead.
+
+    `simulated` is indexed by candidate, run and seed; the result by candidate and run.
+    """
+    two_wheeled = real.values["vehicle_in_front_two_wheeled"][:, np.newaxis]
+    lengths = float(EGO_HALF_LENGTH) + np.where(two_wheeled, half_length(TWO_WHEELER), half_length(CAR))
+    at_contact = np.maximum(lengths - VEHICLE_ALLOWANCE_M, 0)
+    # Room to spare, or room lacking, is continuous across a collision. So a near miss points the way.
+    lacking = simulated["impact_speed_mps"] ** 2 / (2 * _NOMINAL_BRAKING)
+    room = np.maximum(simulated[DISTANCE] - at_contact, 0) - lacking
+    real_room = np.maximum(real.measured[DISTANCE][:, np.newaxis] - at_contact, 0)
+    collided = real.collided[:, np.newaxis]
+
+    chance = _FLUKE_RATE + (1 - 2 * _FLUKE_RATE) * expit(-room / _VERDICT_BLUR_M).mean(axis=-1)
+    verdict = -np.log(np.where(real.collided, chance, 1 - chance))
+    miss = _squashed(room) - _squashed(np.where(collided, _CLEARLY_HIT_M, real_room))
+    distance = np.where(collided, np.maximum(miss, 0), np.abs(miss)).mean(axis=-1)
+    # As in the CRPS, credit for scatter between seeds; without it a fit would wish all flakiness away.
+    outcomes = _squashed(np.maximum(room, _CLEARLY_HIT_M))
+    distance -= np.abs(outcomes - np.roll(outcomes, 1, axis=-1)).mean(axis=-1) / 2
+    return np.where(real.has_lead, verdict + _DISTANCE_WEIGHT * distance, 0)
+
+
+def _course_misfit(real: Recordings, simulated: Mapping[str, Floats]) -> Floats:
+    """For the duration, the progress and the lane keeping, where the run records them."""
+
+    def miss(name: str, log_above: float | None = None) -> Floats:
+        ours, theirs = simulated[name], np.maximum(real.measured[name][:, np.newaxis], 0)
+        apart = ours - theirs if log_above is None else np.log((ours + log_above) / (theirs + log_above))
+        return np.nan_to_num(np.abs(apart).mean(axis=-1))
+
+    return (
+        _DURATION_WEIGHT * miss("duration_s", log_above=1.0)
+        + _PROGRESS_WEIGHT * miss("dist_traveled")
+        + _LANE_WEIGHT * miss("max_dist_center_of_the_lane", log_above=0.2)
+    )
+
+
+def _squashed(room: Floats) -> Floats:
+    """A metre matters more at two metres than at thirty."""
+    return np.arcsinh(room / 3)

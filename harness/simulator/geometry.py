@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .arithmetic import FAR, ONE, ZERO, F, Real, clamp, least, most, physics, pick, sine_cosine
+from .arithmetic import FAR, HALF, ONE, ZERO, F, Real, clamp, least, most, physics, pick, sine_cosine
 from .layout import AMBER, AMBER_S, EGO_HALF_LENGTH, EGO_HALF_WIDTH, GREEN, RED, Block
 
 
@@ -35,6 +35,16 @@ def place(w: Block, i: int, s: Real, d: Real) -> Pose:
     radius = w.bend_radius[i]
     x = before + (radius - d) * sin + beyond * cos
     return Pose(x, radius * (ONE - cos) + d * cos + beyond * sin, sin, cos)
+
+
+@physics
+def turned(sin: Real, cos: Real, angle: Real) -> tuple[Real, Real]:
+    """A heading after a small turn. The last factor keeps its length at one."""
+    turn_cos = ONE - HALF * angle * angle
+    turn_sin = angle - F(1 / 6) * angle * angle * angle
+    sin, cos = sin * turn_cos + cos * turn_sin, cos * turn_cos - sin * turn_sin
+    rescale = F(1.5) - HALF * (sin * sin + cos * cos)
+    return sin * rescale, cos * rescale
 
 
 @physics

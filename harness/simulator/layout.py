@@ -24,6 +24,7 @@ FOCUS, ADJACENT, ONCOMING = 0, 1, 2
 ACTORS = 3
 CAR, TWO_WHEELER, PEDESTRIAN = 0, 1, 2
 GREEN, AMBER, RED = 0, 1, 2
+KINDS, COLOURS = ("car", "two_wheeler", "pedestrian"), ("green", "amber", "red")
 PYLOT_DRIVER, CAREFUL_DRIVER, OWN_DRIVER = 0, 1, 2
 
 LANE_WIDTH = F(3.5)

@@ -9,11 +9,11 @@ from ...scenarios.errors import InputError, suggestion
 from ...scenarios.plugin import STACK_FAILED
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical, Floats, Range, Variable
+from .driving import Driving
 from .encounters import Crossing, CutIn, LeadBraking
-from .rig import Rig
-from .scene import Choice, Quantity, Scene
+from .scene import OneOf, Quantity, Scene
 
-SCENES: tuple[Scene, ...] = (Rig(), LeadBraking(), CutIn(), Crossing())
+SCENES: tuple[Scene, ...] = (Driving(), LeadBraking(), CutIn(), Crossing())
 
 
 def scene_for(space: Space) -> Scene:
@@ -45,10 +45,10 @@ def scene_for(space: Space) -> Scene:
     return scene
 
 
-def _check_values(variable: Variable, known: Quantity | Choice, place: str) -> None:
+def _check_values(variable: Variable, known: Quantity | OneOf, place: str) -> None:
     if isinstance(variable, Categorical):
         values = list(variable.values)
-    elif isinstance(known, Choice) and math.isinf(variable.size):
+    elif isinstance(known, OneOf) and math.isinf(variable.size):
         raise InputError(
             f"{place}: {variable.name} is continuous, but sim takes {known.describe()}. List them."
         )

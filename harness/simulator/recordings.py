@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ...scenarios.errors import InputError
 from ...scenarios.io.tables import Table
 from ...scenarios.variables import Floats
+from .driving import Driving, route_number
 from .matching import columns_of_scenarios
-from .rig import Rig, route_number
 
 DISTANCE = "min_dist_with_other_vehicles"
 NO_SESSION = -1
@@ -57,10 +57,10 @@ def recordings_from(tables: Sequence[Table]) -> Recordings:
     frames = [_usable_rows(table) for table in tables]
     frame = pd.concat(frames, keys=range(len(frames)), names=["table", "line"]).reset_index()
     frame = frame.reindex(
-        columns=list(dict.fromkeys([*frame, *Rig.measures, "duration_s", "generator", "repetition"]))
+        columns=list(dict.fromkeys([*frame, *Driving.measures, "duration_s", "generator", "repetition"]))
     )
-    values, _ = columns_of_scenarios(Rig(), frame[list(tables[0].space.names)].to_dict("records"))
-    measured = {name: frame[name].to_numpy(dtype=float) for name in (*Rig.measures, "duration_s")}
+    values, _ = columns_of_scenarios(Driving(), frame[list(tables[0].space.names)].to_dict("records"))
+    measured = {name: frame[name].to_numpy(dtype=float) for name in (*Driving.measures, "duration_s")}
     measured = {name: np.where(np.isfinite(numbers), numbers, np.nan) for name, numbers in measured.items()}
     sessions = frame[["table", "generator", "repetition"]].astype(object).fillna("").astype(str)
     session = sessions.groupby(list(sessions), sort=False).ngroup().to_numpy()
@@ -70,7 +70,7 @@ def recordings_from(tables: Sequence[Table]) -> Recordings:
 def _usable_rows(table: Table) -> pd.DataFrame:
     if DISTANCE not in table.frame:
         raise InputError(f"{table.path}: has no column '{DISTANCE}', which a calibration needs. Add it.")
-    _, reasons = columns_of_scenarios(Rig(), table.scenarios())
+    _, reasons = columns_of_scenarios(Driving(), table.scenarios())
     unmeasured = ~np.isfinite(table.frame[DISTANCE].to_numpy(dtype=float)) | table.spoilt
     reasons |= dict.fromkeys(np.flatnonzero(unmeasured).tolist(), f"it has no {DISTANCE}.")
     if reasons:

@@ -66,7 +66,7 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Choice:
+class OneOf:
     """A variable that takes one of a few values. The scene gets the value's position, by default 0."""
 
     values: tuple[Value, ...]
@@ -83,7 +83,7 @@ class Scene(ABC):
     """Turns scenarios into worlds, and finished worlds into measures."""
 
     name: ClassVar[str]
-    variables: ClassVar[Mapping[str, Quantity | Choice]]
+    variables: ClassVar[Mapping[str, Quantity | OneOf]]
     measures: ClassVar[tuple[str, ...]]
     encounter: ClassVar[bool]
     default_driver: ClassVar[str]

@@ -13,16 +13,17 @@ from .layout import (
     ACTORS,
     ARRIVAL_RADIUS,
     BYSTANDER_SPACING,
+    COLOURS,
     DT,
     EGO_HALF_LENGTH,
     EGO_HALF_WIDTH,
     FOCUS,
+    KINDS,
     LANE_WIDTH,
     ONCOMING,
     STEP_S,
     Blocks,
 )
-from .observing import COLOURS, KINDS
 from .scene import ABSENT, GRAVITY, Scene
 
 _ROAD_BEYOND_M = 20.0

@@ -4,12 +4,13 @@ import os
 import socket
 import subprocess
 import sys
+import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
 import pytest
-from support import wait_until, write
+from support import ROOT, wait_until, write
 
 FAKES = Path(__file__).parent / "fakes"
 
@@ -62,7 +63,7 @@ def survivors(tmp_path):
 
 @pytest.fixture
 def wheel(monkeypatch):
-    if sys.platform != "linux" or (spec := find_spec("carla")) is None:
+    if (spec := find_spec("carla")) is None:
         pytest.skip("needs the carla wheel, which exists for Python 3.11 and 3.12 on x86-64 Linux")
     monkeypatch.setenv("FAKE_CARLA_WHEEL", str(Path(spec.origin).parent))
 
@@ -75,7 +76,7 @@ def real_towns(data_dir, tmp_path_factory):
     return {path.name: str(path) for path in folder.iterdir()}
 
 
-class Rig:
+class FakeRig:
     """A fake server or engine in the test's folder, and the options that make Hairpin use it."""
 
     def __init__(self, folder, use):
@@ -121,7 +122,7 @@ class Rig:
 def carla_rig(wheel, tmp_path, monkeypatch, free_port):
     monkeypatch.setenv("PYTHONPATH", str(FAKES / "client"))
     port, servers = free_port(), []
-    rig = Rig(tmp_path, f"carla://127.0.0.1:{port}")
+    rig = FakeRig(tmp_path, f"carla://127.0.0.1:{port}")
     rig.port, rig.settings = port, {"traffic_port": free_port()}
     rig.server_command = [sys.executable, str(FAKES / "world.py"), str(tmp_path / "plan.json"), "{port}"]
 
@@ -146,10 +147,28 @@ def engine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("FAKE_DOCKER", str(tmp_path))
     monkeypatch.setenv("FAKE_CARLA_WHEEL", os.environ.get("FAKE_CARLA_WHEEL", ""))
-    rig = Rig(tmp_path, "pylot")
+    rig = FakeRig(tmp_path, "pylot")
     rig.base |= {"legacy": True, "images": ["erdosproject/pylot:v0.3.2", "hairpin-pylot-paper", "erdos-0.4"]}
     rig.plan()
     return rig
+
+
+@pytest.fixture
+def example_plug_in(tmp_path, monkeypatch):
+    """examples/plug_in with its drivers' entry points, as pip would leave it, for child processes too."""
+    source, record = ROOT / "examples" / "plug_in", tmp_path / "site" / "hairpin_example-0.1.0.dist-info"
+    points = tomllib.loads((source / "pyproject.toml").read_text())["project"]["entry-points"][
+        "hairpin.drivers"
+    ]
+    record.mkdir(parents=True)
+    write(record / "METADATA", "Name: hairpin-example\nVersion: 0.1.0\n")
+    write(
+        record / "entry_points.txt",
+        "[hairpin.drivers]\n" + "".join(f"{n} = {v}\n" for n, v in points.items()),
+    )
+    for folder in (source, record.parent):
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 @pytest.fixture

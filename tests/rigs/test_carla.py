@@ -177,21 +177,29 @@ def test_a_stack_of_its_own_drives_the_hero(carla_rig, plain):
     assert carla_rig.calls("note", "objects") == [[["Buildings"], False], [["Buildings"], True]]
 
 
-@pytest.mark.parametrize(("throttle", "status"), [(1.0, "violation"), (0.0, "error")])
-def test_a_stack_that_exits_is_a_finding_only_once_it_has_driven(
-    carla_rig, plain, tmp_path, throttle, status
-):
+def stack_that_exits(folder, throttle):
     source = f"""import carla, os, time
 world = carla.Client("127.0.0.1", int(os.environ["HAIRPIN_CARLA_PORT"])).get_world()
 (hero,) = world.get_actors().filter("vehicle.*")
 hero.apply_control(carla.VehicleControl({throttle}))
 while {throttle} and hero.get_location().x < 124: time.sleep(0.01)
 raise SystemExit("planner lost")"""
+    return f"command:{sys.executable} {write(folder / 'stack.py', source)}"
+
+
+def test_a_stack_that_exits_at_the_wheel_is_a_finding(carla_rig, plain, tmp_path, caplog):
     carla_rig.serve()
-    stack = f"command:{sys.executable} {write(tmp_path / 'stack.py', source)}"
-    result = replay(plain(), driver=stack, retries=0, **carla_rig.options(pace=2))
-    assert result.status == status
-    assert result.measures.get("stack_failed") == 1 or "planner lost" in result.error
+    result = replay(plain(), driver=stack_that_exits(tmp_path, 1.0), retries=0, **carla_rig.options(pace=2))
+    assert (result.status, result.measures["stack_failed"], result.error) == ("violation", 1, None)
+    assert result.trace.ego.x[-1] >= 124
+    assert "the stack ended with exit code 1: planner lost" in caplog.text
+
+
+def test_a_stack_that_exits_before_it_drove_is_an_error(carla_rig, plain, tmp_path):
+    carla_rig.serve()
+    result = replay(plain(), driver=stack_that_exits(tmp_path, 0.0), retries=0, **carla_rig.options(pace=2))
+    assert (result.status, result.measures) == ("error", {})
+    assert "Before it drove, the stack ended with exit code 1: planner lost" in result.error
 
 
 def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, survivors):

@@ -4,10 +4,10 @@ import pytest
 from support import cli, cli_json, start, wait_until, write
 
 from hairpin.harness import replay, run
-from hairpin.harness.backends.carla.measures import six_measures
 from hairpin.harness.backends.carla.orders import order_for
-from hairpin.harness.backends.carla.pylot_logs import read_events, read_steps
-from hairpin.harness.backends.carla.pylot_settings import PylotOptions, flag_file
+from hairpin.harness.backends.carla.pylot import read_events, read_steps
+from hairpin.harness.backends.carla.pylot_container import PylotOptions, flag_file
+from hairpin.harness.backends.carla.result import six_measures
 from hairpin.harness.backends.logs import kept_folder
 from hairpin.harness.process.watch import SpoiltRunError
 

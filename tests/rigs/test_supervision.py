@@ -2,7 +2,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -10,10 +9,9 @@ from support import CUT_IN, ROOT, UNTIMED, cli, cli_json, rig, start, wait_until
 
 from hairpin.harness import replay, run
 from hairpin.harness.backends.remedies import KNOWN_FAILURES, remedy_for
-from hairpin.harness.process.program import MOST_LOG_BYTES, TAIL_BYTES, Program
+from hairpin.harness.process.child import MOST_LOG_BYTES, Program
 from hairpin.harness.process.watch import Watch
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these rigs are Linux shell scripts")
+from hairpin.scenarios.limits import ANSWER_BYTES
 
 ANSWER = """echo '{"min_distance_m": 1.5}'"""
 DAEMON = "(setsid sleep 600 &)"  # a session of its own, and no parent
@@ -147,8 +145,8 @@ def test_a_flood_takes_little_memory_and_disk(tmp_path):
     with Program(["sh", "-c", "head -c 60000000 /dev/zero; echo the end"], log=tmp_path / "log") as program:
         program.finish(Watch(60))
     assert program.stdout.size == 60_000_008
-    assert len(program.stdout.tail) < 2 * TAIL_BYTES
-    assert (tmp_path / "log").stat().st_size < MOST_LOG_BYTES + 2 * TAIL_BYTES
+    assert len(program.stdout.tail) < 2 * ANSWER_BYTES
+    assert (tmp_path / "log").stat().st_size < MOST_LOG_BYTES + 2 * ANSWER_BYTES
     assert (tmp_path / "log").read_bytes().endswith(b"the end\n")
 
 

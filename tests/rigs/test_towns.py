@@ -14,8 +14,7 @@ from types import SimpleNamespace
 import pytest
 from support import ROOT
 
-from hairpin.harness.backends.carla.orders import order_for
-from hairpin.harness.backends.carla.routes import JUNCTION, ROUTES, turn_deg
+from hairpin.harness.backends.carla.orders import JUNCTION, ROUTES, order_for, turn_deg
 
 STAGING = ROOT / "harness" / "backends" / "carla" / "in_container"
 
@@ -135,12 +134,12 @@ def test_the_observer_keeps_to_python_3_6():
 def test_every_route_has_room_for_its_whole_cast(wheel, real_towns):
     import carla
 
-    from hairpin.harness.backends.carla.in_container.scene import Scene
+    from hairpin.harness.backends.carla.in_container.scene import Cast
 
     towns = {name: carla.Map(name, Path(path).read_text()) for name, path in real_towns.items()}
     for (kind, road, task), facts in ROUTES.items():
         order = order_for({"road_type": kind, "road_ID": road, "driving_task": task}, 0)
-        scene = Scene(None, SimpleNamespace(get_map=lambda order=order: towns[order["town"]]), order)
+        scene = Cast(None, SimpleNamespace(get_map=lambda order=order: towns[order["town"]]), order)
         assert (scene._place("adjacent") is None) == (facts.adjacent is None)
         opposite = scene._place("opposite").transform
         beside = scene.route.place(opposite.location.x, opposite.location.y)

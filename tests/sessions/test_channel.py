@@ -1,6 +1,5 @@
 import os
 import queue
-import sys
 import threading
 
 import pytest
@@ -8,11 +7,10 @@ import pytest
 from hairpin.harness.process.channel import CLOSED, Channel
 
 
-@pytest.mark.parametrize("polled", [False, True] if sys.platform == "linux" else [False])
-def test_messages_arrive_whole_and_a_line_that_a_kill_cut_short_is_none(polled):
+def test_messages_arrive_whole_and_a_line_that_a_kill_cut_short_is_none():
     ends, hung_up = os.pipe(), threading.Event()
     writer = os.fdopen(ends[1], "wb")
-    channel = Channel(os.fdopen(ends[0], "rb"), writer, hung_up.set, polled)
+    channel = Channel(os.fdopen(ends[0], "rb"), writer, hung_up.set)
     with pytest.raises(queue.Empty):
         channel.receive(0.01)
     messages = [None, "two\nlines", {"large": list(range(100_000))}, 0.1]

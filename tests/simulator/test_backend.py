@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, make_space
 
 from hairpin.harness.backends.sim import SimBackend
-from hairpin.harness.simulator import engine
+from hairpin.harness.simulator import batches as simulator
 from hairpin.harness.simulator.matching import SCENES
 from hairpin.harness.simulator.scene import luck
 from hairpin.scenarios.errors import InputError
@@ -25,8 +25,8 @@ def test_a_result_depends_on_the_scenario_and_seed_alone(sim, scenarios, space, 
     batch = scenarios(backend, 5000)
     runs = backend.run_many(batch, range(5000))
     order = np.random.default_rng(0).permutation(5000).tolist()
-    monkeypatch.setattr(engine, "_WORLDS_AT_ONCE", 3000)
-    monkeypatch.setattr(engine, "_WORLDS_PER_TASK", 700)
+    monkeypatch.setattr(simulator, "_WORLDS_AT_ONCE", 3000)
+    monkeypatch.setattr(simulator, "_WORLDS_PER_TASK", 700)
     assert sim(space, threads=3).run_many([batch[n] for n in order], order) == [runs[n] for n in order]
     assert [backend.run(batch[n], n) for n in range(40)] == runs[:40]
     assert backend.run_traced(batch[7], 7).measures == runs[7].measures
@@ -40,7 +40,7 @@ def test_the_corners_of_what_a_scene_accepts_give_finite_measures(sim, space, na
     backend, rng = sim(space, name), np.random.default_rng(0)
     ends = {
         key: known.values if hasattr(known, "values") else (known.low, known.default, known.high)
-        for key, known in backend.engine.scene.variables.items()
+        for key, known in backend.simulator.scene.variables.items()
     }
     batch = [{key: values[rng.integers(len(values))] for key, values in ends.items()} for _ in range(1500)]
     for run in backend.run_many(batch, rng.integers(2**31, size=len(batch)).tolist()):
@@ -97,7 +97,7 @@ def test_a_narrowed_space_finds_its_scene_and_takes_defaults(sim):
     }
     assert sim(narrowed).run({"lateral_speed_mps": 1.5, "gap_m": 8.5}, 1) == sim("cut-in").run(full, 1)
     named = make_space({"friction": {"min": 0.2, "max": 0.5}}, CLEAR, name="crossing")
-    assert sim(named).engine.scene.name == "crossing"
+    assert sim(named).simulator.scene.name == "crossing"
 
 
 @pytest.mark.parametrize(
@@ -176,8 +176,8 @@ def test_the_cache_key_covers_every_file_of_the_physics():
 
     folder = ROOT / "harness" / "simulator"
     compiled = {path.stem for path in folder.glob("*.py") if "\n@physics" in path.read_text()}
-    assert len(compiled) > 5
-    assert compiled | {"layout", "observing"} <= set(cpu._PHYSICS.split())
+    assert len(compiled) > 3
+    assert compiled | {"layout", "observation"} <= set(cpu._PHYSICS.split())
 
 
 def test_a_real_rigs_space_may_ask_whether_the_stack_failed(sim):

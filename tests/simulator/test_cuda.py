@@ -20,8 +20,8 @@ from numba import cuda
 ON_CUDA = """
 import json, sys
 from hairpin.harness.backends.sim import SimBackend
-from hairpin.scenarios.backend import BackendSetup
-from hairpin.scenarios.space_file import load_space
+from hairpin.scenarios.plugin import BackendSetup
+from hairpin.scenarios.sources.toml import load_space
 
 for space, batch in json.load(sys.stdin).items():
     runs = SimBackend(BackendSetup(load_space(space), options={"device": "cuda"})).run_many(batch, range(len(batch)))

@@ -25,8 +25,8 @@ def drive(seen, memory):
 @pytest.mark.parametrize("space", ["driving", "cut-in", "crossing"])
 def test_compiled_and_plain_python_give_equal_results(sim, scenarios, space):
     compiled, plain = sim(space, EXAMPLE), sim(space, EXAMPLE, compile_driver=False)
-    assert compiled.engine.own_driver.is_compiled
-    assert not plain.engine.own_driver.is_compiled
+    assert compiled.simulator.own_driver.is_compiled
+    assert not plain.simulator.own_driver.is_compiled
     batch = scenarios(plain, 70)
     runs = compiled.run_many(batch, range(70))
     assert runs == plain.run_many(batch, range(70))
@@ -47,7 +47,7 @@ def test_the_example_drives_well_but_has_failures_to_find(sim, scenarios):
 @pytest.mark.parametrize("compile_driver", [True, False])
 def test_a_fault_is_an_error_of_that_test_with_the_users_line(sim, driver, compile_driver):
     backend = sim("lead-braking", driver(FAULTY), compile_driver=compile_driver)
-    assert backend.engine.own_driver.is_compiled == compile_driver
+    assert backend.simulator.own_driver.is_compiled == compile_driver
     batch = [{"ego_speed_kmh": speed} for speed in (80, 60, 50, 36, 20)]
     raised, nan, outside, divided, fine = backend.run_many(batch, [0] * 5)
     assert raised.error == "the driver raised ValueError: too fast (own.py, line 5)"
@@ -111,7 +111,7 @@ def test_the_observation_is_the_world_as_the_ego_sees_it(sim, driver):
     backend = sim("driving", driver(source), delay_s=0, range_noise=0, range_m=300, compile_driver=False)
     scenario = {"road_type": 1, "vehicle_in_opposite_lane": 1, "vehicle_in_opposite_two_wheeled": 1}
     trace = backend.run_traced(scenario, 0).trace
-    observations = backend.engine.own_driver.plain.code.__globals__["SEEN"]
+    observations = backend.simulator.own_driver.plain.code.__globals__["SEEN"]
     ego, (other,), (light,) = trace.ego, trace.actors, trace.lights
     assert ego.heading[-1] > 1
     for step, seen in enumerate(observations[: len(trace.time_s) - 1]):

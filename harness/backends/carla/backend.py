@@ -8,38 +8,61 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import Field, StrictBool, StrictStr
 
 from ....scenarios.errors import BackendUnusableError, InputError
 from ....scenarios.plugin import BackendSetup, Check, Preview
 from ....scenarios.variables import Scenario
-from ...process.program import Program, command_words, run_program
+from ...drivers.choice import choose_driver
+from ...drivers.function import PlainDriver
+from ...process.child import Program, command_words, run_program
 from ...process.watch import SpoiltRunError, Watch
 from ..logs import next_folder
-from ..ports import is_free, is_listening, port_of_rig
 from ..remedies import KNOWN_FAILURES, remedy_for
-from ..supervised import require
-from .routes import ROUTES
-from .settings import CarlaOptions, address, driver_fields
-from .town import ORDER, TownBackend, order_text, read_result, stored_order
+from ..supervised import Port, RunCount, is_free, is_listening, port_of_rig, require
+from .orders import ROUTES
+from .town import ORDER, TownBackend, TownOptions, order_text, read_result, stored_order
 
 _EPISODE = [sys.executable, "-P", "-m", f"{__package__}.episode"]
 _TIDYING_GRACE_S, _SERVER_GRACE_S = 15.0, 10.0
 _PROBE_LIMIT_S = 5.0
 
 
+_DEFAULT_HOST, _DEFAULT_PORT = "localhost", 2000
+
+
+class CarlaOptions(TownOptions):
+    #: The command that starts the server, with {port} for its port. Without it, the server is the user's.
+    server: list[StrictStr] | StrictStr | None = None
+    restart_every: RunCount = 20
+    traffic_port: Port = 8000
+    step_s: Annotated[float, Field(ge=0.01, le=0.1)] = 0.05
+    layers: StrictBool | None = None
+    record: StrictBool = True
+    recordings: StrictStr = ""  # a folder on the server
+    check_version: StrictBool = True
+    pace: Annotated[float, Field(gt=0, le=1000)] = 1.0
+    lockstep: StrictBool = False
+
+
 class CarlaBackend(TownBackend):
     Options = CarlaOptions
     title = "a CARLA server"
     takes_driver = is_exclusive = True
+    built_in_drivers = ("autopilot",)
 
     def __init__(self, setup: BackendSetup) -> None:
         self._options = options = CarlaOptions.parse(setup.options, "backend carla")
         super().__init__(setup, "carla", options, options.restart_every if options.server else 0)
-        self._host, first_port = address(setup.argument)
+        self._host, first_port = _address(setup.argument)
         self._port = port_of_rig(first_port, setup.rig)
         self._traffic_port = port_of_rig(options.traffic_port, setup.rig)
-        self._driver = driver_fields(setup.driver)
+        self._driver = choose_driver(setup.driver, "carla", self.built_in_drivers, runs_commands=True)
+        if self._driver.function is not None:
+            PlainDriver(self._driver.function)  # a mistake in it shows now, not after the town has loaded
         words = command_words(options.server, "backend carla: server") if options.server else []
         self._server_command = [word.replace("{port}", str(self._port)) for word in words]
         if setup.rig and words == self._server_command != []:
@@ -52,10 +75,10 @@ class CarlaBackend(TownBackend):
     def order(self, scenario: Scenario, seed: int) -> dict[str, Any]:
         options = self._options
         # A client that connects after a layer was unloaded can crash the server.
-        layers = self._driver["command"] is None if options.layers is None else options.layers
+        layers = self._driver.command is None if options.layers is None else options.layers
         chosen = options.model_dump(include={"step_s", "pace", "lockstep"})
         rest = {"layers": layers, "traffic_port": self._traffic_port, "trust_spawn_points": False}
-        return super().order(scenario, seed) | self._reach() | self._driver | chosen | rest
+        return super().order(scenario, seed) | self._reach() | self._driver._asdict() | chosen | rest
 
     def start_rig(self, held: ExitStack) -> None:
         """Starts the server if it is Hairpin's. One that is not is given time to come back after a crash."""
@@ -94,7 +117,7 @@ class CarlaBackend(TownBackend):
     def preview(self, scenario: Scenario, seed: int) -> Preview:
         folder = next_folder(self.setup.folder or Path("runs"), scenario, seed)
         order = self.order(scenario, seed) | {"recording": self._recording(folder)}
-        commands = (self._server_command, [*_EPISODE, "drive", str(folder / ORDER)], self._driver["command"])
+        commands = (self._server_command, [*_EPISODE, "drive", str(folder / ORDER)], self._driver.command)
         return Preview([command for command in commands if command], {str(folder / ORDER): order_text(order)})
 
     def show_recording(self, kept: Path) -> None:
@@ -122,7 +145,7 @@ class CarlaBackend(TownBackend):
         if not (has_client := find_spec("carla") is not None):
             remedy = (
                 "In Hairpin's folder, run: pip install '.[carla]'. It exists for Python 3.11 and 3.12 on "
-                "x86-64 Linux and Windows; elsewhere, use Hairpin's Docker image."
+                "x86-64; elsewhere, use Hairpin's Docker image."
             )
             yield Check("client", "failed", "The carla client is not installed", remedy)
         listening = is_listening(self._host, self._port)
@@ -202,3 +225,14 @@ class CarlaBackend(TownBackend):
             if episode.exit_code != 0:
                 raise SpoiltRunError(f"the CARLA client {episode.obituary()}")
         return read_result(folder)
+
+
+def _address(argument: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(argument or "//")
+        port = _DEFAULT_PORT if parts.port is None else parts.port
+        if port and not (parts.path.strip("/") or parts.query or parts.scheme or parts.username):
+            return parts.hostname or _DEFAULT_HOST, port
+    except ValueError:
+        pass
+    raise InputError(f"--backend carla:{argument}: is not an address. Write carla://HOST:PORT.")

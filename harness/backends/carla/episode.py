@@ -11,11 +11,11 @@ from typing import Any
 import carla
 
 from ....scenarios.errors import HairpinError
-from .drivers import StackFailedError, Stage, driver_for
+from ...drivers.command import StackFailedError
+from .drivers import Stage, driver_for
 from .in_container.meter import Meter
 from .in_container.route import StagingError
-from .in_container.scene import Scene
-from .in_container.scenery import set_weather, show_part
+from .in_container.scene import Cast, set_weather, show_part
 from .in_container.server import Reporter, connect, describe, play_recording, require_health, set_synchronous
 
 _SETTLING_STEPS = 20  # vehicles are spawned above the road
@@ -47,8 +47,8 @@ def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, 
         undo = _Undo(tidy, client)
         world, by_layer = _load_town(client, order)
         reporter.say("loaded")
-        scene = Scene(client, world, order)
-        undo(lambda: client.apply_batch_sync([carla.command.DestroyActor(n) for n in scene.spawned[::-1]]))
+        cast = Cast(client, world, order)
+        undo(lambda: client.apply_batch_sync([carla.command.DestroyActor(n) for n in cast.spawned[::-1]]))
         undo(lambda: set_synchronous(world, 0.0))
         set_synchronous(world, order["step_s"])
         traffic = client.get_trafficmanager(order["traffic_port"])
@@ -64,16 +64,16 @@ def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, 
         if order["recording"]:
             undo(client.stop_recorder)
             client.start_recorder(order["recording"], True)
-        scene.spawn()
-        stage = Stage(world, traffic, scene, order, folder, reporter)
+        cast.spawn()
+        stage = Stage(world, traffic, cast, order, folder, reporter)
         for _ in range(_SETTLING_STEPS):
             stage.tick()
-        meter = Meter(world, scene, order)
+        meter = Meter(world, cast, order)
         for sensor in meter.sensors:
             undo(sensor.stop)
         driver = driver_for(stage, meter, tidy)
         world.reset_all_traffic_lights()
-        scene.start_traffic()
+        cast.start_traffic()
 
         failure = None
         try:

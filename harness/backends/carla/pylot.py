@@ -1,6 +1,8 @@
 """`pylot`: Pylot and its own CARLA in a new container for each test, since its processes outlive Ctrl-C."""
 
+import math
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,14 +13,12 @@ from typing import Any
 from ....scenarios.errors import BackendUnusableError, InputError
 from ....scenarios.plugin import BackendSetup, Check, Preview
 from ....scenarios.variables import Scenario
-from ...process.program import Program, run_program
+from ...process.child import Program, run_program
 from ...process.watch import SpoiltRunError, Watch
 from ..logs import next_folder
 from ..supervised import require
 from .orders import with_fixed
-from .pylot_container import Container, archive
-from .pylot_logs import read_events, read_steps
-from .pylot_settings import (
+from .pylot_container import (
     CARLA_PORT,
     EVENT_LOG,
     FLAG_FILE,
@@ -26,12 +26,19 @@ from .pylot_settings import (
     RESULTS,
     STEP_LOG,
     TRAFFIC_PORT,
+    Container,
     PylotOptions,
+    archive,
     flag_file,
 )
 from .town import ORDER, TownBackend, order_text, read_result, stored_order
 
 _TEAR_DOWN_LIMIT_S = 60.0
+
+
+_NUMBER = r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
+_STEP = re.compile(",".join(f"{name}:{_NUMBER}" for name in ("DfC", "DfV", "DfP", "DfM", "DT")))
+_EVENT = re.compile(r"^\d+,(\d+),(?:collision|invasion),(\w+)(?:,[^\n]*)?$", re.MULTILINE)
 
 
 class PylotBackend(TownBackend):
@@ -172,6 +179,28 @@ class PylotBackend(TownBackend):
             if observer.exit_code != 0:
                 raise SpoiltRunError(f"the observer {observer.obituary()}")
             return ending
+
+
+def read_steps(path: Path) -> list[list[float]]:
+    """Up to the arrival. A last line without its two last decimals was cut off as Pylot was stopped."""
+    if not path.is_file():
+        raise SpoiltRunError("Pylot wrote no log of its steps")
+    steps = []
+    *lines, last = path.read_text("utf-8", "replace").split("\n")
+    for number, line in enumerate([*lines, last] if re.search(r"DT:-?\d+\.\d\d", last) else lines, start=1):
+        if found := _STEP.search(line):
+            steps.append([float(value) for value in found.groups()])
+            if steps[-1][-1] < 0:
+                break
+        elif "DfC:" in line:
+            raise SpoiltRunError(f"line {number} of Pylot's log is damaged: {line[-100:]!r}")
+    return steps
+
+
+def read_events(path: Path, until_s: float = math.inf) -> list[tuple[float, str]]:
+    """The simulated time and kind of each collision and invasion. Without any, there may be no file."""
+    rows = _EVENT.findall(path.read_text("utf-8", "replace")) if path.is_file() else []
+    return [(int(time_ms) / 1000, kind) for time_ms, kind in rows if int(time_ms) / 1000 <= until_s]
 
 
 def _whatever_happened(command: Sequence[str]) -> None:

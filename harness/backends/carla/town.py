@@ -19,9 +19,8 @@ from ....scenarios.variables import Scenario
 from ...process.watch import SpoiltRunError, Watch
 from ..remedies import remedy_for
 from ..supervised import Seconds, SupervisedBackend
-from .measures import six_measures
 from .orders import check_space, order_for, rig_space
-from .traces import trace_of
+from .result import six_measures, trace_of
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Optional, Tuple
 import carla
 
 from .route import StagingError, neighbours
-from .scene import Scene, oncoming
+from .scene import Cast, oncoming
 
 NO_ACTOR = 1000.0
 VEHICLE_ALLOWANCE_M, PEDESTRIAN_ALLOWANCE_M, ARRIVAL_RADIUS_M = 3.32, 1.2, 10.8
@@ -16,15 +16,15 @@ _STOP_LINE_OFF_ROUTE_M = 5.5
 
 
 class Meter:
-    def __init__(self, world: Any, scene: Scene, order: Dict[str, Any]) -> None:
-        self._scene, self._order = scene, order
-        self._hero = hero = scene.vehicles["hero"]
+    def __init__(self, world: Any, cast: Cast, order: Dict[str, Any]) -> None:
+        self._cast, self._order = cast, order
+        self._hero = hero = cast.vehicles["hero"]
         self._goal = carla.Location(*order["goal"])
         actors = world.get_actors()
         self._fixtures = [a.get_location() for kind in ("static.*", "traffic.*") for a in actors.filter(kind)]
         self._lights = self._lights_on_route(actors.filter("traffic.traffic_light*"))
-        self._cast = list(scene.vehicles.items()) + [("pedestrian", actor) for actor in scene.pedestrians]
-        self._names = {actor.id: role for role, actor in self._cast}
+        self._everyone = list(cast.vehicles.items()) + [("pedestrian", actor) for actor in cast.pedestrians]
+        self._names = {actor.id: role for role, actor in self._everyone}
         self._steps: List[List[float]] = []
         self._frames: List[List[Any]] = []
         self._times: Dict[int, float] = {}
@@ -36,7 +36,7 @@ class Meter:
         for kind, callback in (("collision", self._on_collision), ("lane_invasion", self._on_lane)):
             blueprint = world.get_blueprint_library().find("sensor.other." + kind)
             self.sensors.append(world.spawn_actor(blueprint, carla.Transform(), hero))
-            scene.spawned.append(self.sensors[-1].id)
+            cast.spawned.append(self.sensors[-1].id)
             self.sensors[-1].listen(callback)
 
     @property
@@ -50,7 +50,7 @@ class Meter:
         return "time" if self.time_s >= self._order["drive_s"] else None
 
     def record(self, snapshot: Any) -> None:
-        states = [snapshot.find(actor.id) for _, actor in self._cast]
+        states = [snapshot.find(actor.id) for _, actor in self._everyone]
         ego = snapshot.find(self._hero.id)
         if ego is None:
             if self._steps:
@@ -62,10 +62,10 @@ class Meter:
         at = ego.get_transform().location
 
         def nearest(wanted: str) -> float:
-            present = [state for (role, _), state in zip(self._cast, states) if role == wanted and state]
+            present = [state for (role, _), state in zip(self._everyone, states) if role == wanted and state]
             return min([at.distance(state.get_transform().location) for state in present] or [math.inf])
 
-        centre = self._scene.town.get_waypoint(at).transform.location
+        centre = self._cast.town.get_waypoint(at).transform.location
         front = nearest("front")
         step = [
             math.hypot(at.x - centre.x, at.y - centre.y),
@@ -76,7 +76,7 @@ class Meter:
         ]
         self.arrived = step[-1] < 0
         colours = [_COLOURS.get(str(light.state), "green") for _, light in self._lights]
-        nose_m = self._scene.route.place(at.x, at.y).along + self._hero.bounding_box.extent.x
+        nose_m = self._cast.route.place(at.x, at.y).along + self._hero.bounding_box.extent.x
         for (line_m, _), colour in zip(self._lights, colours):
             if colour == "red" and self._steps and self._nose_m < line_m <= nose_m:
                 self._sensed.append((snapshot.frame, "red_light", None))
@@ -92,19 +92,19 @@ class Meter:
         return "none", math.inf
 
     def result(self, ending: str, stack_failure: Optional[str] = None) -> Dict[str, Any]:
-        route, start = self._scene.route, self._scene.route.waypoints[0]
+        route, start = self._cast.route, self._cast.route.waypoints[0]
         lanes = [(lane, False) for lane in [start, *neighbours(start)]] + [(oncoming(start), True)]
         return {
             "ending": ending,
             "stack_failure": stack_failure,
-            "notes": self._scene.notes,
+            "notes": self._cast.notes,
             "started_s": self.started_s,
             "steps": self._steps,
             "events": [
                 [self._times[f], kind, other] for f, kind, other in list(self._sensed) if f in self._times
             ],
             "frames": self._frames,
-            "actors": [[role, kind_of(actor), *size_of(actor)] for role, actor in self._cast],
+            "actors": [[role, kind_of(actor), *size_of(actor)] for role, actor in self._everyone],
             "route": route.points,
             "lanes": [
                 [
@@ -123,9 +123,9 @@ class Meter:
         for light in lights:
             # Where CARLA is too old to tell, red lights are taken from Pylot's own log.
             for stop in light.get_stop_waypoints() if hasattr(light, "get_stop_waypoints") else ():
-                place = self._scene.route.place(stop.transform.location.x, stop.transform.location.y)
+                place = self._cast.route.place(stop.transform.location.x, stop.transform.location.y)
                 same_way = math.cos(math.radians(stop.transform.rotation.yaw) - place.heading) > 0.9
-                on_route = 0 < place.along < self._scene.route.length_m
+                on_route = 0 < place.along < self._cast.route.length_m
                 if same_way and on_route and abs(place.left) < _STOP_LINE_OFF_ROUTE_M:
                     found[light.id] = (place.along, light)
         return sorted(found.values(), key=lambda entry: entry[0])

@@ -1,4 +1,4 @@
-"""Runs beside Pylot in its container: `python3 -m staging.observer TASK ORDER.json`. Only Pylot ticks.
+"""Runs beside Pylot in its container: `python3 -m in_container.observer TASK ORDER.json`. Only Pylot ticks.
 
 `observe` stages the scene for unmodified Pylot and measures it. `follow` reads the log of the paper's
 Pylot, which does both itself. `show` plays a recording.
@@ -15,8 +15,7 @@ from typing import Any, Dict, Optional
 
 from .meter import Meter
 from .route import StagingError
-from .scene import Scene
-from .scenery import set_weather
+from .scene import Cast, set_weather
 from .server import Reporter, connect, describe, play_recording, require_health
 
 RECORDING, PYLOT_LOG, STEP_LOG, FINISHED = "recording.log", "pylot.log", "steps", "finished.txt"
@@ -53,7 +52,7 @@ class Patience:
 def observe(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter) -> Dict[str, Any]:
     world = client.load_world(order["town"])
     set_weather(world, order)
-    scene = Scene(client, world, order)
+    cast = Cast(client, world, order)
     snapshots: Any = queue.Queue()
     world.on_tick(snapshots.put)
     reporter.say("ready")
@@ -61,9 +60,9 @@ def observe(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter
     _await_pylot(world, folder, patience, reporter)
 
     client.start_recorder(str(folder / RECORDING))
-    scene.spawn()
-    scene.start_traffic()  # only now does Pylot's Traffic Manager exist, which its ticks step
-    meter = Meter(world, scene, order)
+    cast.spawn()
+    cast.start_traffic()  # only now does Pylot's Traffic Manager exist, which its ticks step
+    meter = Meter(world, cast, order)
     failure, moving_since = None, None
     while not meter.ending and not failure:
         driving = meter.steps >= _STEPS_THAT_PROVE_DRIVING

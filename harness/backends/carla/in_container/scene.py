@@ -1,4 +1,4 @@
-"""Who stands where at the start, and putting them there."""
+"""A run's scene: who stands where at the start, the weather, and the trees and buildings."""
 
 import random
 from typing import Any, Dict, List, Optional
@@ -17,7 +17,12 @@ _FRONT_AHEAD_M, _ADJACENT_AHEAD_M, _OPPOSITE_AHEAD_M = 16.0, 8.0, 40.0
 _FARTHEST_OTHER_M = 150.0
 
 
-class Scene:
+_NIGHT_SUN_DEG = -90.0
+#: Each part of the scenery as a map layer and as a label of the objects in it.
+_PARTS = {"trees": ("Foliage", "Vegetation"), "buildings": ("Buildings", "Buildings")}
+
+
+class Cast:
     """Vehicles start at the order's spawn points where those fit the route, and else at places made from it."""
 
     def __init__(self, client: Any, world: Any, order: Dict[str, Any]) -> None:
@@ -125,6 +130,26 @@ class Scene:
         beside = [lane[at] for at in range(stride, len(own), stride) for lane in lanes if at < len(lane)]
         spots = (self.town.get_waypoint(w.transform.location, True, carla.LaneType.Sidewalk) for w in beside)
         return [spot for spot in spots if spot is not None][:_PEDESTRIANS]
+
+
+def set_weather(world: Any, order: Dict[str, Any]) -> None:
+    """Night is the sunset's weather with the sun straight below. CARLA's own night presets add thick fog."""
+    preset, weather = getattr(carla.WeatherParameters, order["weather"]), carla.WeatherParameters()
+    for name in dir(preset):  # the presets are shared, so they must not be changed
+        if name.islower() and isinstance(getattr(preset, name), float):
+            setattr(weather, name, getattr(preset, name))
+    if order["night"]:
+        weather.sun_altitude_angle = _NIGHT_SUN_DEG
+    world.set_weather(weather)
+
+
+def show_part(world: Any, part: str, shown: bool, by_layer: bool) -> None:
+    layer, label = _PARTS[part]
+    if by_layer:
+        (world.load_map_layer if shown else world.unload_map_layer)(getattr(carla.MapLayer, layer))
+    else:
+        things = world.get_environment_objects(getattr(carla.CityObjectLabel, label))
+        world.enable_environment_objects([thing.id for thing in things], shown)
 
 
 def oncoming(waypoint: Any) -> Optional[Any]:

@@ -11,7 +11,7 @@ from typing import Any, Dict
 import carla
 
 from .route import StagingError
-from .scenery import set_weather
+from .scene import set_weather
 
 _HEALTH_LIMIT_S = 20.0
 

@@ -1,4 +1,4 @@
-"""The user's own driver in the loop: compiled where numba can compile it, and else as plain Python."""
+"""A user's function in the simulator's loop: compiled where numba can compile it, and else as plain Python."""
 
 import inspect
 import logging
@@ -13,20 +13,40 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from ..drivers.function import BadAnswerError, PlainDriver
+from ...scenarios.compiling import compiled
 from ..plugins.user_code import describe_failure
-from . import cpu
-from .layout import BLOCK, WIDTH, Blocks, Rules
-from .observation import MEMORY_SIZE
-from .observing import command, for_plain_python, observe
+from ..simulator import cpu
+from ..simulator.arithmetic import FAR, ZERO, F
+from ..simulator.batches import Watcher
+from ..simulator.cpu import physics_digest
+from ..simulator.geometry import ego_pose, place, seen_from
+from ..simulator.layout import (
+    ACTORS,
+    BLOCK,
+    COLOURS,
+    EGO_HALF_LENGTH,
+    EGO_HALF_WIDTH,
+    KINDS,
+    MAX_STEERING,
+    STEP_S,
+    WHEELBASE,
+    WIDTH,
+    Block,
+    Blocks,
+    Rules,
+)
+from ..simulator.observation import MEMORY_SIZE, PATH_POINTS, PATH_SPACING_M, Actor, Observation
+from .function import BadAnswerError, PlainDriver
 
 log = logging.getLogger(__name__)
 
-Watcher = Callable[[Blocks], object]
 _DRIVE_ALL = (numba.from_dtype(BLOCK)[::1], numba.float64[:, :, ::1], numba.int64)
 
 
-class OwnDriver:
+_LIGHT_RANGE_M = 100.0
+
+
+class SimDriver:
     def __init__(self, reference: str, compile_it: bool = True) -> None:
         self.plain = PlainDriver(reference)
         self._compile_it = compile_it and inspect.isfunction(self.plain.code)
@@ -36,7 +56,6 @@ class OwnDriver:
         return self._drive_all is not None
 
     def run(self, blocks: Blocks, rules: Rules, watch: Watcher | None = None) -> dict[int, str]:
-        """Run the worlds to their end. Returns the error of each world whose driver failed."""
         start = blocks.copy()
         if self.is_compiled:
             self._run_compiled(blocks, rules, watch)
@@ -88,7 +107,7 @@ class OwnDriver:
         cpu.run_stepwise(blocks, rules, between)
 
     def _run_plain(self, alone: Blocks, rules: Rules, watch: Watcher | None, note_line: bool = False) -> None:
-        observe_first, command_first = for_plain_python()
+        observe_first, command_first = _for_plain_python()
         drive, running = self.plain.start(note_line), alone["running"][0]
 
         def between(step: int) -> None:
@@ -135,12 +154,85 @@ def _compile(function: Any, takes_memory: bool) -> Callable[..., None]:
 
     @numba.njit
     def drive_one(w: Any, i: int, memory: Any, step: int) -> bool:
-        observation = observe(w, i, step)
+        observation = _observe(w, i, step)
         try:
             acceleration, steering = call(observation, memory)
         except Exception:
             return False
-        command(w, i, np.float64(acceleration), np.float64(steering))
+        _command(w, i, np.float64(acceleration), np.float64(steering))
         return math.isfinite(acceleration) and math.isfinite(steering)
 
     return numba.njit(_DRIVE_ALL, nogil=True)(drive_all)
+
+
+@register_jitable
+def _observe(w: Block, i: int, step: int) -> Observation:
+    wide = np.float64
+    ego = ego_pose(w, i, w.s[i], w.d[i])
+    path = np.empty((PATH_POINTS, 2))
+    for point in range(PATH_POINTS):
+        pose = seen_from(ego, place(w, i, w.s[i] + F(point * PATH_SPACING_M), ZERO))
+        path[point, 0], path[point, 1] = pose.x, pose.y
+
+    actors = []
+    for a in range(ACTORS):
+        if w.seen_ahead[a, i] < FAR:
+            pose = seen_from(ego, place(w, i, w.s[i] + w.seen_ahead[a, i], w.seen_d[a, i]))
+            along, across = w.seen_speed[a, i], w.seen_drift[a, i]
+            actors.append(
+                Actor(
+                    a,
+                    KINDS[int(w.kind[a, i])],
+                    wide(pose.x),
+                    wide(pose.y),
+                    wide(along * pose.cos - across * pose.sin),
+                    wide(along * pose.sin + across * pose.cos),
+                    2 * wide(w.half_length[a, i]),
+                    2 * wide(w.half_width[a, i]),
+                    wide(w.seen_ahead[a, i]),
+                    wide(w.seen_d[a, i]),
+                )
+            )
+
+    to_line = wide(w.stop_line[i] - w.s[i] - EGO_HALF_LENGTH)
+    light_ahead = 0 <= to_line <= _LIGHT_RANGE_M
+    return Observation(
+        step * STEP_S,
+        STEP_S,
+        wide(w.speed[i]),
+        wide(w.target_speed[i]),
+        wide(w.d[i]),
+        math.atan2(wide(w.yaw_sin[i]), wide(w.yaw_cos[i])),
+        2 * wide(EGO_HALF_LENGTH),
+        2 * wide(EGO_HALF_WIDTH),
+        wide(WHEELBASE),
+        wide(w.visibility[i]),
+        path,
+        actors,
+        COLOURS[w.seen_light[i]] if light_ahead else "none",
+        to_line if light_ahead else math.inf,
+    )
+
+
+@register_jitable
+def _command(w: Block, i: int, acceleration: float, steering: float) -> None:
+    """The vehicle holds both within its own limits."""
+    lock = np.float64(MAX_STEERING)
+    w.wanted_acceleration[i] = min(max(acceleration, -1e6), 1e6)
+    w.wanted_curvature[i] = math.tan(min(max(steering, -lock), lock)) / np.float64(WHEELBASE)
+
+
+@cache
+def _for_plain_python() -> tuple[Callable[..., Observation], Callable[..., None]]:
+    """`_observe` and `_command` for the first world of some blocks. Being compiled, they round the same."""
+    digest = physics_digest()
+
+    def observe_first(blocks: Blocks, step: int) -> Observation:
+        _ = digest
+        return _observe(blocks[0], 0, step)
+
+    def command_first(blocks: Blocks, acceleration: float, steering: float) -> None:
+        _ = digest
+        _command(blocks[0], 0, acceleration, steering)
+
+    return compiled(observe_first), compiled(command_first)

@@ -12,9 +12,9 @@ from .scene import (
     ABSENT,
     GRAVITY,
     KMH,
-    Choice,
     Columns,
     Fields,
+    OneOf,
     Quantity,
     Scene,
     Seeds,
@@ -36,7 +36,7 @@ _SIGN_AT_M = 10.0
 _JUNCTION_DEPTH_M = 20.0
 _WIDEST_VERGE_M = 6.5
 
-_YES_NO = Choice((0, 1))
+_YES_NO = OneOf((0, 1))
 
 
 def route_number(values: Columns) -> Any:
@@ -45,21 +45,21 @@ def route_number(values: Columns) -> Any:
     return np.where(kind < 3, 4 * kind + road, 12 + 3 * road + values["driving_task"]).astype(np.intp)
 
 
-class Rig(Scene):
+class Driving(Scene):
     name = "driving"
     variables: ClassVar = {
-        "road_type": Choice((0, 1, 2, 3)),
-        "road_ID": Choice((0, 1, 2, 3)),
-        "driving_task": Choice((0, 1, 2)),
-        "scenario_length": Choice((0,)),
+        "road_type": OneOf((0, 1, 2, 3)),
+        "road_ID": OneOf((0, 1, 2, 3)),
+        "driving_task": OneOf((0, 1, 2)),
+        "scenario_length": OneOf((0,)),
         "vehicle_in_front": _YES_NO,
         "vehicle_in_adjacent_lane": _YES_NO,
         "vehicle_in_opposite_lane": _YES_NO,
         "vehicle_in_front_two_wheeled": _YES_NO,
         "vehicle_in_adjacent_two_wheeled": _YES_NO,
         "vehicle_in_opposite_two_wheeled": _YES_NO,
-        "time_of_day": Choice(tuple(range(len(TIMES_OF_DAY)))),
-        "weather": Choice(tuple(range(len(WEATHERS)))),
+        "time_of_day": OneOf(tuple(range(len(TIMES_OF_DAY)))),
+        "weather": OneOf(tuple(range(len(WEATHERS)))),
         "pedestrian": _YES_NO,
         "vehicle_target_speed": Quantity(30, 0, 200),
         "presence_of_trees": _YES_NO,  # scenery, which changes nothing on the road
@@ -153,9 +153,7 @@ class Rig(Scene):
             ),
             "dist_traveled": (farthest - np.maximum(nearest, 0)) / farthest,
             "red_light": column(blocks, "ran_red"),
-            "impact_speed_mps": column(
-                blocks, "impact_speed"
-            ),  # not one of the rig's; it guides a calibration
+            "impact_speed_mps": column(blocks, "impact_speed"),  # only a calibration reads it
             # A wreck stays where it is until the rig gives up.
             "duration_s": np.where(nearest <= 0, taken, limit),
         }

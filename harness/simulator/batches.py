@@ -6,32 +6,41 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from ...scenarios.errors import InputError, unknown_name
 from ...scenarios.plugin import STACK_FAILED
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Floats
 from . import cpu
 from .arithmetic import F
 from .layout import CAREFUL_DRIVER, OWN_DRIVER, PYLOT_DRIVER, STEP_S, WIDTH, Blocks, Rules
-from .own_driver import OwnDriver
 from .profile import Profile
 from .scene import Columns, Scene, column
 from .tracing import build_trace
 
 Device = Literal["cpu", "cuda"]
+Watcher = Callable[[Blocks], object]
 DEVICES = ("cpu", "cuda")
-_BUILT_IN_DRIVERS = {"pylot": PYLOT_DRIVER, "careful": CAREFUL_DRIVER}
+BUILT_IN_DRIVERS = {"pylot": PYLOT_DRIVER, "careful": CAREFUL_DRIVER}
 #: Worlds in memory at once: 60 MB, and enough to fill a large GPU.
 _WORLDS_AT_ONCE = 2**17
 _WORLDS_PER_TASK = 2**12
 
 
+class OwnDriver(Protocol):
+    """The user's code at the wheel."""
+
+    @property
+    def is_compiled(self) -> bool: ...
+
+    def run(self, blocks: Blocks, rules: Rules, watch: Watcher | None = None) -> dict[int, str]:
+        """Run the worlds to their end. Returns the error of each world whose driver failed."""
+
+
 @dataclass
-class Results:
+class Simulated:
     """`columns` has the measures and `duration_s`; they are NaN in the rows that `errors` names."""
 
     columns: dict[str, Floats]
@@ -48,42 +57,27 @@ class Results:
             self.columns[name][rows[list(errors)]] = np.nan
 
 
-class Engine:
+class Simulator:
     def __init__(
         self,
         scene: Scene,
-        driver: str | None = None,
+        driver: str | OwnDriver | None = None,
         device: Device = "cpu",
         threads: int | None = None,
-        compile_driver: bool = True,
     ) -> None:
-        self.scene = scene
-        self.driver = driver or scene.default_driver
-        self.device = device
+        self.scene, self.device = scene, device
         self.threads = threads or cpu.available_threads()
-        self.own_driver: OwnDriver | None = None
-        if device not in DEVICES:
-            raise unknown_name("device", device, DEVICES, "--device")
-        if self.driver.startswith("python:"):
-            if device == "cuda":
-                raise InputError(
-                    "--device cuda runs the built-in drivers only. Use --device cpu for your own."
-                )
-            self.own_driver = OwnDriver(self.driver.removeprefix("python:"), compile_driver)
-        elif self.driver.startswith("command:"):
-            raise InputError("--driver: sim cannot run a command: driver. Use python:FILE:FUNCTION.")
-        elif self.driver not in _BUILT_IN_DRIVERS:
-            raise unknown_name(
-                "driver", self.driver, [*_BUILT_IN_DRIVERS, "python:FILE:FUNCTION"], "--driver"
-            )
+        driver = driver or scene.default_driver
+        self.own_driver = None if isinstance(driver, str) else driver
+        self._driver_code = BUILT_IN_DRIVERS[driver] if isinstance(driver, str) else OWN_DRIVER
         if device == "cuda":
             from . import cuda
 
             cuda.require_gpu()
 
-    def run(self, profile: Profile, values: Columns, seeds: np.ndarray) -> Results:
+    def run(self, profile: Profile, values: Columns, seeds: np.ndarray) -> Simulated:
         count = len(seeds)
-        results = Results({name: np.empty(count) for name in (*self.scene.measures, "duration_s")})
+        results = Simulated({name: np.empty(count) for name in (*self.scene.measures, "duration_s")})
         results.columns[STACK_FAILED] = np.zeros(count)  # a driver that fails here is an error of the test
         likeness = self.scene.likeness(values)
         order = np.arange(count) if likeness is None else np.argsort(likeness, kind="stable")
@@ -143,8 +137,7 @@ class Engine:
         return blocks, pace
 
     def _rules(self, profile: Profile) -> Rules:
-        driver = _BUILT_IN_DRIVERS.get(self.driver, OWN_DRIVER)
-        return Rules(F(profile.shared["delay_s"]), driver, self.scene.encounter)
+        return Rules(F(profile.shared["delay_s"]), self._driver_code, self.scene.encounter)
 
     def _step(self, blocks: Blocks, rules: Rules) -> dict[int, str]:
         if self.own_driver:
