@@ -81,6 +81,8 @@ def print_results(results: Results) -> None:
         pairs = [text.pairs_table(results, metric) for metric in ("violations", "distinct")]
         for table in [*text.overview(results), *(table for table in pairs if table.rows)]:
             print_table(*table)
+        if papers := summary.tests_of_papers(results):
+            say(papers)
     for table in opening.tables:
         print_table(*table)
     say(opening.headline)

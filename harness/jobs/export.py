@@ -15,6 +15,7 @@ from ..budget import counted, whole_number
 from ..output.exports.data_files import write_json, write_parquet, write_test_file
 from ..output.exports.entries import entries, only
 from ..output.exports.junit import write_junit
+from ..output.provenance import public_record
 from ..output.writing import guarded_file, guarded_folder, write_csv
 from ..progress import progress
 from ..results.record import Record, load_record
@@ -52,12 +53,13 @@ def export(
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
     record = _selected(load_record(source, space), test, violations)
+    shown = public_record(record)
     job = ("export", record.source, name, test is None, violations)
     if name == "openscenario":
-        return record.tests.iloc[_write_openscenario(record, Path(out).expanduser(), job)]
+        return record.tests.iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
     write = write_test_file if name == "json" and test is not None else _WRITERS[name]
     with guarded_file(out, *job) as path:
-        write(record, path)
+        write(shown, path)
     return record.tests
 
 

@@ -10,7 +10,7 @@ from ...scenarios.plugin import Run
 from ...scenarios.space import Space
 from ..backends.logs import RUNS
 from ..engine.attempts import attempt
-from ..output.provenance import command
+from ..output.provenance import command, public_results
 from ..output.writing import REPORT_NAME, guarded_folder
 from ..results.record import Record, load_record
 from ..results.results import Results
@@ -74,12 +74,13 @@ def results_of(record: Record, folder: Path, report: bool) -> Results:
 def _write(results: Results, figures: bool, reruns: Mapping[int, Run], command_line: str = "") -> None:
     from ..output.page.report import write_report
 
-    write_report(results, results.out / REPORT_NAME, reruns, command_line)
+    shown = public_results(results)
+    write_report(shown, results.out / REPORT_NAME, reruns, command_line)
     results.report = results.out / REPORT_NAME
     if figures:
         from ..output.charts import write_figures
 
-        write_figures(results, results.out / _FIGURES)
+        write_figures(shown, results.out / _FIGURES)
 
 
 def _rerun(record: Record, tests: Sequence[int]) -> dict[int, Run]:

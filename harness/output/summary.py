@@ -8,7 +8,7 @@ import pandas as pd
 from ..budget import counted, format_duration
 from ..results.counts import cell_numbers
 from ..results.results import METRICS, Results
-from ..results.statistics import LEVEL
+from ..results.statistics import fewest_repetitions
 from .regression_text import regression_answers, regression_opening
 from .text import TITLES, Answer, Opening, listed, number, p_equals
 
@@ -22,7 +22,6 @@ _ENDINGS = {
     "exhausted": "ended early because every scenario had been tried",
     "generator": "ended early because the generator had nothing new to propose",
 }
-_FEW_REPETITIONS = 10
 
 
 def opening(results: Results) -> Opening:
@@ -32,7 +31,7 @@ def opening(results: Results) -> Opening:
     return Opening(
         headline(results),
         [line for metric in METRICS for line in verdict(results, metric)]
-        + head_to_head(results)
+        + _too_few_repetitions(results)
         + shares(results),
         [],
     )
@@ -65,64 +64,61 @@ def headline(results: Results) -> str:
     (widest, distinct), (busiest, violations) = (
         (listed(own.index[own == own.max()].tolist()), own.max()) for _, own in means.items()
     )
+    doubt = " That could be chance." * (len(means) > 1 and not _leads_significantly(results))
     if (means == means.max()).all(axis=None):
         return f"{widest} found {distinct:.2f} distinct failures and {violations:.2f} violations a session."
     also = "and" if busiest == widest else f"and {busiest}"
     return (
         f"{widest} found the most distinct failures, {distinct:.2f} a session, "
-        f"{also} the most violations, {violations:.2f}."
+        f"{also} the most violations, {violations:.2f}.{doubt}"
+    )
+
+
+def _leads_significantly(results: Results) -> bool:
+    """Whether the best generator beats the next best in either count."""
+    return any(
+        results.comparison(name).pairs["significant"].head(1).any() for name in ("distinct", "violations")
     )
 
 
 def verdict(results: Results, metric: str) -> list[str]:
     """Whether the generators differ in this metric. Nothing where there is only one."""
     comparison = results.comparison(metric)
-    if comparison.pairs.empty:
+    pairs, significant = comparison.pairs, comparison.pairs[comparison.pairs["significant"]]
+    if pairs.empty:
         return []
     if comparison.pair_test is None:
         return [f"{TITLES[metric]}: one repetition cannot tell a difference from chance. Run more."]
-    tests = []
-    if comparison.pair_test == "Wilcoxon":
-        tests.append(f"Wilcoxon {p_equals(comparison.pairs['p'].iloc[0])}")
-    elif comparison.friedman_p is not None:
-        tests.append(f"Friedman {p_equals(comparison.friedman_p)}")
-    if comparison.kruskal_p is not None:
-        tests.append(f"Kruskal–Wallis, which pairs no sessions, {p_equals(comparison.kruskal_p)}")
-    evidence = "; ".join(tests)
-
-    significant = comparison.pairs[comparison.pairs["significant"]]
-    if not significant.empty:
-        wins = [
-            f"{a} {_MORE[metric]} {listed(own['b'].tolist())}"
-            for a, own in significant.groupby("a", sort=False)
-        ]
-        rest = " No other difference is significant." if len(significant) < len(comparison.pairs) else ""
-        return [f"{TITLES[metric]}: {'; '.join(wins)} ({evidence}).{rest}"]
-    if comparison.pair_test == "Dunn" and (comparison.friedman_p or 0) < LEVEL:
-        return [f"{TITLES[metric]}: the generators differ significantly, but no one pair does ({evidence})."]
-    if comparison.kruskal_p is not None and comparison.kruskal_p < LEVEL:
-        return [
-            f"{TITLES[metric]}: no pair differs significantly, but taken unpaired the generators do ({evidence})."
-        ]
-    few = ""
-    if comparison.paired_repetitions < _FEW_REPETITIONS:
-        few = f" With only {counted(comparison.paired_repetitions, 'repetition')}, even a large one may not show."
-    return [f"{TITLES[metric]}: no difference is significant ({evidence}).{few}"]
-
-
-def head_to_head(results: Results) -> list[str]:
-    """Only where that shows more than the test of all generators at once."""
-    won, pairs = (
-        results.duels[results.duels["significant"].astype(bool)],
-        results.comparison("distinct").pairs,
-    )
-    known = pairs[pairs["significant"].astype(bool)][["a", "b"]].merge(won)
-    if len(known) == len(won):
-        return []
-    return [
-        f"Head to head, {won['a'].iloc[0]} {_MORE['distinct']} "
-        f"{listed(won['b'].tolist())} (allowing for every pair; the closest: {p_equals(won['p'].max())})."
+    if significant.empty:
+        evidence = f"{comparison.pair_test}, the smallest {p_equals(pairs['p'].min())}"
+        return [f"{TITLES[metric]}: no difference is significant ({evidence})."]
+    wins = [
+        f"{a} {_MORE[metric]} {listed(own['b'].tolist())}" for a, own in significant.groupby("a", sort=False)
     ]
+    evidence = f"{comparison.pair_test}, {'the largest ' * (len(significant) > 1)}"
+    rest = " No other difference is significant." * (len(significant) < len(pairs))
+    return [f"{TITLES[metric]}: {'; '.join(wins)} ({evidence}{p_equals(significant['p'].max())}).{rest}"]
+
+
+def _too_few_repetitions(results: Results) -> list[str]:
+    comparison = results.comparison("distinct")
+    if comparison.pair_test != "Wilcoxon" or comparison.pairs["significant"].any():
+        return []
+    fewest = fewest_repetitions(len(comparison.pairs))
+    if comparison.paired_repetitions >= fewest:
+        return []
+    return [f"No difference, however large, can be significant in fewer than {fewest} repetitions."]
+
+
+def tests_of_papers(results: Results) -> str:
+    """Of all generators at once, in their violations."""
+    comparison = results.comparison("violations")
+    tests = {"Friedman": comparison.friedman_p, "Kruskal–Wallis": comparison.kruskal_p}
+    made = [f"{name} {p_equals(p)}" for name, p in tests.items() if p is not None]
+    return (
+        f"To compare with papers, on violations, uncorrected and deciding nothing: {'; '.join(made)}."
+        * bool(made)
+    )
 
 
 def cautions(results: Results) -> list[str]:
@@ -142,6 +138,12 @@ def cautions(results: Results) -> list[str]:
             notes.append(f"{'The session' if single else counted(count, 'session')} {words}.")
     if fixed := [f"{name} = {value}" for name, value in results.record.fixed.items()]:
         notes.append(f"The backend cannot vary everything, so every test had {listed(fixed)}.")
+    if repeated := int((sessions["violating_runs"] - sessions["violations"]).sum()):
+        means = results.compared.groupby("generator", sort=False)["violating_runs"].mean()
+        notes.append(
+            f"Not counted: {counted(repeated, 'violating run')} of a scenario that had violated in the same session. "
+            f"With them, violating runs a session are: {', '.join(f'{n} {m:.2f}' for n, m in means.items())}."
+        )
     for edit in results.record.edits:
         notes.append(
             f"{listed(edit['files'])} changed after {counted(edit['after_tests'], 'test')}, "
@@ -207,7 +209,10 @@ def _winner(results: Results) -> Answer:
     if len(best) > 1:
         return Answer(question, "A tie", f"{listed(best)} each found {each}.")
     rival = f"{means.max() / others.max():.2f} times as many as" if others.max() else "against none for"
-    return Answer(question, best[0], f"{each}, {rival} the next best, {others.idxmax()}.")
+    lead = f"{each}, {rival} the next best, {others.idxmax()}."
+    if results.duels["significant"].all():
+        return Answer(question, best[0], lead)
+    return Answer(question, "No clear winner", f"{best[0]} leads with {lead}")
 
 
 def _sureness(results: Results) -> Answer:

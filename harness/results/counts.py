@@ -14,6 +14,7 @@ from .record import Record
 
 Positions = NDArray[np.intp]
 
+_LONGEST_S = 1e12  # no session takes that long, so its rig's durations are no use as an axis
 _STEP_S = 20 * 60.0
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 6, 72
 
@@ -26,12 +27,29 @@ def session_rows(record: Record) -> Iterator[tuple[Any, Positions]]:
 
 
 def cell_numbers(record: Record) -> Positions:
-    """Equal for tests in the same cell. A value outside the space is a bin of its own."""
-    cells = record.space.cells(record.points)
-    for column, name in enumerate(record.space.distinct_by):
-        outside = np.isnan(cells[:, column])
-        cells[outside, column] = -1 - pd.factorize(record.tests[name][outside])[0]
-    return pd.DataFrame(cells).groupby(list(range(cells.shape[1])), sort=False).ngroup().to_numpy()
+    """Equal for tests in the same cell."""
+    return _numbered(record.space.cells(record.points), record.tests[list(record.space.distinct_by)])
+
+
+def _scenario_numbers(record: Record) -> Positions:
+    """Equal for violations of the same scenario, which a table may repeat. The other tests have -1."""
+    violated = (record.tests["status"] == "violation").to_numpy()
+    numbers = np.full(len(violated), -1)
+    numbers[violated] = _numbered(
+        record.points[violated], record.tests.loc[violated, list(record.space.names)]
+    )
+    return numbers
+
+
+def _numbered(codes: Floats, values: pd.DataFrame) -> Positions:
+    """Equal for equal rows of codes. A value outside the space has none, and stands for itself."""
+    outside = np.isnan(codes)
+    strays = [
+        pd.factorize(values.iloc[:, column].where(outside[:, column]))[0]
+        for column in np.flatnonzero(outside.any(axis=0))
+    ]
+    keys = pd.DataFrame(np.column_stack([np.nan_to_num(codes), *strays]))
+    return keys.groupby(list(keys), sort=False).ngroup().to_numpy()
 
 
 def nearness(record: Record) -> Floats:
@@ -41,23 +59,25 @@ def nearness(record: Record) -> Floats:
 
 def count_sessions(record: Record) -> pd.DataFrame:
     status = record.tests["status"].to_numpy()
-    cells, near = cell_numbers(record), nearness(record)
+    cells, scenarios, near = cell_numbers(record), _scenario_numbers(record), nearness(record)
+    has_verdict = record.judged
     ended_s, generation_s = (record.details[name].to_numpy(float) for name in ("ended_s", "generation_s"))
     rows = []
     for session, tests in session_rows(record):
-        violations, judged = tests[status[tests] == "violation"], tests[status[tests] != "error"]
+        violations, judged = tests[status[tests] == "violation"], tests[has_verdict[tests]]
         rows.append(
             {
                 "tests": len(tests),
-                "violations": len(violations),
+                "violations": len(np.unique(scenarios[violations])),
                 "distinct": len(np.unique(cells[violations])),
-                "errors": len(tests) - len(judged),
+                "errors": int((status[tests] == "error").sum()),
                 "first_violation": np.searchsorted(tests, violations[0]) + 1.0
                 if len(violations)
                 else math.nan,
                 "closeness": near[judged].mean() if len(judged) else math.nan,
                 "elapsed_s": ended_s[tests].max(initial=0.0),
                 "generation_s": generation_s[tests].sum(),
+                "violating_runs": len(violations),
                 "finished": not pd.isna(session.ending),
             }
         )
@@ -77,9 +97,10 @@ def _short(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def first_finds(record: Record) -> Flags:
-    """The violations that were their session's first in their cell."""
-    tests = record.tests[["generator", "repetition"]].assign(cell=cell_numbers(record))
+def first_finds(record: Record, numbers: Positions | None = None) -> Flags:
+    """The violations that were their session's first in their cell, or of those with the same number."""
+    numbers = cell_numbers(record) if numbers is None else numbers
+    tests = record.tests[["generator", "repetition"]].assign(number=numbers)
     violations = tests[record.tests["status"] == "violation"]
     violations = violations.loc[record.details["ended_s"][violations.index].sort_values(kind="stable").index]
     return tests.index.isin(violations.drop_duplicates().index)
@@ -93,11 +114,10 @@ def violations_over_time(
     `counted` picks the violations that count, and `steps` replaces the usual number of steps.
     """
     ended_s = record.details["ended_s"].to_numpy(float)
-    violated = (record.tests["status"] == "violation").to_numpy() if counted is None else counted
+    violated = first_finds(record, _scenario_numbers(record)) if counted is None else counted
     sessions = list(session_rows(record))
-    timed = record.plan.budget.seconds is not None if record.plan else bool(np.nansum(ended_s) > 0)
-    if timed:
-        end_s = (record.plan and record.plan.budget.seconds) or float(np.nanmax(ended_s))
+    end_s = (record.plan.budget.seconds or 0) if record.plan else float(np.fmax.reduce(ended_s, initial=0))
+    if timed := 0 < end_s < _LONGEST_S:
         marks = _time_marks(end_s, record.plan is None) if steps is None else np.linspace(0, end_s, steps + 1)
     else:
         most = max(1, *(len(tests) for _, tests in sessions))

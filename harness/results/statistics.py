@@ -1,4 +1,8 @@
-"""Whether generators differ by more than chance, and by how much."""
+"""Whether generators differ by more than chance, and by how much.
+
+One test decides it: each two generators meet in Wilcoxon's, and each p allows for every pair and every metric.
+So among generators that are alike, any claim at all is made in at most one comparison of twenty.
+"""
 
 import math
 import warnings
@@ -13,12 +17,18 @@ from scipy import optimize, stats
 from ...scenarios.variables import Floats
 
 LEVEL = 0.05
+#: Generators are compared in this many metrics, which share the level equally.
+METRIC_COUNT = 4
 PAIR_COLUMNS = ["a", "b", "difference", "low", "high", "a12", "a12_low", "a12_high", "p", "significant"]
+_MOST_COUNTED_EXACTLY = 200
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`pairs` has one row per two generators, with the higher mean as `a`. A test that cannot be made is None."""
+    """`pairs` has one row per two generators, with the higher mean as `a`. A test that cannot be made is None.
+
+    Friedman's and Kruskal–Wallis's p are for comparing with papers. They are uncorrected, and decide nothing.
+    """
 
     friedman_p: float | None
     kruskal_p: float | None
@@ -30,58 +40,60 @@ class Comparison:
 def compare_generators(scores: pd.DataFrame, shared_seeds: bool) -> Comparison:
     """`scores` has a column per generator and a row per repetition, NaN where a session is missing.
 
-    Repetitions from elsewhere share no seed, so pairing them is arbitrary: they get Kruskal–Wallis too.
+    Sessions from elsewhere share no seed. They pair only if all have the same numbers, and else meet in
+    Wilcoxon's test for unpaired samples, which is Mann and Whitney's.
     """
-    scores = scores.dropna(axis=1, how="all")
+    scores = scores.dropna(axis=1, how="all").dropna(how="all")
     samples = {name: column.dropna().to_numpy(float) for name, column in scores.items()}
-    paired = scores.dropna()
+    complete = scores.dropna()
+    paired = shared_seeds or len(complete) == len(scores)
+    p_values, rows = pair_p_values(scores, paired), []
+    for (a, b), p in p_values.items():
+        differences = (scores[a] - scores[b]).dropna().to_numpy(float)
+        if shared_seeds and len(differences):
+            difference = mean_interval(differences)
+        else:
+            difference = _welch_interval(samples[a], samples[b])
+        rows.append((a, b, *difference, *a12(samples[a], samples[b]), p, p < LEVEL))
+    pairs = pd.DataFrame(rows, columns=PAIR_COLUMNS).astype({"p": float, "significant": bool})
+
     enough = len(samples) > 1 and min(map(len, samples.values())) > 1
-    friedman_p = friedman(paired.to_numpy(float)) if enough and len(paired) > 1 else None
+    friedman_p = friedman(complete.to_numpy(float)) if enough and len(complete) > 1 else None
     kruskal_p = (
         _kruskal(list(samples.values())) if enough and not (shared_seeds and friedman_p is not None) else None
     )
+    pair_test = ("Wilcoxon" if paired else "Mann–Whitney") if pairs["p"].notna().any() else None
+    return Comparison(friedman_p, kruskal_p, pair_test, len(complete), pairs)
 
-    pair_test, p_values, differ = None, None, False
-    if friedman_p is not None and len(samples) == 2:
-        pair_test, p_values, differ = "Wilcoxon", _wilcoxon(paired), True
-    elif friedman_p is not None:
-        pair_test, p_values, differ = "Dunn", _dunn(paired), friedman_p < LEVEL
-    elif kruskal_p is not None:
-        pair_test, p_values, differ = "Mann–Whitney", _mann_whitney(samples), kruskal_p < LEVEL
 
-    rows = []
-    for a, b in combinations(sorted(samples, key=lambda name: -samples[name].mean()), 2):
-        both = scores[[a, b]].dropna().to_numpy(float)
-        if shared_seeds and len(both):
-            difference = mean_interval(both[:, 0] - both[:, 1])
-        else:
-            difference = _welch_interval(samples[a], samples[b])
-        p = math.nan if p_values is None else float(p_values.loc[a, b])
-        rows.append((a, b, *difference, *a12(samples[a], samples[b]), p, bool(differ and p < LEVEL)))
-    return Comparison(friedman_p, kruskal_p, pair_test, len(paired), pd.DataFrame(rows, columns=PAIR_COLUMNS))
+def pair_p_values(scores: pd.DataFrame, paired: bool) -> dict[tuple[str, str], float]:
+    """Corrected, and NaN where sessions are too few. The pairs are in the order of the means, the best first."""
+    columns = dict(zip(scores.columns, scores.to_numpy(float).T, strict=True))
+    pairs = list(combinations(sorted(columns, key=lambda name: -np.nanmean(columns[name])), 2))
+    test = _signed_rank_p if paired else _rank_sum_p
+    p_values = np.array([test(columns[a], columns[b]) for a, b in pairs])
+    tested = ~np.isnan(p_values)
+    p_values[tested] = np.minimum(holm(p_values[tested]) * METRIC_COUNT, 1)
+    return dict(zip(pairs, p_values.tolist(), strict=True))
 
 
 def duels(scores: pd.DataFrame, shared_seeds: bool) -> pd.DataFrame:
-    """The best generator against each other one. Any could have come first, so p allows for every pair.
+    """The pairs of the best generator. Any could have come first, so their p allows for the other pairs too."""
+    pairs = compare_generators(scores, shared_seeds).pairs
+    return pairs.head(max(int(scores.notna().any().sum()) - 1, 0))
 
-    Dunn's test ranks all generators at once: among five, it cannot part first from second in 20 repetitions,
-    even where they always finish in that order.
-    """
-    ranked = scores.mean().dropna().sort_values(ascending=False, kind="stable").index
-    found = [compare_generators(scores[[ranked[0], rival]], shared_seeds).pairs for rival in ranked[1:]]
-    if not found:
-        return pd.DataFrame(columns=PAIR_COLUMNS)
-    pairs = pd.concat(found, ignore_index=True)
-    p = (pairs["p"] * math.comb(len(ranked), 2)).clip(upper=1)
-    return pairs.assign(p=p, significant=pairs["significant"] & (p < LEVEL))
+
+def fewest_repetitions(pairs: int) -> int:
+    """With fewer, not even a generator that wins every one of them wins significantly."""
+    return math.floor(math.log2(2 * pairs * METRIC_COUNT / LEVEL)) + 1
 
 
 def holm(p_values: ArrayLike) -> Floats:
     """Each p, corrected for the others, so that the chance of any false claim among them stays at its level."""
-    from statsmodels.stats.multitest import multipletests
+    from statsmodels.stats.multitest import multipletests  # only comparisons need it
 
     given = np.asarray(p_values, dtype=float)
-    return np.asarray(multipletests(given, method="holm")[1]) if len(given) else given
+    return np.asarray(multipletests(given, method="holm")[1]) if len(given) > 1 else given
 
 
 def mean_interval(values: Floats) -> tuple[float, float, float]:
@@ -128,25 +140,29 @@ def _kruskal(samples: list[Floats]) -> float:
     return float(stats.kruskal(*samples).pvalue) if np.ptp(np.concatenate(samples)) else 1.0
 
 
-def _dunn(paired: pd.DataFrame) -> pd.DataFrame:
-    """Dunn's test on the ranks within repetitions, with Bonferroni's correction."""
-    from scikit_posthocs import posthoc_siegel_friedman  # takes a second to import
+def _signed_rank_p(first: Floats, second: Floats) -> float:
+    """Two-sided, and 1 where the ranks lean against the lead in the mean.
 
-    p_values = posthoc_siegel_friedman(paired.to_numpy(float), p_adjust="bonferroni")
-    return pd.DataFrame(np.asarray(p_values), paired.columns, paired.columns)
+    Counts often tie, and for ties scipy takes seconds, or an approximation that is too bold for few pairs.
+    """
+    differences = (first - second)[~np.isnan(first - second)]
+    if len(differences) < 2:
+        return math.nan
+    differences = differences[differences != 0]
+    if len(differences) > _MOST_COUNTED_EXACTLY:
+        return min(2 * float(stats.wilcoxon(differences, alternative="greater").pvalue), 1.0)
+    ranks = (2 * stats.rankdata(np.abs(differences))).astype(int)  # doubled, as ties give halves
+    chances = np.ones(1)  # of each sum of the ranks that are won
+    for rank in ranks:
+        chances = (np.append(chances, np.zeros(rank)) + np.append(np.zeros(rank), chances)) / 2
+    return min(2 * float(chances[ranks[differences > 0].sum() :].sum()), 1.0)
 
 
-def _wilcoxon(paired: pd.DataFrame) -> pd.DataFrame:
-    differences = (paired.iloc[:, 0] - paired.iloc[:, 1]).to_numpy(float)
-    p = float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
-    return pd.DataFrame(p, paired.columns, paired.columns)
-
-
-def _mann_whitney(samples: dict[str, Floats]) -> pd.DataFrame:
-    p_values = [[stats.mannwhitneyu(a, b).pvalue for b in samples.values()] for a in samples.values()]
-    return pd.DataFrame(
-        np.minimum(np.array(p_values) * math.comb(len(samples), 2), 1), list(samples), list(samples)
-    )
+def _rank_sum_p(first: Floats, second: Floats) -> float:
+    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
+    if min(len(first), len(second)) < 2:
+        return math.nan
+    return float(np.fmin(2 * stats.mannwhitneyu(first, second, alternative="greater").pvalue, 1))
 
 
 def _welch_interval(first: Floats, second: Floats) -> tuple[float, float, float]:

@@ -186,7 +186,7 @@ def test_a_test_without_a_film_shows_its_command(page, folder):
     button = page.locator("#tests-table button.test:not(.playable)").first
     number = button.inner_text()
     button.press("Enter")
-    assert page.inner_text(".pane .shell code") == f"hairpin replay {folder} {number}"
+    assert page.inner_text(".pane .shell code") == f"hairpin replay '…/out' {number}"
     assert page.locator("#viewer-play").is_hidden()
 
 

@@ -6,17 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
-from support import CUT_IN, cli, make_space, rig, wait_until, write
+from support import CUT_IN, cli, cli_json, make_space, rig, wait_until, write
 
 from hairpin.harness import ImageInputs, compare, make_report, report_selection, run, select_images
 from hairpin.harness.jobs.report import results_of
 from hairpin.harness.output.page import listing
 from hairpin.harness.results.record import load_record
-from hairpin.harness.results.statistics import duels
 
+VARIABLES = "side,gap_m,cars,road,exit"
 HOSTILE = ["</script><b>x</b>", '<img src=a onerror="alert(1)">', "=1+1 @x $$y$$ &amp;", 'a"b,c<!--<script>']
 
 
@@ -68,7 +67,7 @@ def table(tmp_path, *sessions):
         for name, number, distances in sessions
         for test, distance in enumerate(distances)
     ]
-    header = "side,gap_m,cars,road,exit,min_distance_m,status,generator,repetition"
+    header = f"{VARIABLES},min_distance_m,status,generator,repetition"
     return write(tmp_path / "t.csv", "\n".join([header, *rows]))
 
 
@@ -115,15 +114,29 @@ def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, di
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_winner_is_judged_head_to_head():
-    scores = pd.DataFrame({name: np.arange(12) * step for step, name in enumerate("edcba", 1)}) + np.arange(5)
-    found = duels(scores.astype(float), True)
-    assert found["b"].tolist() == list("bcde")
-    assert found["p"].tolist() == pytest.approx([10 * 2 / 2**12] * 4)  # twelve wins of twelve, and ten pairs
-    assert found["significant"].all()
-    rng = np.random.default_rng(0)
-    alike = [duels(pd.DataFrame(rng.random((8, 2))), True)["significant"].all() for _ in range(40)]
-    assert sum(alike) <= 5
+@pytest.mark.parametrize(("repetitions", "significant"), [(8, False), (9, True)])
+def test_one_test_decides_everywhere(tmp_path, monkeypatch, repetitions, significant):
+    """The first always beats the second, which always beats the third."""
+    monkeypatch.setattr("hairpin.harness.output.charts.write_figures", lambda *_: None)
+    rows = [
+        f"left,{6 + 11 * test},0,0,0,{int(test >= found)},{name},{number}"
+        for name, found in (("a", 3), ("b", 2), ("c", 1))
+        for number in range(repetitions)
+        for test in range(3)
+    ]
+    path = write(tmp_path / "t.csv", "\n".join([f"{VARIABLES},min_distance_m,generator,repetition", *rows]))
+    options = {"space": write(tmp_path / "s.toml", CUT_IN), "out": "out"}
+    printed, content = cli("report", path, **options).stdout, cli_json("report", path, **options)
+    words = words_of(tmp_path / "out" / "report.html")
+    pairs = content["statistics"]["distinct"]["pairs"]
+    assert content["duels"] == pairs[:2]
+    assert [pair["p"] for pair in pairs] == pytest.approx([2 / 2**repetitions * 3 * 4] * 3)
+    assert {pair["significant"] for pair in pairs + content["pairs"]} == {significant}
+    for text in (printed, words):
+        assert ("a finds significantly more distinct failures than b and c" in text) == significant
+        assert ("That could be chance" in text) == ("in fewer than 9 repetitions" in text) != significant
+    assert ("How sure Significant" in words) == ("won a 3.00" in words) == significant
+    assert ("No clear winner" in words) != significant
 
 
 def test_a_large_report_says_what_it_sampled(tmp_path, monkeypatch, embedded):

@@ -33,6 +33,27 @@ def test_counts_worked_out_by_hand(tmp_path):
     assert result["friedman_p"] is None
 
 
+def test_a_scenario_that_a_table_repeats_is_one_violation(tmp_path):
+    rows = [
+        "28,0,-2,1",
+        "12,0,4,1",
+        "25,0,-1,1",
+        "28,0,-2,1",
+        "99,0,-1,1",
+        "98,0,-1,1",
+        "99,0,-1,1",
+        "28,0,-2,2",
+    ]
+    text = "\n".join(
+        ["side,road,exit,gap_m,cars,min_distance_m,session", *(f"left,0,0,{row}" for row in rows)]
+    )
+    results = make_report(
+        write(tmp_path / "t.csv", text), space=write(tmp_path / "s.toml", CUT_IN), report=False
+    )
+    assert results.sessions[["violations", "violating_runs"]].to_numpy().tolist() == [[4, 6], [1, 1]]
+    assert results.over_time.query("repetition == 1")["violations"].tolist() == [0, 1, 1, 2, 2, 3, 4, 4]
+
+
 @pytest.mark.usefixtures("without_pages")
 def test_a_comparison_its_report_and_its_export_agree(tmp_path):
     options = rig(tmp_path)
@@ -98,9 +119,10 @@ def test_another_target_judges_the_same_tests_again():
 def test_the_published_sessions(data_dir):
     path = data_dir / "pylot" / "runs.csv"
     result = cli_json("report", path)
-    means = {name: round(sum(own["violations"]) / 12, 2) for name, own in result["generators"].items()}
-    assert means == {"RBST": 5.08, "SBST-ML": 3.25, "ART": 3.75}
+    means = make_report(path, report=False).sessions.groupby("generator")["violating_runs"].mean().round(2)
+    assert means.to_dict() == {"RBST": 5.08, "SBST-ML": 3.25, "ART": 3.75}
     table = pd.read_csv(path).assign(hit=lambda t: t["min_dist_with_other_vehicles"] <= 0)
+    table = table.drop_duplicates([*table.columns[:16], "hit", "technique", "session"])
     sessions = table.pivot_table("hit", "technique", "session", aggfunc="sum").to_numpy()
     assert result["friedman_p"] == pytest.approx(stats.friedmanchisquare(*sessions).pvalue)
     assert result["kruskal_p"] == pytest.approx(stats.kruskal(*sessions).pvalue)

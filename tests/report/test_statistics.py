@@ -1,4 +1,5 @@
 import bz2
+import gc
 import math
 
 import numpy as np
@@ -9,7 +10,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from hairpin.harness.results.counts import diameter
-from hairpin.harness.results.statistics import a12, compare_generators, friedman, mean_interval
+from hairpin.harness.results.results import METRICS
+from hairpin.harness.results.statistics import (
+    a12,
+    compare_generators,
+    duels,
+    fewest_repetitions,
+    friedman,
+    mean_interval,
+    pair_p_values,
+)
 
 COUNTS = st.lists(st.integers(0, 6), min_size=1, max_size=12).map(
     lambda values: np.array(values, dtype=float)
@@ -35,34 +45,54 @@ def test_the_a12_interval_covers_the_true_value():
     assert 0.93 <= np.mean([low <= truth <= high for _, low, high in intervals]) <= 0.99
 
 
-def test_friedman_and_dunn_equal_the_textbook():
-    table = scores(a=9, b=4, c=4.5)
+def test_each_pair_gets_wilcoxon_corrected_for_all_pairs_and_metrics():
+    table = scores(a=14, b=4, c=5).head(10)
     result = compare_generators(table, shared_seeds=True)
-    assert result.friedman_p == pytest.approx(stats.friedmanchisquare(*table.to_numpy().T).pvalue)
-    ranks = table.rank(axis=1).mean()
+    exact = stats.PermutationMethod()
+    raw = [stats.wilcoxon(table[p.a], table[p.b], method=exact).pvalue for p in result.pairs.itertuples()]
+    stepped = np.maximum.accumulate(np.sort(raw) * [3, 2, 1])[np.argsort(np.argsort(raw))]
+    assert result.pairs["p"].tolist() == pytest.approx(np.minimum(stepped * len(METRICS), 1))
+    assert result.pairs["significant"].tolist() == (result.pairs["p"] < 0.05).tolist()
+    assert 0 < result.pairs["significant"].sum() < 3
+    assert duels(table, True).equals(result.pairs.query("a == 'a'"))
     for pair in result.pairs.itertuples():
-        z = abs(ranks[pair.a] - ranks[pair.b]) / math.sqrt(3 * 4 / (6 * 20))
-        assert pair.p == pytest.approx(min(1, 3 * 2 * stats.norm.sf(z)))
-        assert (pair.low, pair.high) == pytest.approx(
-            stats.ttest_rel(table[pair.a], table[pair.b]).confidence_interval()
-        )
-    assert result.pairs["significant"].tolist() == [True, True, False]
+        interval = stats.ttest_rel(table[pair.a], table[pair.b]).confidence_interval()
+        assert (pair.low, pair.high) == pytest.approx(interval)
+    assert result.friedman_p == pytest.approx(stats.friedmanchisquare(*table.to_numpy().T).pvalue)
     assert result.kruskal_p is None
-
-
-def test_equal_generators_are_seldom_called_different():
-    alarms = [
-        compare_generators(scores(seed, a=4, b=4, c=4), True).pairs["significant"].any()
-        for seed in range(100)
-    ]
-    assert np.mean(alarms) <= 0.07
-
-
-def test_two_generators_get_wilcoxon():
-    table = scores(a=6, b=4)
-    result = compare_generators(table, shared_seeds=True)
-    assert result.pairs["p"].item() == pytest.approx(stats.wilcoxon(table["a"], table["b"]).pvalue)
     assert friedman(np.array([[1, 0]] * 8 + [[0, 1]] * 2 + [[1, 1]])) == pytest.approx(stats.chi2.sf(3.6, 1))
+
+
+@pytest.mark.parametrize("repetitions", [30, 300])
+def test_many_repetitions_get_scipys_p(repetitions):
+    table = pd.DataFrame(np.random.default_rng(1).normal([5 / repetitions**0.5, 0], 1, (repetitions, 2)))
+    expected = stats.wilcoxon(table[0], table[1]).pvalue * len(METRICS)
+    assert compare_generators(table, True).pairs["p"].item() == pytest.approx(expected) != 1
+
+
+def test_a_lead_from_one_lucky_session_is_no_win():
+    table = pd.DataFrame({"lucky": [100.0] + [1.0] * 29, "steady": 2.0})
+    assert not compare_generators(table, True).pairs["significant"].any()
+
+
+@pytest.mark.parametrize("generators", [2, 3, 5])
+def test_the_fewest_repetitions_that_can_show_a_winner(generators):
+    fewest = fewest_repetitions(math.comb(generators, 2))
+    table = pd.DataFrame(np.tile(np.arange(generators, dtype=float), (fewest, 1)))
+    assert duels(table, True)["significant"].tolist() == [True] * (generators - 1)
+    assert not duels(table[1:], True)["significant"].any()
+
+
+@pytest.mark.parametrize("generators", [2, 3, 4, 5])
+def test_twins_seldom_differ_in_any_pair_or_metric(generators, monkeypatch):
+    """The four metrics are independent here, which is the worst case."""
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # which statsmodels calls in each correction
+    rng, seeds = np.random.default_rng(0), 800 // generators
+
+    def differ(mean):
+        return min(pair_p_values(pd.DataFrame(rng.poisson(mean, (20, generators))), True).values()) < 0.05
+
+    assert np.mean([any(map(differ, (1, 4, 30, 1000))) for _ in range(seeds)]) <= 0.05
 
 
 def test_sessions_that_cannot_be_paired_are_compared_unpaired():

@@ -13,6 +13,7 @@ from ....scenarios.sources.toml import RESERVED_COLUMNS
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...results.record import Record
+from ..provenance import public
 
 _CELLS_PER_CHUNK = 500_000
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -69,7 +70,8 @@ def origin(record: Record) -> dict[str, str | None]:
     plan = record.plan
     if plan is None:
         return dict.fromkeys(("backend", "driver", "label"))
-    return {"backend": plan.rig.backend.use, "driver": plan.rig.driver, "label": plan.label}
+    driver = plan.rig.driver and public(plan.rig.driver)
+    return {"backend": public(plan.rig.backend.use), "driver": driver, "label": plan.label}
 
 
 def only(record: Record, rows: np.ndarray) -> Record:

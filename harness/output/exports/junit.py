@@ -1,6 +1,5 @@
 """JUnit XML: a suite for each session, in which violations fail and errors are errors."""
 
-import shlex
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 from ....scenarios.io.text import replacing
 from ....scenarios.variables import Categorical, Value, Variable
 from ...results.record import Record
+from ..provenance import command
 from .entries import ExportedTest, entries, only, origin, xml_text
 
 
@@ -55,7 +55,7 @@ def _case(entry: ExportedTest, record: Record) -> str:
     lines = [f"{v.name} = {_with_label(entry.scenario[v.name], v)}" for v in space.variables]
     lines += ["", *(f"{name} = {value}" for name, value in entry.measures.items())]
     if record.plan is not None:
-        lines += ["", f"hairpin replay {shlex.quote(str(record.source))} {entry.test}"]
+        lines += ["", command("replay", record.source, entry.test)]
     # CI services show a failure's text beside its message, and a pass's output on request.
     tag, verdict = "system-out", {}
     if entry.status == "violation":

@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ....scenarios.io.text import replacing
+from ..provenance import public
 from ..text import with_interval
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -56,7 +57,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["asset"] = _asset
-    environment.filters["as_data"] = _as_data
+    environment.filters |= {"as_data": _as_data, "public": public}
     return environment
 
 

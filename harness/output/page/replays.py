@@ -1,7 +1,7 @@
 """Which runs a report can play, and which run opens beside which."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ...results.counts import cell_numbers
 from ...results.record import Record
 from ...results.regression import BLAMED
 from ...store.store import Store
-from ..provenance import command, settings
+from ..provenance import command, public, settings
 from ..viewer.clips import Clip, same_measures
 from ..viewer.stored_traces import StoredTraces, stored_traces, verified_fixes
 from .listing import near_misses
@@ -94,7 +94,7 @@ class _Selection:
 
     def add_reruns(self, reruns: Mapping[int, Run]) -> None:
         for row, run in reruns.items():
-            self.add(row, run)
+            self.add(row, replace(run, error=run.error and public(run.error, self.plan)))
             self.chosen["the tests that were asked for"] = None
 
     def add_fixes(self) -> None:
@@ -157,9 +157,7 @@ class _Selection:
             return "No test has a trace to play."
         if not count:
             if not rig.declared.gives_traces:
-                return (
-                    f"The backend {rig.backend.name} gives no traces. Choose a test below to see its values."
-                )
+                return f"The backend {public(rig.backend.name)} gives no traces. Choose a test below to see its values."
             first = self.numbers[np.argsort(self.status != "violation", kind="stable")[:3]]
             self.replays.command = command("report", self.record.source, replay=",".join(map(str, first)))
             return "A report starts no rig and runs none of your code unasked. This runs tests again, to play here:"

@@ -38,7 +38,7 @@ _CHARTS = {
 
 
 def write_report(results: Results, path: Path, reruns: Mapping[int, Run], command_line: str = "") -> None:
-    """`reruns` has traced runs to play, by their tests' rows. A table's `command_line` is that of its report."""
+    """The `results` are public ones. `reruns` has traced runs to play, by their tests' rows."""
     record, status = results.record, results.tests["status"]
     has_tests, has_verdicts, has_violations = (
         len(status) > 0,
@@ -101,7 +101,7 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         more_errors=counted(more_errors, "other message") if more_errors else "",
         listing=table | {"replay": provenance.command("replay", record.source) if record.plan else ""},
         filter_example=f"any text, or {record.space.targets[0].measure}<1",
-        command_line=record.plan.command_line if record.plan else command_line,
+        command_line=provenance.command_of(record.plan) if record.plan else command_line,
         origin=provenance.origin(record),
     )
 
@@ -196,6 +196,7 @@ def _tables(results: Results) -> dict[str, Any]:
         "over_time": text.over_time_table(results),
         "reliability": text.reliability_table(results),
         "character": text.character_table(results),
+        "papers": summary.tests_of_papers(results),
         "pairs": [table for metric in METRICS if (table := text.pairs_table(results, metric)).rows],
     }
 

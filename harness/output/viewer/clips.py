@@ -2,7 +2,7 @@
 
 import mimetypes
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from itertools import pairwise
@@ -13,7 +13,9 @@ from ....scenarios.outcome import Outcome, Status
 from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
+from ...engine.plan import Rig
 from ..page.document import data_url, write_page
+from ..provenance import public
 from ..writing import plain_json
 from .film import ASPECT, Film, film_of
 from .gif import write_gif
@@ -81,8 +83,13 @@ def write_viewer(
     command_line: str,
     facts: Mapping[str, str | None],
     files: Mapping[str, bytes],
+    rigs: Sequence[Rig] = (),
 ) -> list[Path]:
-    """One or two clips. Of the backend's own `files`, the pictures go into the page."""
+    """One or two clips. Of the backend's own `files`, the pictures go into the page. `rigs` ran them."""
+    for rig in (*rigs, None):
+        clips = [
+            replace(c, run=replace(c.run, error=c.run.error and public(c.run.error, rig))) for c in clips
+        ]
     films = [(f"{clip.title}: {clip.status}", clip.film) for clip in clips if clip.film]
     kinds = {name: mimetypes.guess_type(name)[0] or "" for name in files}
     page, gif = (stem.with_name(stem.name + ending) for ending in (".html", ".gif"))
