@@ -17,9 +17,9 @@ from ..scenarios.plugin import Backend
 from ..scenarios.sources.toml import space_from_dict
 from ..scenarios.space import Space
 from ..scenarios.variables import Scenario
-from .engine.attempts import checked
+from .engine.attempt import checked
 from .engine.plan import Rig
-from .engine.proposals import Proposals
+from .engine.sources import Proposals
 from .jobs.setup import choose_space
 from .plugins.config import Choice
 
@@ -128,10 +128,19 @@ class GeneratorContract:
             lambda space, scenario: Outcome(scenario, {"gap": 5.0, "jerk": 0.0}, 60.0),
             lambda space, scenario: Outcome(scenario, {"gap": 0.0, "jerk": 1.0}, 60.0),
             lambda space, scenario: Outcome(
+                scenario, {"gap": -1.0} if scenario["wet"] else {"gap": 2.0, "jerk": 0.1}
+            ),
+            lambda space, scenario: Outcome(
                 scenario, {"gap": np.inf if scenario["wet"] else -1.0, "jerk": -np.inf}
             ),
         ],
-        ids=["only errors", "never fails", "always fails", "infinite measures"],
+        ids=[
+            "only errors",
+            "never fails",
+            "always fails",
+            "violations that lack a measure",
+            "infinite measures",
+        ],
     )
     def test_goes_on_whatever_the_outcomes(self, run: Callable[[Space, Scenario], Outcome]) -> None:
         assert len(self._session(contract_space("mixed"), run=run)) == self.tests

@@ -1,40 +1,48 @@
-"""Progress of a long step, on stderr: a bar on a terminal, else a line now and then."""
+"""The one display of progress, on stderr: redrawn in place on a terminal, and in a log a line now and then."""
 
 import logging
-import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
-from rich.progress import Progress
+from rich.live import Live
+from rich.text import Text
 
 from ..selectors.images.pool import Ids
 
 log = logging.getLogger(__name__)
 
-_bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+_FIRST_LINE_AFTER_S, _SECONDS_BETWEEN_LINES = 1.0, 15.0
+_steps: list[Callable[[], str]] = []
+
+
+@contextmanager
+def showing(describe: Callable[[], str], first_after_s: float = _FIRST_LINE_AFTER_S) -> Iterator[None]:
+    """Shows whatever `describe` says at the time. Steps may nest."""
+    with ExitStack() as held:
+        _steps.append(describe)
+        held.callback(_steps.remove, describe)
+        if len(_steps) == 1 and (console := Console(stderr=True)).is_terminal:
+            live = Live(
+                get_renderable=lambda: Text(_text()), console=console, transient=True, redirect_stdout=False
+            )
+            held.enter_context(live)
+        elif len(_steps) == 1:
+            held.callback((over := threading.Event()).set)
+            threading.Thread(target=_print_lines, args=(console, first_after_s, over), daemon=True).start()
+        yield
 
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with the share that is done. Steps may nest."""
-    task, line = _bar.add_task(title, total=1), Occasionally()
-    shown = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-
-    def advance(share: float) -> None:
-        _bar.update(task, completed=share)
-        if not shown and line.is_due():
-            log.info("%s: %.0f%%", title, 100 * share)
-
-    if shown:
-        _bar.start()
-    try:
-        yield advance
-    finally:
-        _bar.remove_task(task)
-        if shown and not _bar.tasks:
-            _bar.stop()
+    """Yields a function to call with the share that is done. Shown where Hairpin's log would show a notice."""
+    done = [0.0]
+    with ExitStack() as held:
+        if log.isEnabledFor(logging.INFO):
+            held.enter_context(showing(lambda: f"{title}: {done[0]:.0%}", _SECONDS_BETWEEN_LINES))
+        yield lambda share: done.__setitem__(0, share)
 
 
 def in_batches(ids: Ids, size: int, title: str) -> Iterator[tuple[slice, Ids]]:
@@ -45,16 +53,12 @@ def in_batches(ids: Ids, size: int, title: str) -> Iterator[tuple[slice, Ids]]:
             advance(min(start + size, len(ids)) / len(ids))
 
 
-SECONDS_BETWEEN_LOG_LINES = 15.0
+def _text() -> str:
+    return "\n".join(filter(None, (describe() for describe in list(_steps))))
 
 
-class Occasionally:
-    def __init__(self) -> None:
-        self._last = time.monotonic()
-
-    def is_due(self) -> bool:
-        """True at most once in each interval."""
-        if (now := time.monotonic()) - self._last < SECONDS_BETWEEN_LOG_LINES:
-            return False
-        self._last = now
-        return True
+def _print_lines(console: Console, wait_s: float, over: threading.Event) -> None:
+    while not over.wait(wait_s):
+        if lines := _text().splitlines():
+            console.out(f"{time.strftime('%H:%M:%S')} {'; '.join(lines)}", highlight=False)
+            wait_s = _SECONDS_BETWEEN_LINES

@@ -20,6 +20,8 @@ class BackendUnusableError(HairpinError):
     """The backend cannot run tests at all."""
 
     exit_code = 3
+    #: Whether a test had violated before it came to this.
+    saw_violation = False
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

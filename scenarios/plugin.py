@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from .history import PackedOutcomes
 from .options import Options
 from .outcome import Outcome
 from .space import Space
+from .trace import Trace
 from .variables import Scenario, Value
-
-if TYPE_CHECKING:
-    from .trace import Trace
 
 ClockKind = Literal["simulated", "wall"]
 
@@ -93,6 +91,8 @@ class Backend(ABC):
     needs_rig: ClassVar[bool] = True
     #: Whether a second user would wreck the run in flight, as on a server that holds one world.
     is_exclusive: ClassVar[bool] = False
+    #: False where the same scenario and seed are known to give other measures each time.
+    is_seeded: ClassVar[bool] = True
     #: Whether it simulates by itself, with none of the user's code or machines. Only then may a file name it.
     is_self_contained: ClassVar[bool] = False
     #: Whether it accepts a space only where it knows what each variable means on the road.

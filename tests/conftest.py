@@ -44,6 +44,11 @@ def data_dir():
     return Path(folder).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _leave_the_users_cache_alone(tmp_path_factory):
+    os.environ["HAIRPIN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

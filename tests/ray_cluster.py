@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import psutil
 
-from hairpin.harness.engine.cluster.settings import quiet_environment
+from hairpin.harness.engine.executors.ray import quiet_environment
 from hairpin.harness.process.channel import CLOSED, Channel, connect_to_parent, run_as_child
 from hairpin.harness.process.child import Child
 

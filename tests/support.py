@@ -1,15 +1,20 @@
 """Spaces, rigs and ways to call the command that several test files share."""
 
 import json
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
 from hairpin.harness.cli.app import app
+from hairpin.harness.store.log import Asked
+from hairpin.harness.store.store import Store
 from hairpin.scenarios import Outcome
 from hairpin.scenarios.sources.toml import space_from_dict
 
@@ -89,3 +94,29 @@ def drive(generator, measure, tests):
         outcomes.append(Outcome(scenario, measure(scenario)))
         generator.tell(outcomes[-1])
     return outcomes
+
+
+@contextmanager
+def interrupted(monkeypatch, when):
+    """Expects Ctrl-C, which comes just before the first entry of a session's log for which `when(key, entry)` holds."""
+    original = Store.write
+
+    def write(store, key, entry):
+        if when(key, entry):
+            raise KeyboardInterrupt
+        original(store, key, entry)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "write", write)
+        yield
+
+
+def at_test(position):
+    return lambda key, entry: (
+        key.role == "test" and isinstance(entry, Asked) and entry.asks[0].position == position
+    )
+
+
+def stored(folder, query):
+    with closing(sqlite3.connect(Path(folder) / "results.sqlite")) as db:
+        return db.execute(query).fetchall()

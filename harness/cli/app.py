@@ -4,6 +4,7 @@ import functools
 import logging
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from ...scenarios.errors import HairpinError, InputError
 from . import doctor, explain, images, listing, replay, sessions, simulator, tables
 from .output import StderrLog, complain
 
-_INTERRUPTED = 130
+_OWN_FAULT, _INTERRUPTED = 70, 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -29,6 +30,9 @@ def explained(command: Callable[..., None]) -> Callable[..., None]:
             command(*args, **kwargs)
         except HairpinError as error:
             complain("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
+            if kwargs.get("fail_on_violation") and getattr(error, "saw_violation", False):
+                complain("The gate fails: a test had violated before that.")
+                raise typer.Exit(1) from None
             raise typer.Exit(error.exit_code) from None
         except (OSError, RuntimeError) as error:
             if (message := _about_a_path(error)) is None:
@@ -101,4 +105,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    app(prog_name="hairpin")
+    try:
+        app(prog_name="hairpin")
+    except Exception:  # Python's own exit code would read as a violation
+        traceback.print_exc()
+        sys.exit(_OWN_FAULT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..jobs.explain.result import ExplainedTest
 
 
+@flags.taking(flags.NEW_RIG, space=flags.Space, target=flags.Target)
 def explain(
     source: Annotated[Path, Argument(metavar="DIR|TABLE", help="An output folder, or any table of runs.")],
     test: Annotated[
@@ -30,8 +31,6 @@ def explain(
         str | None,
         Option(metavar="B", help="What verifies them. Default: the folder's own; for a table, none."),
     ] = None,
-    space: flags.Space = None,
-    target: flags.Target = None,
     with_prior: Annotated[
         bool, Option("--with-prior", help="Count the folder's prior among the tests.")
     ] = False,
@@ -44,36 +43,24 @@ def explain(
         int | None, Option(metavar="N", help="A fix must pass N runs. Default: by how flaky the test is.")
     ] = None,
     seed: flags.Seed = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    config: flags.Config = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where the pictures go. Default: explanation/ in the folder.")
     ] = None,
     as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Say which variables cause the violations, and what would make a test pass."""
     from ..jobs.explain.job import explain as find
 
+    options |= {
+        "backend": backend,
+        "with_prior": with_prior,
+        "runs": runs,
+        "budget": budget,
+        "repeats": repeats,
+    }
     with working():
-        result = find(
-            source,
-            test,
-            backend=backend,
-            space=space,
-            target=target,
-            with_prior=with_prior,
-            runs=runs,
-            budget=budget,
-            repeats=repeats,
-            seed=seed or 0,
-            driver=driver,
-            timeout=timeout,
-            retries=retries,
-            config=config,
-            out=out,
-        )
+        result = find(source, test, seed=seed or 0, out=out, progress=True, **options)
     if as_json:
         print_json(result.to_json())
         return
@@ -81,7 +68,7 @@ def explain(
     if result.test is not None:
         _print_test(result.test, result.explanation.space)
         if source.is_dir():
-            given = {"--backend": backend, "--driver": driver, "--config": config}
+            given = {"--backend": backend, "--driver": options["driver"], "--config": options["config"]}
             _print_replay(
                 result.test, source, [str(word) for flag in given.items() if flag[1] for word in flag]
             )

@@ -1,7 +1,10 @@
 """The flags that several commands share. None stands for "not given", so each default is in its help."""
 
+import inspect
+from collections.abc import Callable, Mapping
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
@@ -66,5 +69,61 @@ OutFolder = Annotated[
     Option("--out", metavar="DIR", help="The output folder. Default: a new one in hairpin-results/."),
 ]
 OutFile = Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")]
-FailOnViolation = Annotated[bool, Option("--fail-on-violation", help="Exit with code 1 if a test violates.")]
+FailOnViolation = Annotated[
+    bool,
+    Option(
+        "--fail-on-violation",
+        help="Exit with 1 if a test violates (for regress: newly), and 3 if one has no verdict.",
+    ),
+]
+AllowErrors = Annotated[
+    str | None,
+    Option(
+        metavar="SHARE", help="The share of errors that the gate accepts, such as 0.02 or 2%. Default: 0."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on stdout.")]
+
+#: Of every command that runs tests on a rig.
+RIG = {"timeout": Timeout, "retries": Retries, "max_errors": MaxErrors, "ray": Ray}
+#: Of those that can choose its driver and its variants.
+NEW_RIG = {"driver": Driver, **RIG, "config": Config}
+GATE = {"fail_on_violation": FailOnViolation, "allow_errors": AllowErrors, "as_json": Json}
+SEARCH = {
+    **{
+        "backend": Backend,
+        "space": Space,
+        "budget": Budget,
+        "tests": Tests,
+        "target": Target,
+        "prior": Prior,
+    },
+    **{"rehearse": Rehearse, "seed": Seed, "workers": Workers, **NEW_RIG, "label": Label, "out": OutFolder},
+}
+
+
+def taking(*groups: Mapping[str, Any], **more: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds flags to a command, which gets them in its `**options`."""
+
+    def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+        signature = inspect.signature(command, eval_str=True)
+        own = [
+            parameter
+            for parameter in signature.parameters.values()
+            if parameter.kind != parameter.VAR_KEYWORD
+        ]
+        shared = [
+            Parameter(
+                name,
+                Parameter.KEYWORD_ONLY,
+                default=False if get_args(flag)[0] is bool else None,
+                annotation=flag,
+            )
+            for group in (*groups, more)
+            for name, flag in group.items()
+        ]
+        command.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+        return command
+
+    return with_flags

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from ... import harness
-from ...scenarios.errors import BackendUnusableError, InputError
+from ...scenarios.errors import InputError
 from . import flags
+from .ending import Ending
 from .output import print_json, print_table, say, working
 
 if TYPE_CHECKING:
     from ..jobs.replay import Replay
 
 
+@flags.taking(flags.NEW_RIG, flags.GATE, space=flags.Space, workers=flags.Workers)
 def replay(
     source: Annotated[Path, Argument(metavar="DIR|SCENARIO.json", help="An output folder, or a scenario.")],
     test: Annotated[
@@ -28,12 +30,7 @@ def replay(
     repeat: Annotated[
         int, Option(metavar="N", help="Run it N times, from the second on with new seeds.")
     ] = 1,
-    space: flags.Space = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: the test's own, or 0.")] = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    config: flags.Config = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Where the page and the GIF go. Default: replays/ in the folder."),
@@ -42,44 +39,31 @@ def replay(
     recording: Annotated[
         bool, Option("--recording", help="Play the test's recording in CARLA, and run nothing.")
     ] = False,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Run one test again, as it was or with changes, and write a page and a GIF that show it."""
+    ending = Ending(options)
     if recording:
         with working():
-            shown = harness.show_recording(source, test, backend=backend, config=config)
-        if as_json:
+            shown = harness.show_recording(source, test, backend=backend, config=options["config"])
+        if ending.as_json:
             print_json({"recording": shown})
         return
     for change in changes or ():
         if "=" not in change:
             raise InputError(f"--set {change}: gives no value. Write --set VARIABLE=VALUE.")
+    values = dict(change.split("=", 1) for change in changes or ())
+    options |= {
+        "backend": backend,
+        "changes": values,
+        "repeat": repeat,
+        "seed": seed,
+        "out": out,
+        "beside": beside,
+    }
     with working():
-        result = harness.replay(
-            source,
-            test,
-            backend=backend,
-            changes=dict(change.split("=", 1) for change in changes or ()),
-            repeat=repeat,
-            space=space,
-            seed=seed,
-            driver=driver,
-            timeout=timeout,
-            retries=retries,
-            config=config,
-            out=out,
-            viewer=True,
-            beside=beside,
-        )
-    if as_json:
-        print_json(result.to_json())
-    else:
-        _print_replay(result)
-    if fail_on_violation and (result.runs["status"] == "violation").any():
-        raise Exit(1)
-    if fail_on_violation and (result.runs["status"] == "error").all():
-        raise BackendUnusableError(f"No run gave a verdict: {result.error}")
+        result = harness.replay(source, test, viewer=True, progress=True, **options)
+    ending.conclude(result.gate, result.to_json, lambda: _print_replay(result))
 
 
 def _print_replay(result: Replay) -> None:

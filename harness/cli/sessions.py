@@ -2,83 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Option
 
 from ... import harness
 from . import flags
+from .ending import Ending
 from .output import print_json, print_results, say, working
 
 if TYPE_CHECKING:
     from ..results.results import Results
 
 
+@flags.taking(flags.SEARCH, flags.GATE, dry_run=flags.DryRun)
 def run(
-    context: Context,
     generator: Annotated[
         str | None, Option(metavar="G", help="What chooses the tests. Default: scout.")
     ] = None,
-    backend: flags.Backend = None,
-    space: flags.Space = None,
-    budget: flags.Budget = None,
-    tests: flags.Tests = None,
-    target: flags.Target = None,
-    prior: flags.Prior = None,
-    rehearse: flags.Rehearse = None,
-    seed: flags.Seed = None,
-    workers: flags.Workers = None,
-    ray: flags.Ray = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    max_errors: flags.MaxErrors = None,
-    config: flags.Config = None,
-    label: flags.Label = None,
-    dry_run: flags.DryRun = False,
-    out: flags.OutFolder = None,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Spend a budget on the tests most likely to fail."""
-    _search("run", **context.params)
+    _search("run", generator, **options)
 
 
+@flags.taking(flags.SEARCH, flags.GATE, census=flags.Census, dry_run=flags.DryRun)
 def compare(
-    context: Context,
     generators: Annotated[str, Option(metavar="G,G,…", help="The generators to compare.")] = "",
     repetitions: Annotated[
         int | None, Option(metavar="N", help="Sessions per generator. Default: 20.")
     ] = None,
-    backend: flags.Backend = None,
-    space: flags.Space = None,
-    budget: flags.Budget = None,
-    tests: flags.Tests = None,
-    target: flags.Target = None,
-    prior: flags.Prior = None,
-    rehearse: flags.Rehearse = None,
-    seed: flags.Seed = None,
-    workers: flags.Workers = None,
-    ray: flags.Ray = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    max_errors: flags.MaxErrors = None,
-    config: flags.Config = None,
-    label: flags.Label = None,
-    dry_run: flags.DryRun = False,
-    census: flags.Census = None,
-    out: flags.OutFolder = None,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Compare generators. With the --out of an earlier comparison, add generators or repetitions to it."""
-    _search("compare", **context.params)
+    _search("compare", generators, repetitions=repetitions, **options)
 
 
+@flags.taking(
+    flags.NEW_RIG,
+    flags.GATE,
+    target=flags.Target,
+    seed=flags.Seed,
+    workers=flags.Workers,
+    label=flags.Label,
+    out=flags.OutFolder,
+)
 def regress(
-    context: Context,
     old: Annotated[list[Path], Argument(metavar="OLD_DIR…", help="Output folders of the old version.")],
     backend: Annotated[str, Option(metavar="B", help="What runs the new version.")],
     space: Annotated[str | None, Option(metavar="NAME|FILE", help="Default: the first old folder's.")] = None,
@@ -86,54 +57,38 @@ def regress(
     tests: Annotated[
         int | None, Option(metavar="N", help="New tests, after the whole old suite. 0: none.")
     ] = None,
-    target: flags.Target = None,
-    seed: flags.Seed = None,
-    workers: flags.Workers = None,
-    ray: flags.Ray = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    max_errors: flags.MaxErrors = None,
-    config: flags.Config = None,
-    label: flags.Label = None,
-    out: flags.OutFolder = None,
-    fail_on_violation: Annotated[
-        bool, Option("--fail-on-violation", help="Exit with code 1 on a new failure.")
-    ] = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Find what fails now that passed before."""
-    with working():
-        results = harness.regress(progress=True, **_options_in(context))
-    _conclude(results, as_json, fail_on_violation)
+    _judge(
+        harness.regress,
+        old,
+        backend=backend,
+        space=space,
+        budget=budget,
+        tests=tests,
+        progress=True,
+        **options,
+    )
 
 
+@flags.taking(flags.RIG, flags.GATE, rehearse=flags.Rehearse, workers=flags.Workers)
 def resume(
-    context: Context,
-    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a run or comparison.")],
-    rehearse: flags.Rehearse = None,
-    workers: flags.Workers = None,
-    ray: flags.Ray = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    max_errors: flags.MaxErrors = None,
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The output folder, or the file that evaluate writes.")
+    ],
     accept_changes: Annotated[
-        bool, Option("--accept-changes", help="Go on although a file of the backend has changed.")
+        bool, Option("--accept-changes", help="Go on although the backend has changed.")
     ] = False,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
-    """Go on with a run or comparison that was stopped."""
-    with working():
-        results = harness.resume(progress=True, **_options_in(context))
-    _conclude(results, as_json, fail_on_violation)
+    """Go on with what was stopped."""
+    _judge(harness.resume, folder, accept_changes=accept_changes, progress=True, **options)
 
 
+@flags.taking(flags.GATE, space=flags.Space, target=flags.Target, census=flags.Census)
 def report(
     source: Annotated[Path, Argument(metavar="DIR|TABLE", help="An output folder, or a table of runs.")],
-    space: flags.Space = None,
-    target: flags.Target = None,
-    census: flags.Census = None,
     replay: Annotated[
         str | None,
         Option(
@@ -143,33 +98,24 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write it. Default: a folder's own.")
     ] = None,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Counts and statistics, in the terminal and as report.html, with figures as SVG and PNG."""
+    _judge(harness.make_report, source, replay=replay or (), out=out, **options)
+
+
+def _judge(job: Callable[..., Results], subject: Any, **options: Any) -> None:
+    ending = Ending(options)
     with working():
-        results = harness.make_report(
-            source, space=space, target=target, census=census, replay=replay or (), out=out
-        )
-    _conclude(results, as_json, fail_on_violation)
+        results = job(subject, **options)
+    ending.conclude(results.gate, results.to_json, lambda: print_results(results))
 
 
-def _options_in(context: Context) -> dict[str, Any]:
-    """Without those that are only about printing and the exit code."""
-    return {
-        name: value for name, value in context.params.items() if name not in ("as_json", "fail_on_violation")
-    }
-
-
-def _search(
-    command: Literal["run", "compare"], dry_run: bool, as_json: bool, fail_on_violation: bool, **options: Any
-) -> None:
-    generators = options.pop("generator" if command == "run" else "generators")
+def _search(command: Literal["run", "compare"], generators: Any, dry_run: bool, **options: Any) -> None:
     if not dry_run:
-        with working():
-            results = getattr(harness, command)(generators, progress=True, **options)
-        _conclude(results, as_json, fail_on_violation)
+        _judge(getattr(harness, command), generators, progress=True, **options)
         return
+    as_json = Ending(options).as_json
     options.pop("census", None)
     with working():
         outline = harness.dry_run(command, generators, **options)
@@ -186,12 +132,3 @@ def _search(
     for name, text in files.items():
         say("\n  ".join([f"\nIt would write {name}:", *text.splitlines()]))
     say("Nothing was run.")
-
-
-def _conclude(results: Results, as_json: bool, fail_on_violation: bool) -> None:
-    if as_json:
-        print_json(results.to_json())
-    else:
-        print_results(results)
-    if fail_on_violation and results.fails_gate():
-        raise Exit(1)

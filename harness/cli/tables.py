@@ -1,52 +1,46 @@
 """The commands that read or write whole tables."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from ... import harness
-from ...scenarios.errors import BackendUnusableError
 from . import flags
+from .ending import Ending
 from .output import print_json, say, working
 
+if TYPE_CHECKING:
+    from ..jobs.planning import RigOptions
 
+
+@flags.taking(
+    {
+        "backend": flags.Backend,
+        "space": flags.Space,
+        "target": flags.Target,
+        "seed": flags.Seed,
+        "workers": flags.Workers,
+    },
+    flags.NEW_RIG,
+    flags.GATE,
+)
 def evaluate(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table with a column for each variable.")],
     out: flags.OutFile,
-    backend: flags.Backend = None,
-    space: flags.Space = None,
-    target: flags.Target = None,
-    seed: flags.Seed = None,
-    driver: flags.Driver = None,
-    timeout: flags.Timeout = None,
-    retries: flags.Retries = None,
-    max_errors: flags.MaxErrors = None,
-    config: flags.Config = None,
-    fail_on_violation: flags.FailOnViolation = False,
-    as_json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Run every row of a table, and write the results as CSV."""
+    from ..jobs.evaluate import evaluation
+
+    ending = Ending(options)
     with working():
-        statuses = harness.evaluate(
-            table,
-            out,
-            backend=backend,
-            space=space,
-            target=target,
-            seed=seed or 0,
-            driver=driver,
-            timeout=timeout,
-            retries=retries,
-            max_errors=max_errors,
-            config=config,
-        )["status"]
-    violations, errors = (int((statuses == status).sum()) for status in ("violation", "error"))
-    _print_written(out, as_json, tests=len(statuses), violations=violations, errors=errors)
-    if fail_on_violation and violations:
-        raise Exit(1)
-    if fail_on_violation and errors == len(statuses):
-        raise BackendUnusableError("Every row ended in an error, so the gate cannot judge. Mend the rig.")
+        frame, gate = evaluation(table, out, True, cast("RigOptions", options))
+    statuses = Counter(frame["status"])
+    counts = {"tests": len(frame), "violations": statuses["violation"], "errors": statuses["error"]}
+    counts |= {"invalid": statuses["invalid"]} if statuses["invalid"] else {}
+    ending.conclude(gate, lambda: counts | {"out": out}, lambda: _print_written(out, False, **counts))
 
 
 def export(

@@ -1,14 +1,17 @@
-"""Everything that decides what a run or comparison does. It is stored with the results."""
+"""Everything that decides what a command's sessions do. It is stored with the results."""
 
 import logging
+import os
 import shlex
+from collections.abc import Callable
 from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
 
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
+from ...scenarios.options import Options
 from ...scenarios.plugin import Backend, BackendSetup
 from ...scenarios.sources.toml import space_from_dict
 from ...scenarios.space import Space
@@ -17,13 +20,33 @@ from ..plugins.config import Choice
 from ..plugins.registry import backend_class, declared_by
 from ..plugins.user_code import describe_failure
 from ..plugins.user_files import UserFile, files_of
+from ..store.database import explained
 from ..store.folder_lock import refuse_busy
-from .cluster.needs import RayOptions
+from ..store.log import SessionKey
+from ..store.store import Store
 
 log = logging.getLogger(__name__)
 
-Command = Literal["run", "compare", "regress"]
+#: A `check` runs a few tests for another command, and is never a folder's own plan.
+Command = Literal["run", "compare", "regress", "evaluate", "check"]
 DEFAULT_MAX_ERRORS = 5
+SMALLEST_SHARE = 0.001  # of a cluster's resource
+
+# A test's number is (repetition - 1, generator, position) in decimal fields, so it never changes when
+# generators or repetitions are added.
+NUMBERS_PER_SESSION = 10**6
+MOST_GENERATORS = 100
+
+
+def number_base(generator: int, repetition: int) -> int:
+    return ((repetition - 1) * MOST_GENERATORS + generator) * NUMBERS_PER_SESSION
+
+
+class RayOptions(Options):
+    """`[ray]` in the config file."""
+
+    needs: dict[str, Annotated[float, Field(ge=SMALLEST_SHARE, le=1e15, strict=True)]] = {}  # noqa: RUF012
+    files: list[StrictStr] = []  # noqa: RUF012
 
 
 class Rig(BaseModel):
@@ -60,12 +83,17 @@ class Rig(BaseModel):
 
     def announce_users_code(self) -> None:
         """Whoever opens a folder should know whose code that runs."""
-        for name in (self.backend.use, self.driver or ""):
-            if name.startswith(("python:", "command:", "image:")):
-                log.info("Running your code: %s", name)
+        declared = self.declared
+        runs_own_code = declared.needs_rig and not declared.knows_the_scene
+        for name in [self.backend.use] * runs_own_code + [self.driver] * (
+            self.driver not in declared.built_in_drivers
+        ):
+            if name is not None:
+                file = next(files_of(name, {}, self.home), None)
+                log.info("Running your code: %s (%s)", name, file.path if file else f"in {self.home}")
 
-    def refuse_a_server_in_use(self, folder: Path) -> None:
-        """A run on CARLA loads its town, which would wreck the test that the folder's session has there."""
+    def refuse_if_in_use(self, folder: Path) -> None:
+        """A second run would wreck the test that the folder's session has on the same server, ports or GPU."""
         if self.declared.is_exclusive:
             refuse_busy(folder)
 
@@ -145,8 +173,44 @@ class Plan(BaseModel):
     rehearsal: Rig | None = None
     own_rehearsals: dict[str, Rig] = {}  # by generator, for the variants that name one
     flags: dict[str, str] = {}  # as the user gave them
+    table: str | None = None  # the one that `evaluate` runs
     ray: RayOptions = RayOptions()
     ray_address: str | None = Field(None, exclude=True)  # not stored: a cluster rarely outlasts its job
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        """Where a project has been copied or moved with its results, its own files run, not the original's."""
+        try:
+            plan = cls.model_validate(store.setting("plan"))
+        except ValidationError as error:
+            raise explained(store.path, error) from error
+        here, then = store.folder.resolve(), store.setting("folder")
+        if then == str(here):
+            return plan
+        files = store.setting("files") or {}
+        homes = _possible_homes(plan.rig.directory, then, here)
+        if not (
+            home := next((h for h in homes if files and all((h / name).is_file() for name in files)), None)
+        ):
+            return plan
+        moved = {plan.rig.directory: str(home)}
+        return plan.with_rigs(
+            lambda rig: rig.model_copy(update={"directory": moved.get(rig.directory, rig.directory)})
+        )
+
+    def keep_in(self, store: Store) -> None:
+        store.set("plan", self.model_dump(mode="json"))
+        store.set("folder", str(store.folder.resolve()))
+
+    def with_rigs(self, change: Callable[[Rig], Rig]) -> Self:
+        own = {name: change(rig) for name, rig in self.own_rehearsals.items()}
+        rehearsal = self.rehearsal and change(self.rehearsal)
+        return self.model_copy(
+            update={"rig": change(self.rig), "rehearsal": rehearsal, "own_rehearsals": own}
+        )
+
+    def budget_of(self, session: SessionKey) -> Budget:
+        return Budget(tests=self.prior.random_runs) if session.role == "prior" else self.budget
 
     @property
     def command_line(self) -> str:
@@ -156,9 +220,10 @@ class Plan(BaseModel):
             "run": ["--generator", names],
             "compare": ["--generators", names, "--repetitions", str(self.repetitions)],
             "regress": (self.prior.source or "").split(", "),
+            "evaluate": [self.table or ""],
         }[self.command]
         flags = self.flags | ({"workers": str(self.rigs)} if self.rigs > 1 else {})
-        if self.budget.tests is not None:
+        if self.budget.tests is not None and self.table is None:
             flags["tests"] = str(self.budget.tests)
         words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", value)]
         return shlex.join(["hairpin", self.command, *subject, *words])
@@ -177,3 +242,11 @@ class Plan(BaseModel):
 
     def load_space(self) -> Space:
         return space_from_dict(self.space, "the stored space")
+
+
+def _possible_homes(directory: str, folder_then: str | None, folder_now: Path) -> list[Path]:
+    """Where the user's start folder would be, had it moved along with the results."""
+    if folder_then is not None:
+        return [Path(os.path.normpath(folder_now / os.path.relpath(directory, folder_then)))]
+    # Format 1 does not say where it lay.
+    return [] if folder_now.is_relative_to(directory) else list(folder_now.parents[:2])

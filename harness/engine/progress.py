@@ -1,107 +1,92 @@
-"""Live progress on stderr: the budget that is left, tests, violations and errors."""
+"""How far a command's sessions have come: the budget that is left, tests, violations and errors."""
 
-import threading
+import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterable
 
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
-
-from ...scenarios.plugin import ClockKind
 from ..budget import Budget, counted, format_duration
-from ..progress import SECONDS_BETWEEN_LOG_LINES
-from ..store.log import Ask, Ending, Journal, SessionKey, SessionLog, Tell
+from ..store.log import Ask, Asked, Ended, Entry, SessionKey, SessionLog, Tell, Timed, Told
+
+log = logging.getLogger(__name__)
+
+# The first results show how long a number of tests will take. A short wait is not worth a notice.
+_PACE_SHOWS_AFTER_S, _WORTH_SAYING_S = 10.0, 120.0
 
 
-class WatchedJournal:
-    """Passes a session's log on, and keeps count."""
-
-    def __init__(self, journal: Journal, key: SessionKey, budget: Budget, past: SessionLog) -> None:
-        self._journal, self._key, self._budget = journal, key, budget
-        self._tests = self._violations = self._errors = 0
-        self._elapsed_s = past.elapsed_s
-        self.over = False
+class _Count:
+    def __init__(self, name: str, budget: Budget, past: SessionLog, is_counted: bool) -> None:
+        self.name, self.budget, self.elapsed_s = name, budget, past.elapsed_s
+        self.statuses: Counter[str] = Counter()
         self._repeats: set[int] = set()
-        self._note_repeats(past.asks)
-        for tell in past.tells:
-            self._count(tell)
+        self.asked(past.asks if is_counted else ())
+        self.told(past.tells)
 
-    def asked(self, asks: Sequence[Ask]) -> None:
-        self._journal.asked(asks)
-        self._note_repeats(asks)
-
-    def told(self, tell: Tell) -> None:
-        self._journal.told(tell)
-        self._count(tell)
-
-    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
-        self._journal.rehearsed(asks, tells)
-
-    def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:
-        self._journal.timed(clock, elapsed_s)
-        self._elapsed_s = elapsed_s
-
-    def ended(self, ending: Ending) -> None:
-        self._journal.ended(ending)
-        self.over = True
-
-    def __str__(self) -> str:
-        if self._budget.seconds is not None:
-            left = format_duration(round(max(self._budget.seconds - self._elapsed_s, 0)))
-        else:
-            left = counted(max((self._budget.tests or 0) - self._tests, 0), "test")
-        name = "prior" if self._key.role == "prior" else self._key.generator
-        counts = (self._tests, "test"), (self._violations, "violation"), (self._errors, "error")
-        return (
-            f"{name} #{self._key.repetition}: {left} left, {', '.join(counted(*count) for count in counts)}"
-        )
-
-    def _note_repeats(self, asks: Sequence[Ask]) -> None:
+    def asked(self, asks: Iterable[Ask]) -> None:
         self._repeats.update(ask.position for ask in asks if ask.role == "verification")
 
-    def _count(self, tell: Tell) -> None:
-        self._elapsed_s = max(self._elapsed_s, tell.ended_s)
-        if not tell.late and tell.position not in self._repeats:
-            self._tests += 1
-            self._violations += tell.status == "violation"
-            self._errors += tell.status == "error"
+    def told(self, tells: Iterable[Tell]) -> None:
+        for tell in tells:
+            self.elapsed_s = max(self.elapsed_s, tell.ended_s)
+            if not tell.late and tell.position not in self._repeats:
+                self.statuses[tell.status] += 1
+
+    def __str__(self) -> str:
+        tests = self.statuses.total()
+        if self.budget.seconds is not None:
+            left = format_duration(round(max(self.budget.seconds - self.elapsed_s, 0)))
+        else:
+            left = counted(max((self.budget.tests or 0) - tests, 0), "test")
+        found = ", ".join(counted(self.statuses[status], status) for status in ("violation", "error"))
+        return f"{self.name}: {left} left, {counted(tests, 'test')}, {found}"
 
 
-class Progress:
-    def __init__(self, sessions: int, done: int) -> None:
-        self._sessions, self._done_before = sessions, done
-        self._watched: dict[SessionKey, WatchedJournal] = {}
+class SessionProgress:
+    """Is shown each entry of the sessions' logs. Its text is what the progress display says."""
 
-    def watch(self, journal: Journal, key: SessionKey, budget: Budget, past: SessionLog) -> Journal:
-        self._watched[key] = WatchedJournal(journal, key, budget, past)
-        return self._watched[key]
+    def __init__(self) -> None:
+        self.sessions, self.done = 1, 0
+        self._running: dict[SessionKey, _Count] = {}
+        self._tests_to_come, self._tests_seen, self._since = 0, 0, 0.0
 
-    def lines(self) -> list[str]:
-        sessions = list(self._watched.items())  # other threads add to it
-        done = self._done_before + sum(key.role == "test" and watched.over for key, watched in sessions)
-        overall = [f"{done} of {self._sessions} sessions done"] if self._sessions > 1 else []
-        return overall + [str(watched) for _, watched in sessions if not watched.over]
+    def expect(self, tests: int) -> None:
+        """Say once how long so many tests will take, when the first have shown the pace."""
+        self._tests_to_come, self._tests_seen, self._since = tests, 0, time.monotonic()
 
-    @contextmanager
-    def shown(self) -> Iterator[None]:
-        """Redrawn in place on a terminal; in a log file, a line now and then."""
-        console = Console(stderr=True)
-        if console.is_terminal:
-            with Live(get_renderable=lambda: Text("\n".join(self.lines())), console=console, transient=True):
-                yield
+    def watch(self, key: SessionKey, budget: Budget, past: SessionLog) -> None:
+        name = f"{'prior' if key.role == 'prior' else key.generator} #{key.repetition}"
+        self._running[key] = _Count(
+            name if key.role in ("test", "prior") else key.role, budget, past, key.role == "test"
+        )
+
+    def see(self, key: SessionKey, entry: Entry) -> None:
+        if (count := self._running.get(key)) is None:
             return
-        stop = threading.Event()
-        threading.Thread(target=self._print_lines, args=(console, stop), daemon=True).start()
-        try:
-            yield
-        finally:
-            stop.set()
+        match entry:
+            case Asked() if key.role == "test":
+                count.asked(entry.asks)
+            case Told():
+                count.told(entry.tells)
+                self._note_pace(len(entry.tells))
+            case Timed():
+                count.elapsed_s = entry.elapsed_s
+            case Ended():
+                del self._running[key]
+                self.done += key.role == "test"
 
-    def _print_lines(self, console: Console, stop: threading.Event) -> None:
-        wait_s = 1.0
-        while not stop.wait(wait_s):
-            if lines := self.lines():
-                console.out(f"{time.strftime('%H:%M:%S')} {'; '.join(lines)}", highlight=False)
-                wait_s = SECONDS_BETWEEN_LOG_LINES
+    def __str__(self) -> str:
+        overall = [f"{self.done} of {self.sessions} sessions done"] if self.sessions > 1 else []
+        return "\n".join(
+            overall + [str(count) for count in list(self._running.values())]
+        )  # other threads add to it
+
+    def _note_pace(self, tests: int) -> None:
+        self._tests_seen += tests
+        if self._tests_to_come and (spent_s := time.monotonic() - self._since) > _PACE_SHOWS_AFTER_S:
+            left, self._tests_to_come = self._tests_to_come - self._tests_seen, 0
+            if (left_s := left * spent_s / self._tests_seen) > _WORTH_SAYING_S:
+                log.info(
+                    "At this pace, the other %s take about %s.",
+                    counted(left, "test"),
+                    format_duration(left_s),
+                )

@@ -1,21 +1,28 @@
-"""The one loop: ask, run, record, tell, until the budget ends."""
+"""The only loop that runs tests: ask, run, judge, record, tell, until the source or the budget ends."""
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 from ...scenarios.errors import BackendUnusableError, HairpinError
 from ...scenarios.outcome import Outcome
+from ...scenarios.plugin import Run
 from ...scenarios.seeds import derive_seed
+from ...scenarios.variables import Value
 from ..budget import Budget
-from ..store.log import Ask, Journal, SessionLog, Source, Tell
-from .attempts import Attempt, lost_twice
+from ..store.log import Ask, Asked, Ended, Entry, Journal, SessionKey, SessionLog, Tell, Timed, Told, Try
+from .attempt import Attempt, Attempts
 from .clock import Clock
-from .rigs import Rigs
+from .executors import Executor, Order
+from .sources import Listed, Proposal, Source
 
 log = logging.getLogger(__name__)
 
@@ -25,213 +32,337 @@ _HEARTBEAT_S = 1.0
 _PATIENCE_S = 0.5
 
 
+class ErrorLimitError(BackendUnusableError):
+    """Too many errors came in a row."""
+
+
 @dataclass(frozen=True)
-class Limits:
-    budget: Budget
-    max_errors: int = 0
+class Rules:
+    #: None for tests that all run whatever they cost. No clock runs then, and a rig takes them in batches.
+    budget: Budget | None
+    retries: int
+    max_errors: int
+    #: With a test's position, this gives its seed.
+    seed_path: Sequence[int | str] = ()
     most_tests: int | None = None  # whatever the budget
 
 
+class Result(NamedTuple):
+    ask: Ask
+    tell: Tell
+    traced: Run | None = None  # with its trace and files, which no log holds
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.tell.outcome(self.ask.scenario)
+
+
 class Session:
-    """Rig threads record their results at once, under `_changed`; only `run`'s thread talks to the generator."""
+    """Rig threads record their results at once, under `_changed`; only the caller's thread talks to the source."""
 
     def __init__(
         self,
+        key: SessionKey,
         source: Source,
-        rigs: Rigs,
+        executor: Executor,
         journal: Journal,
-        limits: Limits,
-        seed_path: Sequence[int | str],
+        rules: Rules,
         past: SessionLog,
+        on_result: Callable[[Result], None] = lambda _: None,
     ) -> None:
-        self._source, self._rigs, self._journal = source, rigs, journal
-        self._limits, self._seed_path, self._past = limits, seed_path, past
-        self._clock = Clock(rigs.clock, past, limits.budget.seconds)
+        self._source, self._executor, self._rules, self._past = source, executor, rules, past
+        self._write: Callable[[Entry], None] = partial(journal, key)
+        self._on_result = on_result
+        self._clock = Clock(executor.clock, past, rules.budget.seconds) if rules.budget else None
+        caps = (rules.budget.tests if rules.budget else None, rules.most_tests)
+        self._most_tests = min((cap for cap in caps if cap is not None), default=math.inf)
+        # A pool answers "not recorded" for any number of scenarios without being broken.
+        asks_beyond_a_pool = executor.space.pool is not None and rules.budget is None
+        self._most_errors = rules.max_errors if rules.max_errors and not asks_beyond_a_pool else math.inf
+        earlier: defaultdict[int, list[Try]] = defaultdict(list)
+        for spoilt in past.tries:
+            earlier[spoilt.position].append(spoilt)
+        self._attempts = Attempts(
+            executor.space, rules.retries, self._note, lambda: executor.is_closed, dict(earlier)
+        )
         self._changed = threading.Condition()
-        self._asked = len(past.asks)
-        self._heard = 0
+        self._left_over = past.unfinished()
+        self._asked, self._heard = len(past.asks), 0
         self._choosing_s = 0.0  # spent in the source, and not yet charged to a test
-        self._in_flight: dict[int, Ask] = {}
-        self._ahead_of_time: list[Tell] = []  # done, but not yet on the simulated clock
+        self._traced: set[int] = set()
+        self._in_flight: dict[int, int] = {}  # each test's rig, by position
+        self._ahead_of_time: list[Result] = []  # done, but not yet on the simulated clock
         self._keeps_order = True
-        self._unheard: list[Outcome] = []
+        self._unheard: list[Result] = []
         self._free_since_s: dict[int, float] = {}  # by rig, for those that have just finished a test
         self._errors_in_a_row = 0
         self._failure: BaseException | None = None
 
-    def run(self, given_up: Mapping[int, str] | None = None) -> None:
-        """`given_up` has the cause for each unfinished test that is not to run again."""
+    def run(self) -> None:
+        """From where its log ends to the end of its budget."""
+        clock = self._clock
+        assert clock
         self._catch_up()
-        self._clock.start()
-        self._journal.timed(self._clock.kind, self._clock.now)
+        clock.start()
+        self._write(Timed(clock.kind, clock.now))
         over = threading.Event()
-        threading.Thread(target=self._keep_time, args=(over,), daemon=True).start()
+        threading.Thread(target=self._keep_time, args=(clock, over), daemon=True).start()
         try:
-            self._launch(self._past.unfinished(), given_up or {})
-            while self._step():
-                pass
+            self.advance()
         finally:
             over.set()
-        self._journal.timed(self._clock.kind, self._clock.now)
-        if self._clock.spent or self._tests_left() == 0:
-            self._journal.ended("budget")
-        else:
-            self._journal.ended("exhausted" if self._source.exhausted else "generator")
+        clock.stop()
+        self._write(Timed(clock.kind, clock.now))
+        is_spent = clock.spent or self._asked >= self._most_tests
+        self._write(Ended("budget" if is_spent else "exhausted" if self._source.exhausted else "generator"))
 
-    def _step(self) -> bool:
-        with self._changed:
-            outcomes, self._unheard = self._unheard, []
-            busy = {ask.rig for ask in self._in_flight.values()}
-            free_since_s, self._free_since_s = self._free_since_s, {}
-        try:
-            if self._failure is None:
-                for outcome in outcomes:
-                    self._tell(outcome)
-                self._fill({rig: free_since_s.get(rig) for rig in range(self._rigs.count) if rig not in busy})
-        except HairpinError as error:
-            self._failure = self._failure or error
-        with self._changed:
-            # After a failure, the tests that are still running are paid for: wait for them.
-            if not self._in_flight and not self._unheard:
-                if self._failure is not None:
-                    raise self._failure
-                return False
-            self._await_arrival()
-        return True
+    def advance(self) -> None:
+        """For as long as the source has tests, and the budget room for them."""
+        while self._left_over:
+            self._launch([self._left_over.pop(0)])
+        while True:
+            with self._changed:
+                results, self._unheard = self._unheard, []
+                busy = set(self._in_flight.values())
+                free_since_s, self._free_since_s = self._free_since_s, {}
+            for result in results:
+                self._on_result(result)
+            try:
+                if self._failure is None:
+                    self._tell(results)
+                    self._fill(
+                        {rig: free_since_s.get(rig) for rig in range(self._executor.count) if rig not in busy}
+                    )
+            except HairpinError as error:
+                self._failure = self._failure or error
+            with self._changed:
+                # After a failure, the tests that are still running are paid for: wait for them.
+                if not self._in_flight and not self._unheard:
+                    break
+                self._await_arrival()
+        if self._failure is not None:
+            raise self._failure
 
     def _catch_up(self) -> None:
-        """Repeat the logged calls, which puts the generator back in its state."""
-        scenarios = {ask.position: ask.scenario for ask in self._past.asks}
-        outcomes = [tell.outcome(scenarios[tell.position]) for tell in self._past.tells]
+        """Repeat the logged calls, which puts the source back in its state."""
+        results = [Result(self._past.asks[tell.position - 1], tell) for tell in self._past.tells]
         in_step = True
         for _, group in groupby(self._past.asks, key=lambda ask: ask.batch):
             batch = list(group)
-            for outcome in outcomes[self._heard : batch[0].heard]:
-                self._tell(outcome)
-            if in_step and [p.scenario for p in self._source.ask(batch[0].wanted)] != [
-                ask.scenario for ask in batch
-            ]:
+            self._tell(results[self._heard : batch[0].heard])
+            scenarios = [ask.scenario for ask in batch]
+            if in_step and [proposal.scenario for proposal in self._source.ask(batch[0].wanted)] != scenarios:
                 in_step = False
                 log.warning("The generator no longer repeats its earlier choices. The stored tests stand.")
-            for ask in batch:
-                self._source.mark_tried(ask.scenario)
-        self._unheard = outcomes[self._heard :]
+            for scenario in scenarios:
+                self._source.mark_tried(scenario)
+        self._unheard = results[self._heard :]
         self._choosing_s = 0.0
-        for tell in self._past.tells[self._heard :]:
-            self._free_since_s[self._past.asks[tell.position - 1].rig] = tell.ended_s
+        self._free_since_s = {ask.rig: tell.ended_s for ask, tell, _ in self._unheard}
 
-    def _tell(self, outcome: Outcome) -> None:
+    def _tell(self, results: Sequence[Result]) -> None:
         started = time.perf_counter()
-        self._source.tell(outcome)
+        for result in results:
+            self._source.tell(result.outcome)
         self._choosing_s += time.perf_counter() - started
-        self._heard += 1
-
-    def _tests_left(self) -> int:
-        caps = [cap for cap in (self._limits.budget.tests, self._limits.most_tests) if cap is not None]
-        return min([cap - self._asked for cap in caps], default=self._rigs.count)
+        self._heard += len(results)
 
     def _fill(self, idle: dict[int, float | None]) -> None:
         """`idle` has each free rig, and when it finished if that was just now."""
         clock = self._clock
-        rigs = [rig for rig, since_s in idle.items() if clock.has_time_at(clock.start_time(since_s))]
-        if (wanted := min(len(rigs), self._tests_left())) <= 0:
+        rigs = [
+            rig for rig, since_s in idle.items() if not clock or clock.has_time_at(clock.start_time(since_s))
+        ]
+        room = len(rigs) * (1 if clock else self._executor.batch_size)
+        if (wanted := int(min(room, self._most_tests - self._asked))) <= 0:
             return
+        if clock:
+            clock.refuse_to_stand_still()
         started = time.perf_counter()
         proposals = self._source.ask(wanted)
         self._choosing_s += time.perf_counter() - started
-        # On the wall clock, choosing may have used up the last of the budget.
-        if not proposals or (clock.kind == "wall" and clock.spent):
+        if not proposals or (clock and clock.has_run_out):  # choosing may have used up the last of the budget
             return
-        first = self._asked + 1
-        shared = self._choosing_s / len(proposals), first, wanted, self._heard
+        first, share = self._asked + 1, math.ceil(len(proposals) / len(rigs))
+        call = self._choosing_s / len(proposals), first, wanted, self._heard
         self._choosing_s = 0.0
         asks = []
-        for position, (proposal, rig) in enumerate(zip(proposals, rigs, strict=False), start=first):
-            seed = derive_seed(*self._seed_path, position) if proposal.seed is None else proposal.seed
-            start_s = clock.start_time(idle[rig])
-            asks.append(Ask(position, proposal.scenario, seed, rig, start_s, *shared, proposal.role))
+        for position, (scenario, role, seed, traced) in enumerate(proposals, start=first):
+            rig = rigs[(position - first) // share]
+            seed = derive_seed(*self._rules.seed_path, position) if seed is None else seed
+            asks.append(
+                Ask(position, scenario, seed, rig, clock.start_time(idle[rig]) if clock else 0.0, *call, role)
+            )
+            if traced:
+                self._traced.add(position)
         with self._changed:
-            self._journal.asked(asks)
+            self._write(Asked(asks))
         self._asked += len(asks)
-        self._launch(asks, {})
+        for start in range(0, len(asks), share):
+            self._launch(asks[start : start + share])
 
-    def _launch(self, asks: list[Ask], given_up: Mapping[int, str]) -> None:
+    def _launch(self, asks: list[Ask]) -> None:
+        """On one rig."""
+        rig = asks[0].rig % self._executor.count
         with self._changed:
-            self._in_flight.update({ask.position: ask for ask in asks})
-        for ask in asks:
-            if ask.position in given_up:
-                self._finished(ask, lost_twice(given_up[ask.position]))
-            else:
-                self._rigs.start(ask, self._finished)
+            for ask in asks:
+                self._in_flight[ask.position] = rig
+        self._executor.submit(rig, partial(self._work, rig, asks))
+
+    def _work(self, rig: int, asks: list[Ask]) -> None:
+        def run(some: Sequence[Ask]) -> list[Run]:
+            return self._executor.run(
+                rig, [Order(a.scenario, a.seed, a.position in self._traced) for a in some]
+            )
+
+        try:
+            attempts = self._attempts.make(asks, run)
+            with self._changed:
+                if not self._executor.is_closed:  # a run that was cut short is unfinished, not an error
+                    self._finished(attempts)
+                self._changed.notify()
+        except BaseException as error:  # in a rig's thread it would be lost
+            with self._changed:
+                self._fail(error, asks)
+                self._changed.notify()
+            if isinstance(error, KeyboardInterrupt) and self._executor.is_inline:
+                raise
+
+    def _note(self, spoilt: Try) -> None:
+        with self._changed:
+            self._write(spoilt)
+
+    def _fail(self, error: BaseException, unfinished: Iterable[Ask]) -> None:
+        self._failure = self._failure or error
+        for ask in unfinished:
+            self._in_flight.pop(ask.position, None)
 
     def _await_arrival(self) -> None:
         while self._in_flight and not self._unheard:
             ahead = self._ahead_of_time
             if ahead and (len(ahead) == len(self._in_flight) or not self._keeps_order):
-                ahead.sort(key=lambda tell: (tell.ended_s, tell.position))
-                self._record(ahead.pop(0))
+                ahead.sort(key=lambda result: (result.tell.ended_s, result.tell.position))
+                self._record([ahead.pop(0)])
             elif ahead:
                 self._keeps_order = self._changed.wait(_PATIENCE_S) and self._keeps_order
             else:
-                self._changed.wait(_HEARTBEAT_S)  # on Windows, Ctrl-C does not end an endless wait
+                self._changed.wait()
 
-    def _keep_time(self, over: threading.Event) -> None:
+    def _keep_time(self, clock: Clock, over: threading.Event) -> None:
         """So that a test which is cut short by a kill is charged the time that it had run."""
         while not over.wait(_HEARTBEAT_S):
             # The next ask or result meets the same trouble, and reports it.
             with self._changed, suppress(HairpinError, KeyboardInterrupt):
-                if self._in_flight and self._clock.kind != "simulated" and not over.is_set():
-                    self._journal.timed(self._clock.kind, self._clock.now)
+                if self._in_flight and clock.kind != "simulated" and not over.is_set():
+                    self._write(Timed(clock.kind, clock.now))
 
-    def _finished(self, ask: Ask, attempt: Attempt | BaseException) -> None:
-        with self._changed:
-            try:
-                if isinstance(attempt, BaseException):
-                    raise attempt
-                tell = self._judge(ask, attempt)
-                if attempt.wall_s > _PATIENCE_S and not self._rigs.is_instant:
-                    self._keeps_order = False
-                if self._clock.kind == "simulated" and self._keeps_order:
-                    self._ahead_of_time.append(tell)
-                else:
-                    self._record(tell)
-            except BaseException as error:  # in a rig's thread it would be lost
-                self._in_flight.pop(ask.position, None)
-                self._failure = self._failure or error
-            self._changed.notify()
+    def _finished(self, attempts: list[Attempt]) -> None:
+        results = [*map(self._result, attempts)]
+        if attempts[0].wall_s > _PATIENCE_S and not self._executor.is_instant:
+            self._keeps_order = False
+        if self._clock and self._clock.kind == "simulated" and self._keeps_order:
+            self._ahead_of_time += results
+        else:
+            self._record(results)
 
-    def _judge(self, ask: Ask, attempt: Attempt) -> Tell:
-        kind = self._clock.kind
-        run, ended_s = self._clock.charge(ask, attempt)
-        if self._clock.kind != kind:
-            self._journal.timed(self._clock.kind, self._clock.now)
-        status = self._rigs.space.status(Outcome(ask.scenario, run.measures, run.duration_s, run.error))
-        late = self._clock.is_late(ended_s)
-        return Tell(
-            ask.position,
-            status,
-            dict(run.measures),
-            run.duration_s,
-            run.error,
-            attempt.tries,
-            ended_s,
-            attempt.wall_s,
-            late,
+    def _result(self, attempt: Attempt) -> Result:
+        ask, run, status, tries, wall_s = attempt
+        duration_s, ended_s, late = run.duration_s, 0.0, False
+        if clock := self._clock:
+            kind = clock.kind
+            duration_s, ended_s = clock.charge(attempt)
+            late = clock.is_late(ended_s)
+            if clock.kind != kind:
+                self._write(Timed(clock.kind, clock.now))
+        error, trouble = (None, run.error) if status == "violation" else (run.error, None)
+        tell = Tell(
+            ask.position, status, dict(run.measures), duration_s, error, tries, ended_s, wall_s, late, trouble
         )
+        return Result(ask, tell, run if ask.position in self._traced else None)
 
-    def _record(self, tell: Tell) -> None:
+    def _record(self, results: list[Result]) -> None:
         try:
-            self._journal.told(tell)
+            self._write(Told([result.tell for result in results]))
         except HairpinError as error:
-            del self._in_flight[tell.position]
-            self._failure = self._failure or error
+            self._fail(error, (result.ask for result in results))
             return
-        self._clock.advance(tell)
-        ask = self._in_flight.pop(tell.position)
-        self._unheard.append(tell.outcome(ask.scenario))
-        self._free_since_s[ask.rig] = tell.ended_s
-        self._errors_in_a_row = 0 if tell.error is None else self._errors_in_a_row + 1
-        if 0 < self._limits.max_errors <= self._errors_in_a_row and self._failure is None:
-            self._failure = BackendUnusableError(
+        for _, tell, _ in results:
+            if self._clock:
+                self._clock.advance(tell)
+            self._free_since_s[self._in_flight.pop(tell.position)] = tell.ended_s
+            if tell.status != "invalid":
+                self._errors_in_a_row = self._errors_in_a_row + 1 if tell.status == "error" else 0
+        self._unheard += results
+        if self._errors_in_a_row >= self._most_errors and self._failure is None:
+            self._failure = ErrorLimitError(
                 f"Stopped after {self._errors_in_a_row} errors in a row (--max-errors). The last: {tell.error}"
             )
+
+
+class OnDemand:
+    """A session for whoever names its tests as they go, and waits for them. What its log holds does not run again."""
+
+    def __init__(
+        self,
+        key: SessionKey,
+        executor: Executor,
+        journal: Journal,
+        rules: Rules,
+        past: SessionLog,
+        recalls_errors: bool = True,
+    ) -> None:
+        self._source, self._write = Listed(), partial(journal, key)
+        self._session = Session(key, self._source, executor, journal, rules, past, self._arrived)
+        self._recalls_errors, self._next_position = recalls_errors, len(past.asks) + 1
+        # By scenario, not by position: a call just before a kill need not come again in the same place.
+        self._stored: defaultdict[tuple[Value, ...], deque[Result]] = defaultdict(deque)
+        self._awaited: dict[int, int] = {}  # each proposal's place in its call, by position
+        self._on_result: Callable[[int, Result], None] = lambda *_: None
+        #: Set once the error limit is reached. The next test that would have to run raises it.
+        self.stopped: ErrorLimitError | None = None
+        for ask, tell in past.finished():
+            self._arrived(Result(ask, tell))
+
+    def run(self, proposals: Sequence[Proposal]) -> list[Result]:
+        """In the same order."""
+        results: dict[int, Result] = {}
+        self.stream(proposals, results.__setitem__)
+        return [results[place] for place in range(len(proposals))]
+
+    def stream(self, proposals: Iterable[Proposal], on_result: Callable[[int, Result], None]) -> None:
+        """Hands over each result as it arrives, with its proposal's place among the others."""
+        self._on_result = on_result
+        self._advance()  # whatever a kill left unfinished
+        for place, proposal in enumerate(proposals):
+            if known := self._recall(proposal):
+                on_result(place, known)
+            else:
+                self._source.add(proposal)
+                self._awaited[self._next_position] = place
+                self._next_position += 1
+        self._advance()
+
+    def end(self) -> None:
+        self._write(Ended("exhausted"))
+
+    def _advance(self) -> None:
+        try:
+            self._session.advance()
+        except ErrorLimitError as error:
+            self.stopped = error
+            if self._awaited:
+                raise
+
+    def _arrived(self, result: Result) -> None:
+        if result.ask.position in self._awaited:
+            self._on_result(self._awaited.pop(result.ask.position), result)
+        elif self._recalls_errors or result.tell.status != "error":
+            self._stored[tuple(result.ask.scenario.values())].append(result)
+
+    def _recall(self, proposal: Proposal) -> Result | None:
+        if not proposal.traced and (waiting := self._stored.get(tuple(proposal.scenario.values()))):
+            for place, result in enumerate(waiting):
+                if proposal.seed in (None, result.ask.seed):
+                    del waiting[place]
+                    return result
+        return None

@@ -1,26 +1,39 @@
-"""A child process that runs whole sessions, or single tests. Only its parent writes to the store."""
+"""A child process that runs single tests, or whole sessions. Only its parent writes to the store."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...scenarios.errors import BackendUnusableError, HairpinError
-from ...scenarios.plugin import ClockKind
+from ...scenarios.sources.toml import space_to_dict
 from ..process.channel import CLOSED, Channel, connect_to_parent, run_as_child
-from ..store.log import Ask, Ending, Tell
-from .cluster.shipping import unpack
-from .job import Job
+from ..store.log import Entry, SessionKey
+from .executors.local import LocalExecutor
+from .executors.messages import (
+    Assignment,
+    Failed,
+    Logged,
+    Open,
+    Opened,
+    Ran,
+    Ready,
+    Reply,
+    Request,
+    RunTests,
+    decode,
+    encode,
+)
+from .executors.process import WORKER_GRACE_S
+from .executors.shipping import unpack
 from .plan import Plan
-from .pool import WORKER_GRACE_S
-from .rigs import LocalRigs
+from .search import Searcher
 
 
 class _Parent(logging.Handler):
-    """Answers the parent's messages, with the warnings that have gathered meanwhile."""
+    """Replies to the parent's requests, with the warnings that have gathered meanwhile."""
 
     def __init__(self, channel: Channel) -> None:
         super().__init__(logging.WARNING)
@@ -35,69 +48,52 @@ class _Parent(logging.Handler):
         """With the paths of their own files, not of the copies."""
         return text.replace(self.scratch, "")
 
-    def answer(self, *content: Any) -> None:
+    def reply(self, content: Opened | Ran | Logged | Ready | Failed) -> None:
         warnings, self.warnings = self.warnings, []
-        self._channel.send([warnings, content])
+        self._channel.send(encode(Reply(content, warnings)))
 
-    def next_message(self) -> list[Any]:
+    def next_request(self) -> Any:
         if (message := self._channel.receive()) is CLOSED:
             raise KeyboardInterrupt
-        return list(message)
+        return decode(message, Request)
+
+    def journal(self, key: SessionKey, entry: Entry) -> None:
+        self.reply(Logged(key, entry))
+        self.next_request()  # which says that it is stored
 
 
-class _SentJournal:
-    def __init__(self, parent: _Parent) -> None:
-        self._parent = parent
-
-    def asked(self, asks: Sequence[Ask]) -> None:
-        self._send("asked", asks)
-
-    def told(self, tell: Tell) -> None:
-        self._send("told", tell)
-
-    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None:
-        self._send("rehearsed", asks, tells)
-
-    def timed(self, clock: ClockKind | None, elapsed_s: float) -> None:
-        self._send("timed", clock, elapsed_s)
-
-    def ended(self, ending: Ending) -> None:
-        self._parent.answer("ended", ending)
-
-    def _send(self, *entry: Any) -> None:
-        self._parent.answer(*entry)
-        self._parent.next_message()  # which says that it is stored
-
-
-def _open(opening: dict[str, Any], parent: _Parent, held: ExitStack) -> tuple[Plan, LocalRigs]:
-    if (own := version("hairpin")) != opening["version"]:
-        raise BackendUnusableError(f"A worker has Hairpin {own}. Install {opening['version']} on every node.")
-    plan, folder = Plan.model_validate(opening["plan"]), Path(opening["folder"])
-    if opening["parcel"] is not None:
+def _open(opening: Open, parent: _Parent, held: ExitStack) -> tuple[Plan, LocalExecutor]:
+    if (own := version("hairpin")) != opening.version:
+        raise BackendUnusableError(f"A worker has Hairpin {own}. Install {opening.version} on every node.")
+    plan, logs = Plan.model_validate(opening.plan), Path(opening.logs) if opening.logs else None
+    if opening.parcel is not None:
         parent.scratch = held.enter_context(TemporaryDirectory(prefix="hairpin-", ignore_cleanup_errors=True))
-        plan = unpack(plan, opening["parcel"], Path(parent.scratch))
-        if not Path(opening["home"]).is_dir():  # no disk is shared with the writer
-            folder = Path.home() / "hairpin-results" / folder.parent.name / folder.name
-    return plan, held.enter_context(LocalRigs(plan, 1, opening["number"], folder))
+        plan = unpack(plan, opening.parcel, Path(parent.scratch))
+        if logs and not Path(opening.shared_folder or "").is_dir():
+            logs = Path.home() / "hairpin-results" / logs.parent.name / logs.name
+    executor = LocalExecutor(lambda _: plan.rig.open(plan.load_space(), opening.rig, logs))
+    return plan, held.enter_context(executor)
 
 
 def _serve(parent: _Parent, held: ExitStack) -> None:
-    _, opening = parent.next_message()
-    plan, rigs = _open(opening, parent, held)
-    if opening["parcel"] is None:
+    opening = parent.next_request()
+    plan, executor = _open(opening, parent, held)
+    searcher = held.enter_context(closing(Searcher(plan, executor, opening.rig)))
+    if opening.parcel is None:
         parent.warnings.clear()  # the parent has opened this backend too, and has said it all
-        parent.answer("opened")
-    else:
-        parent.answer("opened", *rigs.to_json())
+    space = executor.space
+    parent.reply(
+        Opened(space_to_dict(space), space.pool, executor.clock, executor.fixed, executor.batch_size)
+    )
     while True:
-        kind, *content = parent.next_message()
-        if kind == "session":
-            Job.from_json(content[0], rigs.space).run(plan, rigs, _SentJournal(parent))
-        elif kind == "test":
-            run, tries, wall_s = rigs.attempt(Ask._make(content[0]))
-            parent.answer("attempt", [run.measures, run.duration_s, run.error], tries, wall_s)
-        else:
-            parent.answer("alive")
+        match request := parent.next_request():
+            case RunTests():
+                parent.reply(Ran(executor.run(0, request.orders)))
+            case Assignment():
+                searcher.run(request, parent.journal)
+                parent.reply(Ready())
+            case _:
+                parent.reply(Ready())
 
 
 def main() -> None:
@@ -107,7 +103,7 @@ def main() -> None:
         with ExitStack() as held:
             _serve(parent, held)
     except HairpinError as error:
-        parent.answer("failed", error.exit_code, parent.in_users_terms(str(error)))
+        parent.reply(Failed(error.exit_code, parent.in_users_terms(str(error))))
 
 
 if __name__ == "__main__":

@@ -13,8 +13,11 @@ from ...scenarios.plugin import STACK_FAILED, Backend, Check
 from ...scenarios.space import Space
 from ...scenarios.variables import Scenario
 from ..budget import format_duration
-from ..engine.attempts import attempt
+from ..engine.executors.local import LocalExecutor
+from ..engine.session import OnDemand, Rules
+from ..engine.sources import Proposal
 from ..plugins.config import Config
+from ..store.log import SessionKey, SessionLog
 from .setup import PathLike, choose_rig, choose_space, output_folder
 
 _STACK_FAILED_REMEDY = "The rig works, but the stack under test died or hung. Read its log."
@@ -69,9 +72,11 @@ def doctor(
 
 def _trial(backend: Backend) -> Check:
     started = time.monotonic()
-    run = attempt(backend, plainest_scenario(backend.space), 0, retries=0).run
-    if run.error is not None:
-        return Check("trial run", "failed", run.error)
+    key, rules = SessionKey("verification", "doctor", 1), Rules(None, retries=0, max_errors=0)
+    session = OnDemand(key, LocalExecutor(lambda _: backend), lambda *_: None, rules, SessionLog())
+    ((_, run, _),) = session.run([Proposal(plainest_scenario(backend.space), seed=0)])
+    if error := run.error or run.trouble:
+        return Check("trial run", "warning" if run.status == "invalid" else "failed", error)
     measures = ", ".join(f"{name} {value:.4g}" for name, value in run.measures.items())
     found = f"took {format_duration(time.monotonic() - started)}: {measures}"
     if run.measures.get(STACK_FAILED):

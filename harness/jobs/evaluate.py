@@ -1,89 +1,122 @@
 """`evaluate`: run every row of a table of scenarios."""
 
+import hashlib
 import logging
-import math
 import time
 from collections import Counter
-from contextlib import closing
+from collections.abc import Mapping
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
+from ...scenarios.io.spelling import column_key
 from ...scenarios.io.tables import Table, read_table
 from ...scenarios.io.text import unwritable
-from ...scenarios.outcome import Outcome
-from ...scenarios.plugin import Backend, Run
 from ...scenarios.seeds import row_seed
-from ...scenarios.space import Space
-from ...scenarios.variables import is_quantity
-from ..budget import counted, whole_number
-from ..engine.attempts import run_batch
-from ..engine.plan import DEFAULT_MAX_ERRORS
-from ..output.writing import output_path, write_csv
-from ..plugins.config import Config
-from ..progress import Occasionally
-from ..results.record import frame_of, in_export_order
-from .setup import Names, PathLike, choose_rig, choose_space
+from ...scenarios.variables import Value, is_quantity
+from ..backends.logs import RUNS
+from ..budget import Budget, counted
+from ..engine.campaign import Campaign
+from ..engine.plan import Plan
+from ..engine.session import Result
+from ..engine.sources import Proposal
+from ..output.writing import guarded_file, output_path, write_csv
+from ..results.gate import Gate
+from ..results.record import breaks_gate, frame_of, in_export_order
+from ..store.folder_lock import FolderLock, refuse_busy
+from ..store.log import SessionKey
+from ..store.store import Store, holds_results
+from .folders import refuse_occupied, working_in
+from .planning import TABLE, RigOptions, make_plan
+from .setup import PathLike
 
 log = logging.getLogger(__name__)
 
+_SESSION = SessionKey("test", TABLE.name, 1)
 # The file is rewritten as results arrive, but that never takes more than about this share of the time.
 _SHARE_SPENT_SAVING = 0.05
 
 
-def evaluate(
-    table: PathLike,
-    out: PathLike | None = None,
-    *,
-    backend: str | None = None,
-    space: PathLike | Space | None = None,
-    target: Names | None = None,
-    seed: int = 0,
-    driver: str | None = None,
-    timeout: str | None = None,
-    retries: int | None = None,
-    max_errors: int | None = None,
-    config: PathLike | None = None,
-) -> pd.DataFrame:
-    """One result per row, in order. Repeated rows run again, each with a seed of its own."""
-    whole_number(seed, "--seed", 0)
-    max_errors = whole_number(DEFAULT_MAX_ERRORS if max_errors is None else max_errors, "--max-errors", 0)
-    rig = choose_rig(Config.load(config), backend, driver, timeout, retries)
-    rows = read_table(table, choose_space(rig, space, target))
-    _check_values(rows)
-    scenarios = rows.scenarios()
-    seeds = [row_seed(seed, position) for position in range(1, len(rows) + 1)]
+class Evaluation(NamedTuple):
+    frame: pd.DataFrame
+    gate: Gate
 
+
+def evaluate(
+    table: PathLike, out: PathLike | None = None, *, progress: bool = False, **options: Unpack[RigOptions]
+) -> pd.DataFrame:
+    """One result per row, in order. Repeated rows run again, each with a seed of its own.
+
+    Beside the file `out`, a folder NAME-runs holds the store and the logs, for `resume`, `report` and `replay`.
+    """
+    return evaluation(table, out, progress, options).frame
+
+
+def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: RigOptions) -> Evaluation:
+    plan = make_plan("evaluate", (), 1, options)
+    rows = read_table(table, plan.load_space(), keep_others=True)
+    _check_values(rows)
     path = None if out is None else output_path(out, rows.path)
-    with closing(rig.open(rows.space, folder=path and path.with_name(f"{path.stem}-runs"))) as opened:
-        _refuse_fixed(rows, opened)
-        results = _ResultsFile(rows.space, path, len(rows))
-        # A pool answers "not recorded" for any number of rows without being broken.
-        most_errors = max_errors if max_errors and opened.space.pool is None else math.inf
-        errors_in_a_row = 0
-        try:
-            for start in range(0, len(rows), opened.batch_size):
-                part = slice(start, start + opened.batch_size)
-                started = time.perf_counter()
-                runs = run_batch(opened, scenarios[part], seeds[part], rig.retries)
-                wall_s = (time.perf_counter() - started) / len(runs)
-                for scenario, run in zip(scenarios[part], runs, strict=True):
-                    results.add(scenario, run, None if opened.clock == "simulated" else wall_s)
-                    errors_in_a_row = 0 if run.error is None else errors_in_a_row + 1
-                if errors_in_a_row >= most_errors and len(results) < len(rows):
-                    raise BackendUnusableError(
-                        f"Stopped after {errors_in_a_row} errors in a row (--max-errors). The last: {run.error}"
-                    )
-        except (HairpinError, KeyboardInterrupt) as stop:
-            results.save()
-            if out is not None:
-                stop.add_note(f"The first {counted(len(results), 'row')} ran, and the results are in {out}.")
-            raise
-    return results.finish()
+    named = {"table": str(table), "flags": plan.flags | {"out": str(out)}}
+    plan = plan.model_copy(update=named | {"budget": Budget(tests=len(rows))})
+    folder = folder_of(path) if path and (path.is_file() or not path.exists()) else None  # not beside a pipe
+    if folder:
+        refuse_busy(folder)
+    with ExitStack() as held:
+        campaign = held.enter_context(Campaign(plan, folder and folder / RUNS, show_progress=progress))
+        _refuse_fixed(rows, campaign.executor.fixed)
+        if folder and path:
+            _keep_earlier(path, folder)
+            store = held.enter_context(Store(folder, writing=True, blank_allowed=True))
+            if not store.blank:  # another process has come between
+                refuse_occupied(folder)
+            held.enter_context(guarded_file(path, "evaluate"))
+            held.enter_context(working_in(store, campaign))
+        return _run(rows, campaign, path)
+
+
+def folder_of(file: Path) -> Path:
+    return file.with_name(f"{file.stem}-runs") if file.name else file
+
+
+def go_on_evaluating(store: Store, campaign: Campaign) -> None:
+    plan = campaign.plan
+    with plan.rig.at_home():
+        rows = read_table(plan.table or "", plan.load_space(), keep_others=True)
+    ran = [ask.scenario for ask in store.log(_SESSION).asks]
+    if len(rows) != plan.budget.tests or rows.scenarios()[: len(ran)] != ran:
+        raise InputError(
+            f"{rows.path}: has changed since its first rows ran. Restore it, or evaluate it anew."
+        )
+    path = store.folder.resolve().with_name(Path(plan.flags["out"]).name)
+    if path.is_file() and _digest(path) == store.setting("written"):
+        path.unlink()  # the store has all of it
+    _keep_earlier(path)
+    with guarded_file(path, "evaluate"):
+        _run(rows, campaign, path)
+
+
+def _run(rows: Table, campaign: Campaign, path: Path | None) -> Evaluation:
+    results = _ResultsFile(rows, path, campaign.store)
+    seed = campaign.plan.seed
+    proposals = (Proposal(s, seed=row_seed(seed, row)) for row, s in enumerate(rows.scenarios(), start=1))
+    try:
+        with campaign.on_demand(_SESSION, len(rows)) as session:
+            session.stream(proposals, results.add)
+    except (HairpinError, KeyboardInterrupt) as stop:
+        frame = results.save()
+        if isinstance(stop, BackendUnusableError):
+            stop.saw_violation = bool((frame["status"] == "violation").any())
+        if path is not None:
+            stop.add_note(f"{counted(len(frame), 'row')} ran, and the results are in {path}.")
+        raise
+    frame = results.finish()
+    return Evaluation(frame, Gate.of(frame["status"], int(breaks_gate(frame, rows.space).sum())))
 
 
 def _check_values(table: Table) -> None:
@@ -107,8 +140,8 @@ def _check_values(table: Table) -> None:
         )
 
 
-def _refuse_fixed(table: Table, backend: Backend) -> None:
-    for name, value in backend.fixed.items():
+def _refuse_fixed(table: Table, fixed: Mapping[str, Value]) -> None:
+    for name, value in fixed.items():
         if (differs := table.frame[name] != value).any():
             raise InputError(
                 f"{table.path}, line {differs.idxmax()}: the backend runs only {name} = {value}. Remove such rows."
@@ -116,55 +149,87 @@ def _refuse_fixed(table: Table, backend: Backend) -> None:
 
 
 class _ResultsFile:
-    def __init__(self, space: Space, path: Path | None, expected: int) -> None:
-        self._space, self._path, self._expected = space, path, expected
-        self._rows: list[dict[str, Any]] = []
+    def __init__(self, table: Table, path: Path | None, store: Store | None) -> None:
+        self._table, self._path, self._store = table, path, store
+        self._rows: dict[int, dict[str, Any]] = {}  # by their place in the table
         self._errors: Counter[str] = Counter()
-        if path is not None and path.exists() and path.stat().st_size:
-            _keep_earlier(path)
-        # A pipe would get every version of the table, one after the other.
-        self._can_be_rewritten = path is not None and (path.is_file() or not path.exists())
-        if self._can_be_rewritten:
+        self._retried: list[int] = []
+        if store:  # a pipe would get every version of the table, one after the other
             self.save()  # a file that cannot be written must show before any test runs
-        self._line = Occasionally()
 
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def add(self, scenario: dict[str, Any], run: Run, wall_s: float | None) -> None:
-        status = self._space.status(Outcome(scenario, run.measures, error=run.error))
-        duration_s = wall_s if run.duration_s is None else run.duration_s
-        self._rows.append(
-            {"test": len(self) + 1, **scenario, **run.measures, "duration_s": duration_s, "status": status}
-        )
-        if run.error is not None:
-            self._errors[run.error] += 1
-        if self._can_be_rewritten and time.monotonic() >= self._next_save:
+    def add(self, place: int, result: Result) -> None:
+        ask, tell, _ = result
+        duration_s = tell.wall_s if tell.duration_s is None else tell.duration_s
+        self._rows[place] = {
+            "test": place + 1,
+            **ask.scenario,
+            **tell.measures,
+            "duration_s": duration_s,
+            "status": tell.status,
+        }
+        if tell.status == "error":
+            self._errors[str(tell.error)] += 1
+        elif tell.attempts > 1:
+            self._retried.append(place + 1)
+        if self._store and time.monotonic() >= self._next_save:
             self.save()
-        if self._line.is_due():
-            log.info(
-                "%d of %d rows done, %s.", len(self), self._expected, counted(self._errors.total(), "error")
-            )
 
     def save(self) -> pd.DataFrame:
-        started = time.monotonic()
-        frame = in_export_order(frame_of(self._rows, self._space), self._space)
+        started, space, places = time.monotonic(), self._table.space, sorted(self._rows)
+        frame = in_export_order(frame_of([self._rows[place] for place in places], space), space)
+        frame = pd.concat([frame, self._own_columns(frame, places)], axis=1)
         if self._path is not None:
             write_csv(frame, self._path)
+            if self._store and not self._store.disk_error:
+                self._store.set("written", _digest(self._path))
         self._next_save = started + (time.monotonic() - started) / _SHARE_SPENT_SAVING
         return frame
 
     def finish(self) -> pd.DataFrame:
         for message, _ in self._errors.most_common(1):
             log.warning("%s ended in an error, most often: %s", counted(self._errors.total(), "row"), message)
+        if retried := sorted(self._retried):
+            shown = ", ".join(map(str, retried[:20])) + ", …" * (len(retried) > 20)
+            log.warning("%s needed more than one try: %s", counted(len(retried), "row"), shown)
         return self.save()
 
+    def _own_columns(self, results: pd.DataFrame, places: list[int]) -> pd.DataFrame:
+        """The user's. One that has the name of a column of the results comes back as `given_NAME`."""
+        given, own = self._table.frame, self._table.others
+        if "test" in given and given["test"].tolist() != list(range(1, len(given) + 1)):
+            own = pd.concat([given["test"], own], axis=1)
+        taken = set(map(column_key, results.columns))
+        own = own.rename(columns=lambda name: f"given_{name}" if column_key(name) in taken else name)
+        return own.iloc[places].reset_index(drop=True) if own.shape[1] else pd.DataFrame()
 
-def _keep_earlier(path: Path) -> None:
-    """Its runs may have cost hours of a rig."""
-    kept = next(p for n in count(1) if not (p := path.with_name(f"{path.stem}.old{n}{path.suffix}")).exists())
-    try:
-        path.rename(kept)
-    except OSError as error:
-        raise unwritable(path, error) from None
-    log.warning("%s was there already. It is kept as %s.", path, kept.name)
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _keep_earlier(path: Path, folder: Path | None = None) -> None:
+    """Its runs may have cost hours of a rig. They move to the next free name, with their store and logs."""
+    names = (path.with_name(f"{path.stem}.old{number}{path.suffix}") for number in count(1))
+    kept = next(name for name in names if not name.exists() and not folder_of(name).exists())
+    with ExitStack() as held:
+        moves = [(path, kept)] if path.exists() and path.stat().st_size else []
+        if folder:
+            held.callback(FolderLock(folder).release)
+        if folder and holds_results(folder):
+            with Store(folder, writing=False) as store:
+                if Plan.of(store).command != "evaluate":
+                    raise InputError(
+                        f"--out {path}: its folder, {folder}, holds other results. Name another file."
+                    )
+            moves += [
+                (old, folder_of(kept) / old.name) for old in folder.iterdir() if not old.name.startswith(".")
+            ]
+        for old, new in moves:
+            try:
+                new.parent.mkdir(exist_ok=True)
+                old.rename(new)
+            except OSError as error:
+                raise unwritable(old, error) from None
+    if (path, kept) in moves:
+        log.warning("%s was there already. It is kept as %s.", path, kept.name)

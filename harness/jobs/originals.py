@@ -12,16 +12,13 @@ from ...scenarios.sources.toml import space_from_dict
 from ...scenarios.space import Space
 from ...scenarios.variables import Value
 from ..budget import whole_number
-from ..engine.job import NUMBERS_PER_SESSION
-from ..engine.plan import Rig
+from ..engine.plan import NUMBERS_PER_SESSION, Plan, Rig
 from ..output.viewer.stored_traces import Fix, verified_fixes
 from ..plugins.config import Choice
+from ..plugins.registry import BACKENDS
 from ..results.record import results_folder
 from ..store.store import Store
 from .setup import PathLike
-
-# A file never decides which of the user's code runs, nor starts a rig.
-_HARMLESS_BACKENDS = ("sim", "highway")
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,9 @@ class Original:
         """Where its files go, and how their names begin."""
         return self.folder and self.folder / "replays" / f"test-{self.number}"
 
-    def refuse_its_server_in_use(self, rig: Rig) -> None:
+    def refuse_if_in_use(self, rig: Rig) -> None:
         if self.folder and self.rig and rig.backend.use == self.rig.backend.use:
-            rig.refuse_a_server_in_use(self.folder)
+            rig.refuse_if_in_use(self.folder)
 
 
 def find_original(source: PathLike | Mapping[str, Value], test: int | None) -> Original:
@@ -69,7 +66,7 @@ def find_original(source: PathLike | Mapping[str, Value], test: int | None) -> O
 
 
 def _from_store(store: Store, test: int) -> Original:
-    plan = store.plan()
+    plan = Plan.of(store)
     sessions = [row for row in store.sessions() if row.number_base is not None]
     position = test % NUMBERS_PER_SESSION if plan.command == "compare" else test
     for session in sessions:
@@ -107,9 +104,7 @@ def _from_file(path: Path, test: int | None) -> Original:
         isinstance(measures, dict) and measures and all(isinstance(v, int | float) for v in measures.values())
     )
     backend, driver = content.get("backend"), content.get("driver")
-    harmless = backend in _HARMLESS_BACKENDS and (
-        driver is None or (isinstance(driver, str) and ":" not in driver)
-    )
+    rig = _harmless_rig(backend, driver)
     ran_on = f"{backend}" + f" with the driver {driver}" * bool(driver)
     return Original(
         content["scenario"],
@@ -118,11 +113,17 @@ def _from_file(path: Path, test: int | None) -> Original:
         None if seed is None else whole_number(seed, f"{path}: seed", 0, 2**31 - 1),
         measures if has_measures else None,
         space_from_dict(space, f"{path}, space") if isinstance(space, dict) else None,
-        Rig(backend=Choice(name=str(backend), use=str(backend)), driver=driver, directory=str(Path.cwd()))
-        if harmless
-        else None,
-        ran_on if backend and not harmless else None,
+        rig,
+        ran_on if backend and not rig else None,
     )
+
+
+def _harmless_rig(backend: Any, driver: Any) -> Rig | None:
+    """A file never decides which of the user's code runs, nor starts a rig."""
+    if not (isinstance(backend, str) and backend in BACKENDS.built_in and isinstance(driver, str | None)):
+        return None
+    rig = Rig(backend=Choice(name=backend, use=backend), driver=driver, directory=str(Path.cwd()))
+    return rig if rig.is_harmless else None
 
 
 def _chosen(content: Any, test: int | None, path: Path) -> Any:

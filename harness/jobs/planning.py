@@ -8,28 +8,24 @@ from ...scenarios.io.spelling import fold
 from ...scenarios.sources.toml import space_to_dict
 from ...scenarios.space import Space
 from ..budget import Budget, whole_number
-from ..engine.cluster.client import checked_address
-from ..engine.cluster.needs import RayOptions
-from ..engine.job import MOST_GENERATORS
-from ..engine.plan import Command, Plan, Prior, Rig
+from ..engine.executors.ray import checked_address
+from ..engine.plan import MOST_GENERATORS, Command, Plan, Prior, RayOptions, Rig
 from ..plugins.config import Choice, Config
 from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
 
 DEFAULT_REPETITIONS = 20
+#: Stands for the generator of `evaluate`.
+TABLE = Choice(name="table", use="table")
 _MOST_REPETITIONS = 100_000
 _MOST_WORKERS = 1024
 
 
-class SessionOptions(TypedDict, total=False):
-    """The options of `run` and `compare`, named like their flags. None means the default."""
+class RigOptions(TypedDict, total=False):
+    """The options of every command that runs tests, named like their flags. None means the default."""
 
     backend: str | None
     space: PathLike | Space | None
-    budget: str | None
-    tests: int | None
     target: Names | None
-    prior: PathLike | int | None
-    rehearse: str | None
     seed: int | None
     workers: int | None
     ray: str | None
@@ -41,21 +37,27 @@ class SessionOptions(TypedDict, total=False):
     label: str | None
 
 
-def checked_workers(workers: int | None) -> int | None:
-    return None if workers is None else whole_number(workers, "--workers", 1, _MOST_WORKERS)
+class SessionOptions(RigOptions, total=False):
+    """Those of `run` and `compare`."""
+
+    budget: str | None
+    tests: int | None
+    prior: PathLike | int | None
+    rehearse: str | None
 
 
 def make_plan(
     command: Command,
     generators: Names,
     repetitions: int | None,
-    options: SessionOptions,
+    options: RigOptions,
     stored: Plan | None = None,
 ) -> Plan:
     """An option that is left out takes its value from the `stored` plan, if there is one."""
+    known = (RigOptions if command == "evaluate" else SessionOptions).__annotations__
     for key in options:
-        if key not in SessionOptions.__annotations__:
-            raise unknown_name("option", key, SessionOptions.__annotations__, command)
+        if key not in known:
+            raise unknown_name("option", key, known, command)
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     config = Config.load(given.get("config"))
     fields: dict[str, Any] = (
@@ -68,21 +70,19 @@ def make_plan(
     if repetitions is not None:
         asked = whole_number(repetitions, "--repetitions", 1, _MOST_REPETITIONS)
         fields["repetitions"] = max(asked, stored.repetitions if stored else 0)
-    for key in ("seed", "max_errors"):
-        if key in given:
-            fields[key] = whole_number(given[key], f"--{key.replace('_', '-')}", 0)
+    if "seed" in given:
+        fields["seed"] = whole_number(given["seed"], "--seed", 0)
     if "label" in given:
         fields["label"] = given["label"].encode(errors="replace").decode()
     if "prior" in given:
         fields["prior"] = describe_prior(given["prior"])
-    workers = checked_workers(given.get("workers"))
-    fields["rigs"] = 1 if command == "compare" else workers or 1
-
-    if "ray" in given:
-        fields["ray_address"] = checked_address(given["ray"])
-    if (section := config.ray())[0]:
-        fields["ray"] = RayOptions.parse(*section)
-    fields["generators"] = _choose_generators(names(generators), config, stored.generators if stored else ())
+    fields |= engine_settings(config, given, command)
+    if command == "evaluate":
+        fields["generators"] = (TABLE,)
+    else:
+        fields["generators"] = _choose_generators(
+            names(generators), config, stored.generators if stored else ()
+        )
     if command == "regress" and "rehearse" in given:
         raise InputError("--rehearse: regress does not rehearse. Leave it out.")
     fields |= choose_rigs(config, given, [choice.name for choice in fields["generators"]], stored)
@@ -90,6 +90,35 @@ def make_plan(
     space = given.get("space", stored and stored.load_space())
     fields["space"] = space_to_dict(choose_space(fields["rig"], space, given.get("target")))
     return Plan(**fields)
+
+
+def check_plan(rig: Rig, space: Space, config: Config, **given: Any) -> Plan:
+    """For the few runs of a replay or of a verification."""
+    settings = engine_settings(config, given, "check")
+    return Plan(
+        command="check",
+        generators=(),
+        repetitions=1,
+        space=space_to_dict(space),
+        rig=rig,
+        budget=Budget(),
+        **settings,
+    )
+
+
+def engine_settings(config: Config, given: dict[str, Any], command: Command) -> dict[str, Any]:
+    """The fields of a plan that say where its tests run, and when errors stop them."""
+    fields: dict[str, Any] = {}
+    if (workers := given.get("workers")) is not None:
+        whole_number(workers, "--workers", 1, _MOST_WORKERS)
+        fields["rigs"] = 1 if command == "compare" else workers
+    if given.get("max_errors") is not None:
+        fields["max_errors"] = whole_number(given["max_errors"], "--max-errors", 0)
+    if given.get("ray") is not None:
+        fields["ray_address"] = checked_address(given["ray"])
+    if (section := config.ray())[0]:
+        fields["ray"] = RayOptions.parse(*section)
+    return fields
 
 
 def choose_rigs(

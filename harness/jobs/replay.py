@@ -2,9 +2,10 @@
 
 import logging
 import math
-from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +14,29 @@ import pandas as pd
 from ...scenarios.errors import InputError
 from ...scenarios.io.spelling import column_key, parse_value
 from ...scenarios.io.text import replacing
-from ...scenarios.outcome import Outcome, Status
+from ...scenarios.outcome import Status
 from ...scenarios.plugin import Run
-from ...scenarios.seeds import repeat_seed
+from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Scenario, Value
 from ..backends.logs import RUNS, kept_folder
-from ..budget import whole_number
-from ..engine.attempts import attempt, run_batch
+from ..budget import counted, whole_number
+from ..engine.campaign import Campaign
+from ..engine.changes import digests
 from ..engine.plan import Rig
+from ..engine.session import ErrorLimitError, Result
+from ..engine.sources import Proposal
 from ..output.provenance import backend_name, command, settings
-from ..output.viewer.clips import Clip, same_measures
-from ..output.viewer.showing import write_viewer
-from ..output.viewer.stored_traces import free_footage
+from ..output.viewer.clips import Clip, same_measures, write_viewer
+from ..output.viewer.stored_traces import stored_traces
+from ..output.writing import guarded_file
 from ..plugins.config import Config
-from ..results.record import results_folder
+from ..results.gate import Gate
+from ..results.record import breaks_gate, results_folder
+from .folders import keeping_checks_in
 from .originals import Original, find_original
+from .planning import check_plan
 from .setup import PathLike, choose_rig, choose_space, output_folder
 
 log = logging.getLogger(__name__)
@@ -52,6 +59,10 @@ class Replay:
     space: Space
     files: list[Path]  # what was written to show the run
 
+    @property
+    def gate(self) -> Gate:
+        return Gate.of(self.runs["status"], int(breaks_gate(self.runs, self.space).sum()))
+
     def to_json(self) -> dict[str, Any]:
         keys = ("scenario", "measures", "status", "error", "matches", "stored", "files")
         runs = self.runs.to_dict("records")
@@ -70,7 +81,11 @@ def replay(
     driver: str | None = None,
     timeout: str | None = None,
     retries: int | None = None,
+    max_errors: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
     config: PathLike | None = None,
+    progress: bool = False,
     out: PathLike | None = None,
     viewer: bool = False,
     beside: int | None = None,
@@ -87,15 +102,16 @@ def replay(
         log.warning(
             "%s: was run on %s. To use that, name it with --backend or --driver.", source, original.ran_on
         )
-    rig = choose_rig(Config.load(config), backend, driver, timeout, retries, original.rig)
+    variants = Config.load(config)
+    rig = choose_rig(variants, backend, driver, timeout, retries, original.rig)
     chosen = choose_space(rig, space or original.space)
     values = _as_values(original.scenario, chosen, original.place)
     unchanged = chosen.scenario(chosen.point(values, original.place))
     scenario = changed(unchanged, changes or {}, chosen)
     first_seed = original.seed or 0 if seed is None else whole_number(seed, "--seed", 0, 2**31 - 1)
-    seeds = [repeat_seed(first_seed, number) for number in range(repeat)]
+    plan = check_plan(rig, chosen, variants, max_errors=max_errors, workers=workers, ray=ray)
 
-    original.refuse_its_server_in_use(rig)
+    original.refuse_if_in_use(rig)
     rig.announce_users_code()
     stem = original.files_stem or output_folder(None, "replay") / "scenario"
     before = original.rig or rig
@@ -104,62 +120,109 @@ def replay(
     # Only a plain replay may replace the files of a plain replay.
     name = stem.name + ("" if as_it_was else "-changed") + ("" if beside is None else f"-beside-{beside}")
     stem = (stem.parent if out is None else output_folder(out, "replay")) / name
-    with closing(rig.open(chosen, folder=stem.parent / RUNS)) as opened:
-        opened.space.point(scenario, f"{original.place}, on this backend")
-        first = attempt(opened, scenario, first_seed, rig.retries, traced=True).run
-        runs = [first, *run_batch(opened, [scenario] * (repeat - 1), seeds[1:], rig.retries)]
-
-    def status(run: Run) -> Status:
-        return chosen.status(Outcome(scenario, run.measures, error=run.error))
-
-    rows = [
-        {"seed": own, **run.measures, "duration_s": run.duration_s, "status": status(run)}
-        for own, run in zip(seeds, runs, strict=True)
-    ]
-    matches = None
-    if original.measures is not None:
-        matches = first.error is None and same_measures(first.measures, original.measures)
-    files = _write_files(first.files, stem)
-    if viewer or other:
-        given = [] if isinstance(source, Mapping) else [source, *[test] * (test is not None)]
-        flags = {"backend": backend, "driver": driver, "seed": seed, "config": config, "beside": beside}
-        line = command(
-            "replay",
-            *given,
-            *settings(changes or {}),
-            space=None if isinstance(space, Space) else space,
-            **flags,
-        )
-        note = "Its measures differ from the stored ones." if as_it_was and matches is False else ""
-        clips = [Clip("now", original.title + " (changed)" * (not as_it_was), chosen, scenario, first, note)]
-        if other:
-            clips.append(_run_beside(other, stem.parent))
-        elif as_it_was:
-            clips += _its_fix(original, chosen)
-        else:
-            clips[:0] = _as_it_was(original, before, original.space or chosen)
-        facts = {
-            "Backend": backend_name(rig),
-            "Driver": rig.driver,
-            "Space": chosen.name,
-            "Seed": str(first_seed),
-        }
-        try:
-            files += write_viewer(clips, stem, line, facts, first.files)
-        except InputError as error:  # the run may have taken minutes, and its result must not be lost
-            log.warning("%s", error)
+    with ExitStack() as held:
+        # In a place that the user names, somebody else's files may stand.
+        guard = partial(_guard, held, None if out is None else ("replay", original.place))
+        for ending in (".html", ".gif") if viewer or other else ():
+            guard(Path(f"{stem}{ending}"))
+        with Campaign(plan, stem.parent / RUNS, show_progress=progress and repeat > 1) as campaign:
+            campaign.executor.space.point(scenario, f"{original.place}, on this backend")
+            results = _repeated(
+                campaign, original, Proposal(scenario, "verification", first_seed, traced=True), repeat
+            )
+        first, tell = _as_judged(results[0]), results[0].tell
+        matches = None
+        if original.measures is not None:
+            matches = first.error is None and same_measures(first.measures, original.measures)
+        files = [Path(f"{stem}-{Path(name).name}") for name in first.files]
+        for path, content in zip(files, first.files.values(), strict=True):
+            with replacing(guard(path)) as draft:
+                draft.write_bytes(content)
+        if viewer or other:
+            given = [] if isinstance(source, Mapping) else [source, *[test] * (test is not None)]
+            flags = {"backend": backend, "driver": driver, "seed": seed, "config": config, "beside": beside}
+            named_space = None if isinstance(space, Space) else space
+            line = command("replay", *given, *settings(changes or {}), space=named_space, **flags)
+            note = "Its measures differ from the stored ones." if as_it_was and matches is False else ""
+            clips = [
+                Clip("now", original.title + " (changed)" * (not as_it_was), chosen, scenario, first, note)
+            ]
+            if other:
+                clips.append(_run_beside(other, stem.parent))
+            elif as_it_was:
+                clips += _its_fix(original, chosen)
+            else:
+                clips[:0] = _as_it_was(original, before, original.space or chosen)
+            facts = {
+                "Backend": backend_name(rig),
+                "Driver": rig.driver,
+                "Space": chosen.name,
+                "Seed": str(first_seed),
+            }
+            try:
+                files += write_viewer(clips, stem, line, facts, first.files)
+            except InputError as error:  # the run may have taken minutes, and its result must not be lost
+                log.warning("%s", error)
+    runs = pd.DataFrame(
+        {"seed": ask.seed, **each.measures, "duration_s": each.duration_s, "status": each.status}
+        for ask, each, _ in results
+    )
+    files += [logs] if (logs := kept_folder(stem.parent / RUNS, scenario, first_seed)) else []
     return Replay(
         scenario,
         first.measures,
-        status(first),
-        first.error,
+        tell.status,
+        tell.error,
         matches,
         original.measures,
-        pd.DataFrame(rows),
+        runs,
         first.trace,
         chosen,
-        files + ([logs] if (logs := kept_folder(stem.parent / RUNS, scenario, first_seed)) else []),
+        files,
     )
+
+
+def rerun(rig: Rig, space: Space, tests: Sequence[tuple[Scenario, int]], logs: Path) -> list[Run]:
+    """Each scenario with its seed, traced."""
+    rig.announce_users_code()
+    with (
+        Campaign(check_plan(rig, space, Config.load(None), max_errors=0), logs) as campaign,
+        campaign.on_demand(campaign.aside("verification", "rerun"), len(tests)) as session,
+    ):
+        return [
+            *map(
+                _as_judged, session.run([Proposal(s, "verification", seed, traced=True) for s, seed in tests])
+            )
+        ]
+
+
+def _repeated(campaign: Campaign, original: Original, first: Proposal, times: int) -> list[Result]:
+    """Repeats that take a rig's time are kept in the folder, so that the same command goes on from them."""
+    rig, results = campaign.plan.rig, dict[int, Result]()
+    name = (
+        f"replay {original.number} {derive_seed(rig.model_dump_json(), repr(first), repr(digests(rig))):08x}"
+    )
+    with (
+        keeping_checks_in(original.folder if times > 1 and not rig.is_free else None, campaign),
+        campaign.on_demand(campaign.aside("verification", name), times) as session,
+    ):
+        try:
+            session.stream((first.repeat(number) for number in range(times)), results.__setitem__)
+        except ErrorLimitError as error:
+            error.saw_violation = any(result.tell.status == "violation" for result in results.values())
+            raise
+    if retried := sum(result.tell.attempts > 1 and result.tell.error is None for result in results.values()):
+        log.warning("%s needed more than one try.", counted(retried, "run"))
+    return [results[number] for number in range(times)]
+
+
+def _as_judged(result: Result) -> Run:
+    assert result.traced
+    return replace(result.traced, measures=result.outcome.measures, error=result.tell.error)
+
+
+def _guard(held: ExitStack, job: tuple[str, ...] | None, path: Path) -> Path:
+    return held.enter_context(guarded_file(path, *job)) if job else path
 
 
 def _test_beside(source: PathLike | Mapping[str, Value], original: Original, test: int) -> Original:
@@ -175,10 +238,8 @@ def _run_beside(other: Original, out: Path) -> Clip:
     assert other.rig and other.space
     if free := _as_it_was(other, other.rig, other.space):
         return free[0]
-    other.refuse_its_server_in_use(other.rig)
-    other.rig.announce_users_code()
-    with closing(other.rig.open(other.space, folder=out / RUNS)) as opened:
-        run = attempt(opened, dict(other.scenario), other.seed or 0, other.rig.retries, traced=True).run
+    other.refuse_if_in_use(other.rig)
+    (run,) = rerun(other.rig, other.space, [(dict(other.scenario), other.seed or 0)], out / RUNS)
     return Clip("before", other.title, other.space, dict(other.scenario), run)
 
 
@@ -187,25 +248,17 @@ def _as_it_was(original: Original, rig: Rig, space: Space) -> list[Clip]:
     scenario = space.scenario(
         space.point(_as_values(original.scenario, space, original.place), original.place)
     )
-    with free_footage(rig, space, original.folder) as footage:
-        run = footage(scenario, original.seed or 0, original.measures or {})
+    with stored_traces(rig, space, original.folder) as traces:
+        run = traces(scenario, original.seed or 0, original.measures or {})
     return [Clip("before", original.title, space, scenario, run)] if run else []
 
 
 def _its_fix(original: Original, space: Space) -> list[Clip]:
     if original.rig is None or original.fix is None:
         return []
-    with free_footage(original.rig, space, original.folder) as footage:
-        run = footage(original.fix.scenario, original.fix.seed, original.fix.measures)
+    with stored_traces(original.rig, space, original.folder) as traces:
+        run = traces(original.fix.scenario, original.fix.seed, original.fix.measures)
     return [Clip("fixed", "Its verified fix", space, original.fix.scenario, run)] if run else []
-
-
-def _write_files(files: Mapping[str, bytes], stem: Path) -> list[Path]:
-    paths = [Path(f"{stem}-{Path(name).name}") for name in files]
-    for path, content in zip(paths, files.values(), strict=True):
-        with replacing(path) as draft:
-            draft.write_bytes(content)
-    return paths
 
 
 def changed(scenario: Scenario, changes: Mapping[str, Value], space: Space) -> Scenario:
@@ -244,7 +297,7 @@ def show_recording(
     if kept is None:
         raise InputError(f"{original.place}: has no recording. Only carla and pylot make one.")
     rig = choose_rig(Config.load(config), backend, stored=original.rig).model_copy(update={"driver": None})
-    original.refuse_its_server_in_use(rig)
+    original.refuse_if_in_use(rig)
     with closing(rig.open(choose_space(rig, original.space))) as opened:
         opened.show_recording(kept)
     return kept

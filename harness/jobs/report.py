@@ -1,7 +1,7 @@
 """`report`: counts, statistics and figures for an output folder or any table of runs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +9,13 @@ from ...scenarios.errors import InputError
 from ...scenarios.plugin import Run
 from ...scenarios.space import Space
 from ..backends.logs import RUNS
-from ..engine.attempts import attempt
 from ..output.provenance import command, public_results
 from ..output.writing import REPORT_NAME, guarded_folder
 from ..results.record import Record, load_record
 from ..results.results import Results
 from ..store.store import holds_results
 from .census import named_census
+from .replay import rerun
 from .setup import Names, PathLike, names, output_folder
 
 _FIGURES = "figures"
@@ -98,10 +98,8 @@ def _rerun(record: Record, tests: Sequence[int]) -> dict[int, Run]:
     asked = [
         (record.space.scenario(record.points[row]), int(record.details["seed"].iloc[row])) for row in rows
     ]
-    rig.refuse_a_server_in_use(record.source)
-    rig.announce_users_code()
-    with closing(rig.open(record.space, folder=record.source / "replays" / RUNS)) as backend:
-        runs = [attempt(backend, *test, rig.retries, traced=True).run for test in asked]
+    rig.refuse_if_in_use(record.source)
+    runs = rerun(rig, record.space, asked, record.source / "replays" / RUNS)
     return dict(zip(rows, runs, strict=True))
 
 

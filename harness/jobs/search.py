@@ -1,26 +1,20 @@
 """`run`, `compare` and `resume`: the commands that spend a budget."""
 
-import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
-from ...scenarios.errors import HairpinError, InputError
+from ...scenarios.errors import InputError
 from ...scenarios.outcome import Outcome
 from ...scenarios.space import Space
 from ...scenarios.variables import Scenario
 from ..backends.logs import RUNS
-from ..budget import counted, whole_number
-from ..engine.campaign import Campaign, enter, time_in_all, worker_count
-from ..engine.changes import check_files, check_scope, warn_of_a_changed_space
-from ..engine.cluster.client import checked_address
-from ..engine.cluster.rigs import ClusterRigs
+from ..engine.campaign import Campaign, time_in_all, worker_count
+from ..engine.changes import accept_changes_ahead, warn_of_a_changed_space
 from ..engine.plan import Plan
-from ..engine.proposals import Proposals
-from ..engine.rehearsal import RehearsalRig
-from ..engine.rigs import LocalRigs, Rigs
-from ..output.writing import REPORT_NAME
+from ..engine.search import RehearsalExecutor
+from ..engine.sources import Proposals
 from ..plugins.config import Config
 from ..results.record import from_store
 from ..results.results import Results
@@ -28,7 +22,10 @@ from ..store.folder_lock import refuse_busy
 from ..store.store import Store, holds_results
 from .census import named_census, quick_census
 from .doctor import outline_of
-from .planning import SessionOptions, checked_workers, choose_rigs, flags_with, make_plan, refuse_changes
+from .evaluate import folder_of, go_on_evaluating
+from .folders import refuse_occupied, working_in
+from .planning import SessionOptions, choose_rigs, engine_settings, flags_with, make_plan, refuse_changes
+from .regress.job import carry_out_check
 from .report import results_of
 from .setup import Names, PathLike, output_folder, read_prior
 
@@ -83,30 +80,36 @@ def resume(
 
     `accept_changes` goes on although a file of the backend has changed since its tests ran.
     """
-    with Store(Path(folder).expanduser(), writing=True) as store:
-        plan = store.plan()
+    path = Path(folder).expanduser()
+    with Store(
+        folder_of(path) if holds_results(folder_of(path)) and path.is_file() else path, writing=True
+    ) as store:
+        plan = Plan.of(store)
         if rehearse is not None and plan.rehearsal is None:
             raise InputError(
                 f"--rehearse: {store.folder} began without one, so it cannot take one now. Leave it out."
             )
+        config = Config.load(None)
         given = {"rehearse": rehearse, "timeout": timeout, "retries": retries, "max_errors": max_errors}
-        changes = choose_rigs(Config.load(None), given, [choice.name for choice in plan.generators], plan)
-        changes["ray_address"] = None if ray is None else checked_address(ray)
-        changes["flags"] = flags_with(plan.flags, given)
-        if max_errors is not None:
-            changes["max_errors"] = whole_number(max_errors, "--max-errors", 0)
-        if checked_workers(workers) and plan.command != "compare":
-            changes["rigs"] = workers
-        plan = plan.model_copy(update=changes)
+        changes = choose_rigs(config, given, [choice.name for choice in plan.generators], plan)
+        changes |= engine_settings(config, given | {"workers": workers, "ray": ray}, plan.command)
+        plan = plan.model_copy(update=changes | {"flags": flags_with(plan.flags, given)})
         unfinished = any(row.ending is None and row.key.role == "test" for row in store.sessions())
         if unfinished or (plan.command == "regress" and store.setting("findings") is None):
             warn_of_a_changed_space(plan)
             plan.announce_users_code()
-            with open_rigs(plan, store.folder, workers) as rigs:
-                _enter(store, plan, rigs, accept_changes=accept_changes)
-                _carry_out(store, plan, rigs, workers, progress, report)
-        elif accept_changes:  # before a finished comparison is added to
-            check_files(store, plan, accepted=True)
+            with (
+                Campaign(plan, store.folder / RUNS, workers, progress) as campaign,
+                working_in(store, campaign, accept_changes=accept_changes),
+            ):
+                if plan.command == "evaluate":
+                    go_on_evaluating(store, campaign)
+                elif plan.command == "regress":
+                    carry_out_check(store, campaign)
+                else:
+                    _search(store, campaign, report)
+        elif accept_changes:
+            accept_changes_ahead(store, plan)
         record = from_store(store)
     return results_of(record, store.folder, report)
 
@@ -128,7 +131,7 @@ def dry_run(
         _check_inputs(plan, backend.space, folder)
         one_test = outline_of(backend)
     for cheap in plan.all_rigs[1:]:
-        RehearsalRig(cheap, backend.space, offline=True).close()
+        RehearsalExecutor(cheap, backend.space, offline=True).close()
     sessions = len(plan.generators) * plan.repetitions
     workers = worker_count(options.get("workers"), backend.clock, sessions)
     return {
@@ -160,7 +163,7 @@ def _plan(
         refuse_occupied(folder)
         return make_plan(command, generators, repetitions, options)
     with Store(folder, writing=False) as store:
-        stored = store.plan()
+        stored = Plan.of(store)
     plan = make_plan(command, generators, repetitions, options, stored)
     _refuse_unless_extending(stored, plan, folder)
     return plan
@@ -172,18 +175,6 @@ def _refuse_unless_extending(stored: Plan, plan: Plan, folder: Path) -> None:
     ] != stored.generators:
         refuse_occupied(folder)
     refuse_changes(stored, plan, folder)
-
-
-def refuse_occupied(folder: Path) -> None:
-    if (resumable := holds_results(folder)) or (folder / REPORT_NAME).exists():
-        otherwise = f", or go on with `{_resume_command(folder)}`" if resumable else ""
-        raise InputError(
-            f"--out {folder}: already holds results, which are never overwritten. Name another folder{otherwise}."
-        )
-
-
-def _resume_command(folder: Path) -> str:
-    return f"hairpin resume {shlex.quote(str(folder))}"
 
 
 def _check_inputs(plan: Plan, space: Space, folder: Path) -> Sequence[Outcome]:
@@ -201,13 +192,6 @@ def _unrehearsed(scenarios: Sequence[Scenario]) -> list[Outcome]:
     return [Outcome(dict(scenario), error="the generator is only being checked") for scenario in scenarios]
 
 
-def open_rigs(plan: Plan, folder: Path, workers: int | None = None) -> Rigs:
-    logs = (folder / RUNS).absolute()
-    if plan.ray_address is None:
-        return LocalRigs(plan, plan.rigs, 0, logs)
-    return ClusterRigs(plan, plan.ray_address, workers, logs)
-
-
 def _start(
     plan: Plan,
     folder: Path,
@@ -217,77 +201,21 @@ def _start(
     census: PathLike | None = None,
 ) -> Results:
     known = None if census is None else named_census(census, plan.load_space())
-    with open_rigs(plan, folder, workers) as rigs:
-        prior = _check_inputs(plan, rigs.space, folder)
-        for choice in plan.generators:
-            rigs.rehearsal_for(choice.name)
-        return carry_out_anew(plan, folder, rigs, prior, (), workers, progress, report, known)
-
-
-def carry_out_anew(
-    plan: Plan,
-    folder: Path,
-    rigs: Rigs,
-    prior: Sequence[Outcome],
-    prior_seeds: Sequence[int],
-    workers: int | None = None,
-    progress: bool = False,
-    report: bool = True,
-    census: dict[str, Any] | None = None,
-) -> Results:
-    with Store(folder, writing=True, blank_allowed=True) as store:
-        if not store.blank:  # checked again under the lock, since another process may have come between
-            _refuse_unless_extending(store.plan(), plan, folder)
-        _enter(store, plan, rigs, prior, prior_seeds)
-        if census is not None:
-            store.set("census", census)
-        _carry_out(store, plan, rigs, workers, progress, report, prior)
-        record = from_store(store)
+    with Campaign(plan, folder / RUNS, workers, progress) as campaign:
+        prior = _check_inputs(plan, campaign.executor.space, folder)
+        campaign.open_rehearsals()
+        with Store(folder, writing=True, blank_allowed=True) as store:
+            if not store.blank:  # checked again under the lock, since another process may have come between
+                _refuse_unless_extending(Plan.of(store), plan, folder)
+            with working_in(store, campaign, prior):
+                if known is not None:
+                    store.set("census", known)
+                _search(store, campaign, report, prior)
+            record = from_store(store)
     return results_of(record, folder, report)
 
 
-def _enter(
-    store: Store,
-    plan: Plan,
-    rigs: Rigs,
-    prior: Sequence[Outcome] = (),
-    prior_seeds: Sequence[int] = (),
-    accept_changes: bool = False,
-) -> None:
-    """All or nothing, so that a refusal leaves the folder as it was."""
-    with store.transaction(forced_to_disk=True):
-        check_scope(store, plan, rigs.space)
-        check_files(store, plan, accept_changes)
-        enter(store, plan, prior, prior_seeds)
-        if rigs.fixed:
-            store.set("fixed", rigs.fixed)
-    store.set_space_aside()
-
-
-def _carry_out(
-    store: Store,
-    plan: Plan,
-    rigs: Rigs,
-    workers: int | None,
-    progress: bool,
-    report: bool,
-    prior: Sequence[Outcome] = (),
-) -> None:
-    try:
-        if plan.command == "regress":
-            from .regress.check import carry_out_check  # scikit-learn takes a second to import
-
-            carry_out_check(store, plan, rigs, progress)
-        else:
-            Campaign(store, plan, rigs, prior).run(workers, progress)
-        if report and plan.command == "compare" and store.setting("census") is None:
-            store.set("census", quick_census(plan))
-    except (HairpinError, KeyboardInterrupt) as stop:
-        stored = "Every finished test is stored."
-        if store.unsaved_results:
-            stored = (
-                f"{counted(store.unsaved_results, 'finished test')} could not be stored, and will run again."
-            )
-        cluster = f" --ray {plan.ray_address}" if plan.ray_address else ""
-        stop.add_note(f"{stored} Go on with: {_resume_command(store.folder)}{cluster}")
-        raise
+def _search(store: Store, campaign: Campaign, report: bool, prior: Sequence[Outcome] = ()) -> None:
+    campaign.search(store, prior)
+    if report and campaign.plan.command == "compare" and store.setting("census") is None:
+        store.set("census", quick_census(campaign.plan))

@@ -69,8 +69,10 @@ def _python_source(source: str, directory: str) -> Iterator[UserFile]:
 def _in_command(command: str, directory: str) -> Iterator[UserFile]:
     words: list[str] = []
     with suppress(ValueError):  # the backend says what is wrong with it
-        words = shlex.split(command, posix=os.name != "nt")
+        words = shlex.split(command)
     for place, word in enumerate(words):
+        if place and words[place - 1] == "-m":  # as in `python -m simulator`
+            yield from _python_source(word, directory)
         written = word.partition("=")[2] if word.startswith("-") else word
         path = located(written, directory)
         if place == 0 and (path.is_symlink() or Path(written).name == written):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ..output.writing import plain_json
 from ..store.store import Store
 
 _SETTING = "fixes"
@@ -14,4 +13,4 @@ def stored_fixes(store: Store) -> dict[int, dict[str, Any]]:
 
 
 def store_fixes(store: Store, test: int, found: dict[str, Any]) -> None:
-    store.set(_SETTING, plain_json(stored_fixes(store) | {test: found}))
+    store.set(_SETTING, stored_fixes(store) | {test: found})

@@ -1,9 +1,10 @@
 """The tests that an output folder or a table holds, in one shape."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ...scenarios.errors import InputError
 from ...scenarios.io.spelling import fold
 from ...scenarios.io.tables import Table, read_table, table_from_frame
 from ...scenarios.io.text import missing_file
-from ...scenarios.outcome import VERDICTS
+from ...scenarios.outcome import VERDICTS, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness
 from ...scenarios.sources.toml import RESERVED_COLUMNS, load_space
@@ -25,13 +26,18 @@ from ..store.store import FILE_NAME, SessionRow, Store
 
 log = logging.getLogger(__name__)
 
-_DETAILS = ["ended_s", "generation_s", "error", "seed"]
+_DETAILS = ["ended_s", "generation_s", "error", "seed", "tries", "troubles"]
 _TESTS_PER_CHUNK = 20_000
+_STATUS_BY_FLAGS = np.array([judge(*flags) for flags in product((False, True), repeat=3)], dtype=object)
 
 
 @dataclass(frozen=True)
 class Record:
-    """`tests` has the columns of an export. `details` and `points` have a row for each of its rows."""
+    """`tests` has the columns of an export. `details` and `points` have a row for each of its rows.
+
+    In `details`, `error` says why a test has no verdict. `troubles` is a tuple of what else went wrong: the messages of
+    its earlier tries, and what was amiss with a violation's own run.
+    """
 
     source: Path
     space: Space
@@ -46,6 +52,24 @@ class Record:
     census: dict[str, Any] | None = None  # the failing cells that a census found
     findings: dict[str, Any] | None = None  # of a finished regression check
     edits: list[dict[str, Any]] = field(default_factory=list)  # the backend's files that changed, and when
+
+    late: "Record | None" = None  # the tests that ended past the budget, and are in no count
+    #: The other runs that its command made on the backend. Their `generator` is `prior`, `recheck` or `repeat`.
+    aside: "Record | None" = None
+
+    @property
+    def all_runs(self) -> list["Record"]:
+        return [record for record in (self, self.late, self.aside) if record is not None]
+
+    @property
+    def unfinished(self) -> bool:
+        is_unconcluded = self.plan is not None and self.plan.command == "regress" and self.findings is None
+        return is_unconcluded or bool(self.sessions["ending"].isna().any())
+
+    @property
+    def breaks_gate(self) -> Flags:
+        """Which tests pass, but break a requirement that the space's `gate` names."""
+        return breaks_gate(self.tests, self.space)
 
     @property
     def judged(self) -> Flags:
@@ -65,6 +89,12 @@ class Record:
         return np.column_stack([closeness(margins) for margins in self.margins().T])
 
 
+def breaks_gate(tests: pd.DataFrame, space: Space) -> Flags:
+    held = [r for r in space.requirements if r.name in space.gate and r.measure in tests]
+    broken = np.any([r.margin(tests[r.measure].to_numpy(float)) <= 0 for r in held], axis=0)
+    return np.asarray(broken & (tests["status"] == "pass").to_numpy())
+
+
 def load_record(
     source: str | Path, space: str | Path | Space | None = None, target: Sequence[str] | None = None
 ) -> Record:
@@ -81,7 +111,9 @@ def load_record(
         record = from_store(store)
     if not target:
         return record
-    return _judged(replace(record, space=record.space.targeting(target), census=None, findings=None))
+    chosen = record.space.targeting(target)
+    late, aside = (part and _judged(replace(part, space=chosen)) for part in (record.late, record.aside))
+    return _judged(replace(record, space=chosen, census=None, findings=None, late=late, aside=aside))
 
 
 def results_folder(path: Path) -> Path | None:
@@ -92,33 +124,95 @@ def results_folder(path: Path) -> Path | None:
 
 
 def from_store(store: Store) -> Record:
-    plan = store.plan()
+    plan, clock = Plan.of(store), store.clock()
     space = plan.load_space()
-    sessions = [row for row in store.sessions() if row.key.role == "test"]
-    rows = (row for session in sessions for row in _counted_tests(store, session))
-    tests, details = [], []
-    while chunk := list(islice(rows, _TESTS_PER_CHUNK)):
-        tests.append(frame_of([test for test, _ in chunk], space))
-        details.append(pd.DataFrame([detail for _, detail in chunk], columns=_DETAILS))
-    frame = pd.concat(tests, ignore_index=True) if tests else frame_of([], space)
-    table = table_from_frame(frame, space, store.path)
-    return Record(
-        store.folder,
-        space,
-        in_export_order(table.frame, space, ["generator", "repetition"]),
-        pd.concat(details, ignore_index=True) if details else pd.DataFrame(columns=_DETAILS, dtype=float),
-        table.points,
-        pd.DataFrame(
-            [(*row.key[1:], row.ending) for row in sessions], columns=["generator", "repetition", "ending"]
-        ),
-        plan,
-        store.clock(),
-        store.setting("versions") or {},
-        store.setting("fixed") or {},
-        store.setting("census"),
-        store.setting("findings"),
-        store.setting("changes") or [],
+    parts = {part: _Rows(space) for part in ("counted", "late", "aside")}
+    ran = [row for row in store.sessions() if _is_on_the_system_under_test(row)]
+    violated = set()
+    for session in sorted(ran, key=lambda row: row.key.role == "recheck"):
+        troubles: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
+        for spoilt in store.tries(session):
+            troubles[spoilt.position] += (spoilt.error,)
+        for ask, tell in store.finished_tests(session):
+            if ask.role == "recheck" and (tell.status != "violation" or ask.seed in violated):
+                continue  # no news
+            if tell.status == "violation":
+                violated.add(ask.seed)
+            generator = {"test": session.key.generator, "verification": "repeat"}.get(ask.role, ask.role)
+            # A run that came before the clock was known, or that needed none.
+            duration_s = tell.wall_s if tell.duration_s is None and clock != "simulated" else tell.duration_s
+            test: dict[str, Any] = {
+                "test": (session.number_base or 0) + ask.position,
+                **ask.scenario,
+                **tell.measures,
+            }
+            test.update(
+                duration_s=duration_s,
+                status=tell.status,
+                generator=generator,
+                repetition=session.key.repetition,
+            )
+            trouble = troubles.get(ask.position, ()) + ((tell.trouble,) if tell.trouble else ())
+            detail = tell.ended_s, ask.generation_s, tell.error, ask.seed, tell.attempts, trouble
+            parts["aside" if ask.role != "test" else "late" if tell.late else "counted"].add(test, detail)
+    sessions = pd.DataFrame(
+        [(row.key.generator, row.key.repetition, row.ending) for row in ran if row.key.role == "test"],
+        columns=["generator", "repetition", "ending"],
     )
+
+    def record(rows: _Rows) -> Record:
+        frame, details = rows.frames()
+        table = table_from_frame(frame, space, store.path)
+        tests = in_export_order(table.frame, space, ["generator", "repetition"])
+        return Record(store.folder, space, tests, details, table.points, sessions, plan, clock)
+
+    return replace(
+        record(parts["counted"]),
+        versions=store.setting("versions") or {},
+        fixed=store.setting("fixed") or {},
+        census=store.setting("census"),
+        findings=store.setting("findings"),
+        edits=store.setting("changes") or [],
+        late=record(parts["late"]) if parts["late"].count else None,
+        aside=record(parts["aside"]) if parts["aside"].count else None,
+    )
+
+
+def _is_on_the_system_under_test(session: SessionRow) -> bool:
+    """A recheck that did not end has found another version of it."""
+    role, generator = session.key.role, session.key.generator
+    return (
+        role == "test"
+        or (role, generator) == ("prior", "random")
+        or (role == "recheck" and bool(session.ending))
+    )
+
+
+class _Rows:
+    """Turned into frames chunk by chunk, since a dict for each test takes much more memory."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self.count = space, 0
+        self._tests: list[dict[str, Any]] = []
+        self._details: list[tuple[Any, ...]] = []
+        self._chunks: list[tuple[pd.DataFrame, pd.DataFrame]] = []
+
+    def add(self, test: dict[str, Any], detail: tuple[Any, ...]) -> None:
+        if len(self._tests) == _TESTS_PER_CHUNK:
+            self._pack()
+        self._tests.append(test)
+        self._details.append(detail)
+        self.count += 1
+
+    def frames(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        self._pack()
+        tests, details = (pd.concat(chunks, ignore_index=True) for chunks in zip(*self._chunks, strict=True))
+        return tests, details
+
+    def _pack(self) -> None:
+        details = pd.DataFrame(self._details, columns=_DETAILS, dtype=None if self._details else float)
+        self._chunks.append((frame_of(self._tests, self._space), details))
+        self._tests, self._details = [], []
 
 
 def frame_of(rows: Sequence[dict[str, Any]], space: Space) -> pd.DataFrame:
@@ -134,19 +228,6 @@ def in_export_order(frame: pd.DataFrame, space: Space, extra: Sequence[str] = ()
     """The number, the variables, the space's measures, any other measures, the duration and the status."""
     first, last = ["test", *space.names, *space.measures], ["duration_s", "status", *extra]
     return frame.reindex(columns=[*first, *(name for name in frame if name not in (*first, *last)), *last])
-
-
-def _counted_tests(store: Store, session: SessionRow) -> Iterator[tuple[dict[str, Any], tuple[Any, ...]]]:
-    for ask, tell in store.finished_tests(session):
-        if ask.role == "test" and not tell.late:
-            test: dict[str, Any] = {
-                "test": (session.number_base or 0) + ask.position,
-                **ask.scenario,
-                **tell.measures,
-            }
-            test.update(duration_s=tell.duration_s, status=tell.status)
-            test.update(generator=session.key.generator, repetition=session.key.repetition)
-            yield test, (tell.ended_s, ask.generation_s, tell.error, ask.seed)
 
 
 def _from_table(table: Table) -> Record:
@@ -169,6 +250,8 @@ def _from_table(table: Table) -> Record:
 
     details = pd.DataFrame(np.nan, tests.index, _DETAILS)
     details["error"] = pd.Series("recorded as an error", tests.index).where(table.spoilt)
+    details["tries"], details["troubles"] = 1, [()] * len(details)
+    tests["status"] = np.where(table.invalid, "invalid", "")
     if tests["duration_s"].notna().any():
         # A run whose duration is unknown is placed in time as if it were a typical one.
         durations = tests["duration_s"].fillna(tests["duration_s"].median())
@@ -188,13 +271,13 @@ def _judged(record: Record) -> Record:
     violated = (margins <= 0).any(axis=1)
     spoilt = record.details["error"].notna().to_numpy()
     unknown = np.isnan(margins).any(axis=1) & ~violated & ~spoilt
-    details = record.details
     if unknown.any():
         log.warning(
             "%s: %d tests lack a targeted measure, and count as errors.", record.source, unknown.sum()
         )
-        details = details.assign(
-            error=details["error"].astype(object).mask(unknown, "lacks a targeted measure")
-        )
-    status = np.where(spoilt | unknown, "error", np.where(violated, "violation", "pass"))
-    return replace(record, tests=record.tests.assign(status=status), details=details)
+    errors = record.details["error"].astype(object).mask(unknown, "lacks a targeted measure").mask(violated)
+    invalid = (record.tests["status"] == "invalid").to_numpy()
+    status = _STATUS_BY_FLAGS[4 * violated + 2 * (spoilt | unknown) + invalid]
+    return replace(
+        record, tests=record.tests.assign(status=status), details=record.details.assign(error=errors)
+    )

@@ -1,12 +1,13 @@
 """What `regress` returns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 import pandas as pd
 
-from ...scenarios.errors import InputError
+from .gate import Gate
 from .results import Results
 
 Change = Literal["newly_failing", "newly_passing", "failing_differently"]
@@ -52,18 +53,17 @@ class Regression(Results):
     def newly_passing(self) -> pd.DataFrame:
         return pd.DataFrame(self._scenarios("newly_passing", BLAMED), columns=list(self.record.space.names))
 
-    def fails_gate(self) -> bool:
-        if not self.newly_failing.empty or breaking_more(self.findings):
-            return True
-        self.require_a_verdict()
-        if (
-            not self.findings["passes_rerun"]
-            and self.findings["rerun"] + self.findings["now_errors"] < self.findings["old_tests"]
-        ):
-            raise InputError(
-                "--budget: ended before any old pass ran again, so the gate cannot judge. Give it more time."
-            )
-        return False
+    @cached_property
+    def gate(self) -> Gate:
+        """Only new failures count."""
+        seen, findings = super().gate, self.findings
+        is_cut_short = findings["rerun"] + findings["now_errors"] < findings["old_tests"]
+        doubt = "the budget ended before any old pass ran again. Give it more time."
+        return replace(
+            seen,
+            violations=len(self.newly_failing) + len(breaking_more(findings)),
+            doubt=doubt if is_cut_short and not findings["passes_rerun"] else seen.doubt,
+        )
 
     def _scenarios(self, change: str, levels: tuple[str, ...]) -> list[dict[str, Any]]:
         return [

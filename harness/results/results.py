@@ -1,13 +1,15 @@
 """What `run`, `compare`, `resume` and `make_report` return."""
 
+from dataclasses import asdict
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...scenarios.errors import BackendUnusableError
 from . import counts
+from .gate import Gate
 from .record import Record
 from .reliability import reliability
 from .statistics import Comparison, compare_generators, duels, mean_interval
@@ -137,16 +139,17 @@ class Results:
         met = record.space.cells(record.points[(self.tests["status"] == "violation").to_numpy()])
         return len({*map(tuple, record.census["cells"]), *map(tuple, met.tolist())})
 
-    def fails_gate(self) -> bool:
-        """Whether `--fail-on-violation` ends with exit code 1."""
-        self.require_a_verdict()
-        return bool(self.sessions["violations"].any())
+    @cached_property
+    def gate(self) -> Gate:
+        """On every run of the system under test that the folder holds: past the budget and in a random prior too."""
+        records = self.record.all_runs
+        statuses = chain.from_iterable(record.tests["status"] for record in records)
+        doubt = "its tests have not all run. Resume them." if self.record.unfinished else None
+        return Gate.of(statuses, sum(int(record.breaks_gate.sum()) for record in records), doubt)
 
-    def require_a_verdict(self) -> None:
-        if self.sessions["errors"].any() and self.sessions["errors"].equals(self.sessions["tests"]):
-            raise BackendUnusableError(
-                "Every test ended in an error, so the gate cannot judge. Mend the rig."
-            )
+    def fails_gate(self) -> bool:
+        """Whether `--fail-on-violation` ends with an exit code other than 0."""
+        return not self.gate.is_green
 
     @property
     def is_run(self) -> bool:
@@ -164,6 +167,13 @@ class Results:
             "clock": self.record.clock,
         }
         content |= {"label": plan and plan.label, "finished": bool(self.sessions["finished"].all())}
+        record = self.record
+        content |= {
+            "invalid": int((self.tests["status"] == "invalid").sum()),
+            "retried": self.tests["test"][record.details["tries"] > 1].tolist(),
+            "late": record.late.tests[["test", "status"]].to_dict("records") if record.late else [],
+            "gate": asdict(self.gate) | {"exit_code": self.gate.decide()[0]},
+        }
         unit = self.over_time.columns[2]
         curves = self.over_time.groupby(["generator", unit])["violations"].mean()
         content["over_time"] = {unit: sorted(set(self.over_time[unit].tolist()))}

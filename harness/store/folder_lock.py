@@ -13,7 +13,7 @@ from ...scenarios.io.text import unwritable
 _RESERVE_BYTES = 2**21
 
 
-class Claim:
+class FolderLock:
     """The system drops the lock when its process ends, so a kill leaves nothing to clear away."""
 
     def __init__(self, folder: Path) -> None:
@@ -47,4 +47,4 @@ class Claim:
 def refuse_busy(folder: Path) -> None:
     """Before any rig starts, since it would get in the way of those that the other process runs."""
     if (folder / ".lock").exists():
-        Claim(folder).release()
+        FolderLock(folder).release()

@@ -1,18 +1,20 @@
 """What a session writes down as it goes. Its log is all that is needed to go on after a kill."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Literal
 
-from ...scenarios.outcome import Outcome, Status
+from msgspec import Struct
+
+from ...scenarios.outcome import VERDICTS, Outcome, Status
 from ...scenarios.plugin import ClockKind
 from ...scenarios.variables import Scenario
 
-Role = Literal["test", "prior", "rehearsal", "verification"]
+#: Only a `test` is counted. A `recheck` shows whether the backend is still the one that ran the others.
+Role = Literal["test", "prior", "rehearsal", "verification", "recheck"]
 Ending = Literal["budget", "exhausted", "generator"]
 
 
-class SessionKey(NamedTuple):
+class SessionKey(Struct, frozen=True, order=True):
     role: Role
     generator: str
     repetition: int  # from 1
@@ -20,29 +22,10 @@ class SessionKey(NamedTuple):
     @property
     def rehearsal(self) -> "SessionKey":
         """Where this session's rehearsed runs are kept."""
-        return self._replace(role="rehearsal")
+        return SessionKey("rehearsal", self.generator, self.repetition)
 
 
-class Proposal(NamedTuple):
-    scenario: Scenario
-    role: Role = "test"
-    seed: int | None = None  # None: the one that follows from its position
-
-
-class Source(Protocol):
-    """Where a session's tests come from. A call of `ask` that gives nothing must change nothing."""
-
-    @property
-    def exhausted(self) -> bool: ...
-
-    def ask(self, wanted: int) -> list[Proposal]: ...
-
-    def tell(self, outcome: Outcome) -> None: ...
-
-    def mark_tried(self, scenario: Scenario) -> None: ...
-
-
-class Ask(NamedTuple):
+class Ask(Struct, frozen=True):
     """A test that is about to run."""
 
     position: int  # from 1
@@ -51,33 +34,68 @@ class Ask(NamedTuple):
     rig: int = 0
     started_s: float = 0.0
     generation_s: float = 0.0
-    batch: int = 0  # the position of the first test from the same call of the generator
+    batch: int = 0  # the position of the first test from the same call of the source
     wanted: int = 1  # how many tests that call asked for
-    heard: int = 0  # how many outcomes the generator had been told by then
+    heard: int = 0  # how many outcomes the source had been told by then
     role: Role = "test"
 
 
-class Tell(NamedTuple):
+class Try(Struct, frozen=True, tag=True):
+    """A run that gave no verdict, so that its test ran again. A test's last try is its `Tell`."""
+
+    position: int
+    error: str
+    measures: dict[str, float] = {}
+    duration_s: float | None = None
+    wall_s: float = 0.0
+    lost: bool = False  # with its worker
+
+
+class Tell(Struct, frozen=True):
     """How a test went."""
 
     position: int
     status: Status
     measures: dict[str, float]
     duration_s: float | None
-    error: str | None = None
+    error: str | None = None  # why there is no verdict
     attempts: int = 1
     ended_s: float = 0.0  # on the session's clock
     wall_s: float = 0.0
     late: bool = False  # ended past the budget
+    trouble: str | None = None  # what else was wrong with a violation's run
 
     def outcome(self, scenario: Scenario) -> Outcome:
-        return Outcome(dict(scenario), dict(self.measures), self.duration_s, self.error)
+        measures = dict(self.measures) if self.status in VERDICTS else {}
+        return Outcome(dict(scenario), measures, self.duration_s, self.error)
 
 
-@dataclass
-class SessionLog:
-    asks: list[Ask] = field(default_factory=list)  # by position
-    tells: list[Tell] = field(default_factory=list)  # in the order of arrival
+class Asked(Struct, tag=True):
+    asks: list[Ask]
+
+
+class Told(Struct, tag=True):
+    tells: list[Tell]
+
+
+class Timed(Struct, tag=True):
+    clock: ClockKind | None
+    elapsed_s: float
+
+
+class Ended(Struct, tag=True):
+    ending: Ending
+
+
+Entry = Asked | Try | Told | Timed | Ended
+#: Takes the entries of sessions' logs. When a call returns, its entry is safe.
+Journal = Callable[[SessionKey, Entry], None]
+
+
+class SessionLog(Struct):
+    asks: list[Ask] = []
+    tells: list[Tell] = []
+    tries: list[Try] = []
     clock: ClockKind | None = None
     elapsed_s: float = 0.0
 
@@ -85,23 +103,9 @@ class SessionLog:
         ended = {tell.position for tell in self.tells}
         return [ask for ask in self.asks if ask.position not in ended]
 
-    def outcomes(self) -> list[Outcome]:
+    def finished(self) -> list[tuple[Ask, Tell]]:
         """By position, so that the order of arrival plays no part."""
-        scenarios = {ask.position: ask.scenario for ask in self.asks}
-        return [
-            tell.outcome(scenarios[tell.position]) for tell in sorted(self.tells, key=lambda t: t.position)
-        ]
+        return [(self.asks[tell.position - 1], tell) for tell in sorted(self.tells, key=lambda t: t.position)]
 
-
-class Journal(Protocol):
-    """Takes one session's log. When a call returns, the entry is safe."""
-
-    def asked(self, asks: Sequence[Ask]) -> None: ...
-
-    def told(self, tell: Tell) -> None: ...
-
-    def rehearsed(self, asks: Sequence[Ask], tells: Sequence[Tell]) -> None: ...
-
-    def timed(self, clock: ClockKind | None, elapsed_s: float) -> None: ...
-
-    def ended(self, ending: Ending) -> None: ...
+    def outcomes(self) -> list[Outcome]:
+        return [tell.outcome(ask.scenario) for ask, tell in self.finished()]

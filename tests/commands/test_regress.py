@@ -1,9 +1,8 @@
 import pandas as pd
 import pytest
-from support import CUT_IN, cli, cli_json, rig, write
+from support import CUT_IN, at_test, cli, cli_json, interrupted, rig, write
 
 from hairpin.harness import make_report, regress, replay, resume, run, train_oracle
-from hairpin.harness.store.store import StoredJournal
 from hairpin.scenarios import InputError
 
 SPACE = "[variables]\n" + "".join(f"{name} = {{ min = 0.0, max = 1.0 }}\n" for name in "abcdef")
@@ -155,15 +154,7 @@ def test_the_same_simulator_repeats_its_verdicts():
 def test_a_stopped_check_resumes_to_the_same_end(tmp_path, old, monkeypatch):
     options = {"backend": backend(tmp_path, NEW), "tests": 60, "report": False}
     unbroken = regress("old", **options)
-    told = StoredJournal.told
-
-    def interrupted(journal, tell):
-        if tell.position == 520:
-            raise KeyboardInterrupt
-        told(journal, tell)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(StoredJournal, "told", interrupted)
+    with interrupted(monkeypatch, at_test(520)):
         regress("old", out="new", **options)
     assert resume("new", report=False).findings == unbroken.findings
 

@@ -120,7 +120,7 @@ def test_a_prior_is_stored_as_it_was_read(tmp_path, monkeypatch):
     results = run("random", backend=f"recorded:{pool}", space=space, prior=prior, report=False)
     assert results.tests["x"].tolist() == [0.9]
     with Store(results.out, writing=False) as store:
-        stored = store.log(*store.sessions(campaign.GIVEN_PRIOR)).outcomes()
+        stored = store.log(campaign.GIVEN_PRIOR).outcomes()
     assert stored == list(read_prior(prior, space))
     assert [outcome.duration_s for outcome in stored] == [60, 5, None, 7, 1]
 

@@ -1,7 +1,5 @@
-import sqlite3
-
 import pytest
-from support import CUT_IN, TIMED, UNTIMED, cli, cli_json, rig, write
+from support import CUT_IN, TIMED, UNTIMED, cli, cli_json, rig, stored, write
 
 from hairpin.harness import compare, run
 from hairpin.harness.budget import parse_duration
@@ -11,11 +9,6 @@ SMALL = (
     "[variables]\ngap_m = { values = [10, 30] }\ncars = { min = 0, max = 2, integer = true }\n"
     + CUT_IN[CUT_IN.index("[req") :]
 )
-
-
-def stored(folder, query):
-    with sqlite3.connect(folder / "results.sqlite") as db:
-        return db.execute(query).fetchall()
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ from ray_cluster import TrialCluster
 from support import TIMED, cli, rig, wait_until, write
 
 from hairpin.harness import compare, run
-from hairpin.harness.engine.cluster.needs import RayOptions, needs_of, room_for
-from hairpin.harness.engine.cluster.shipping import pack, unpack
+from hairpin.harness.engine.executors.ray import needs_of, room_for
+from hairpin.harness.engine.executors.shipping import pack, unpack
+from hairpin.harness.engine.plan import RayOptions
 from hairpin.harness.jobs.planning import make_plan
 from hairpin.scenarios import InputError
 
@@ -21,6 +22,7 @@ needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs the ray e
 
 
 @needs_ray
+@pytest.mark.extra
 def test_on_a_real_cluster(tmp_path):
     """One test, since a cluster takes long to start and the last check destroys it."""
     with TrialCluster([{"CPU": 1, "GPU": 1}, {"CPU": 1, "GPU": 1}]) as cluster:
@@ -73,6 +75,7 @@ return {{"min_distance_m": gap, "gpu": int(os.environ["CUDA_VISIBLE_DEVICES"])}}
 
 
 @needs_ray
+@pytest.mark.extra
 def test_an_address_where_nothing_listens_is_refused_at_once(tmp_path):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
@@ -92,24 +95,24 @@ def test_what_would_start_a_cluster_or_is_no_address_is_refused(address, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("backend", "needs", "offered", "asked", "expected", "room"),
+    ("needs_rig", "needs", "offered", "asked", "expected", "room"),
     [
-        ("pylot", {}, {"rig": 1, "GPU": 4}, None, {"rig": 1}, 2),
-        ("pylot", {}, {"GPU": 4}, None, {"GPU": 1}, 8),
-        ("sim", {}, {"GPU": 4}, None, {"CPU": 1}, 6),
-        ("python", {}, {}, 12, {"CPU": 0.5}, 12),
-        ("pylot", {"GPU": 0.5, "lab": 1}, {"GPU": 1, "lab": 3}, None, {"GPU": 0.5, "lab": 1}, 4),
+        (True, {}, {"rig": 1, "GPU": 4}, None, {"rig": 1}, 2),
+        (True, {}, {"GPU": 4}, None, {"GPU": 1}, 8),
+        (False, {}, {"GPU": 4}, None, {"CPU": 1}, 6),
+        (True, {}, {}, 12, {"CPU": 0.5}, 12),
+        (True, {"GPU": 0.5, "lab": 1}, {"GPU": 1, "lab": 3}, None, {"GPU": 0.5, "lab": 1}, 4),
     ],
 )
-def test_what_a_worker_takes(backend, needs, offered, asked, expected, room):
+def test_what_a_worker_takes(needs_rig, needs, offered, asked, expected, room):
     nodes = [{"CPU": 3} | offered] * 2 + [{}]
-    found = needs_of(RayOptions.parse({"needs": needs}, "test"), backend, nodes, asked)
+    found = needs_of(RayOptions.parse({"needs": needs}, "test"), needs_rig, nodes, asked)
     assert (found, room_for(found, nodes)) == (expected, room)
 
 
 def test_a_resource_that_no_node_offers_is_named():
     with pytest.raises(InputError, match="Did you mean 'GPU'"):
-        needs_of(RayOptions(needs={"gpu": 1}), "sim", [{"GPU": 1}], None)
+        needs_of(RayOptions(needs={"gpu": 1}), False, [{"GPU": 1}], None)
 
 
 def test_shipping_takes_what_the_code_imports_and_nothing_else(tmp_path, monkeypatch):

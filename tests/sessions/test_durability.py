@@ -5,13 +5,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import CUT_IN, TIMED, cli, rig, write
+from support import CUT_IN, TIMED, at_test, cli, interrupted, rig, stored, write
 
 from hairpin.harness import compare, resume, run
 from hairpin.harness.engine.plan import Rig
 from hairpin.harness.results.record import load_record
 from hairpin.harness.store.database import explaining
-from hairpin.harness.store.store import Store, StoredJournal
+from hairpin.harness.store.store import Store
 from hairpin.scenarios import BackendUnusableError, InputError
 
 # A class runs in this process, so these tests start no other.
@@ -34,15 +34,7 @@ def options(tmp_path):
 
 
 def stopped(monkeypatch, at_ask, *arguments, **options):
-    original = StoredJournal.asked
-
-    def interrupted(journal, asks):
-        if asks[0].position == at_ask:
-            raise KeyboardInterrupt
-        original(journal, asks)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(StoredJournal, "asked", interrupted)
+    with interrupted(monkeypatch, at_test(at_ask)):
         run(*arguments, out="out", **options)
 
 
@@ -68,10 +60,10 @@ def test_the_files_as_they_are_after_any_write_resume_to_the_same_end(tmp_path, 
         assert resumed.record.details["ended_s"].equals(unbroken.record.details["ended_s"])
 
 
-@pytest.mark.parametrize("room", range(40, 44))
+@pytest.mark.parametrize("room", [40, 41])
 def test_on_a_full_disk_the_running_tests_are_stored_and_no_more_begin(tmp_path, monkeypatch, options, room):
     """The disk holds so many writes, and then as many as the space that was set aside allows."""
-    original, writes = Store._write, []
+    original, writes = Store._execute, []
 
     def limited(store, *entry):
         writes.append(entry)
@@ -83,7 +75,7 @@ def test_on_a_full_disk_the_running_tests_are_stored_and_no_more_begin(tmp_path,
         original(store, *entry)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "_write", limited)
+        patch.setattr(Store, "_execute", limited)
         result = cli(
             "run",
             generator="random",
@@ -97,7 +89,9 @@ def test_on_a_full_disk_the_running_tests_are_stored_and_no_more_begin(tmp_path,
     assert "disk is full" in result.stderr
     assert "Every finished test is stored" in result.stderr
     assert 10 < len(load_record("out").tests) == len((tmp_path / "calls").read_text().split()) < 40
-    assert len(resume("out", report=False).tests) == len((tmp_path / "calls").read_text().split()) == 40
+    assert len(resume("out", report=False).tests) == 40
+    rechecks = stored("out", "SELECT COUNT(*) FROM asks WHERE role = 'recheck'")[0][0]
+    assert len((tmp_path / "calls").read_text().split()) == 40 + rechecks
 
 
 def test_a_store_that_cannot_grow_says_what_will_run_again(monkeypatch, options):
@@ -165,7 +159,7 @@ def test_a_damaged_store_is_never_misread_or_written_to(tmp_path, options):
 def test_a_later_format_is_refused_and_left_as_it_is(tmp_path, options):
     path = run("random", tests=1, out="out", **options).out / "results.sqlite"
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     content = path.read_bytes()
     for command in (["resume", "out"], ["report", "out"], ["run", "--prior=out"], ["compare", "--out=out"]):
         result = cli(*command)

@@ -14,7 +14,7 @@ FAULTS = {
     "return {'distance': 1}": "no number for 'min_distance_m' (its measures: distance)",
     "return {'min_distance_m': 'far'}": "no number for 'min_distance_m'",
     "return {'min_distance_m': float('nan')}": "NaN for 'min_distance_m'",
-    "return {'min_distance_m': -1, 'duration_s': -5}": "not a length of time",
+    "return {'min_distance_m': 1, 'duration_s': -5}": "not a length of time",
 }
 
 

@@ -24,7 +24,7 @@ def folder(tmp_path):
 
 def logs(folder):
     with Store(folder, writing=False) as store:
-        return {row.key: store.log(row) for row in store.sessions()}
+        return {row.key: store.log(row.key) for row in store.sessions()}
 
 
 def test_it_opens_whole(folder):

@@ -1,8 +1,5 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
-from support import TIMED, UNTIMED, rig, write
+from support import TIMED, UNTIMED, rig, stored, write
 
 from hairpin.harness import compare, run
 from hairpin.scenarios import InputError
@@ -19,11 +16,6 @@ class Fragile(Backend):
         if tries <= DEATHS.get(seed, 0): os.kill(os.getpid(), signal.SIGKILL)
         return Run({"min_distance_m": scenario["gap_m"] - 20}, 60)
 """
-
-
-def stored(folder, query):
-    with closing(sqlite3.connect(folder / "results.sqlite")) as db:
-        return db.execute(query).fetchall()
 
 
 @pytest.mark.parametrize("ending", [UNTIMED, TIMED])

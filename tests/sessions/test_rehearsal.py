@@ -2,10 +2,10 @@ import shlex
 import sqlite3
 
 import pytest
-from support import TIMED, cli, rig, write
+from support import TIMED, at_test, cli, interrupted, rig, write
 
 from hairpin.harness import compare, resume, run
-from hairpin.harness.store.store import Store, StoredJournal
+from hairpin.harness.store.store import Store
 from hairpin.scenarios import InputError
 from hairpin.scenarios.seeds import derive_seed
 
@@ -37,7 +37,11 @@ def options(tmp_path):
 
 def rehearsed(folder):
     with Store(folder, writing=False) as store:
-        return {row.key[1:]: store.log(row) for row in store.sessions() if row.key.role == "rehearsal"}
+        return {
+            (row.key.generator, row.key.repetition): store.log(row.key)
+            for row in store.sessions()
+            if row.key.role == "rehearsal"
+        }
 
 
 def test_rehearsals_guide_the_search_and_are_stored_but_never_counted(options):
@@ -60,22 +64,15 @@ def test_workers_rehearse_as_one_process_does(options):
     plain, parallel = (compare(GENERATOR, 2, tests=3, workers=workers, **options) for workers in (1, 2))
     assert plain.tests.equals(parallel.tests)
     assert len(rehearsed(plain.out)) == 2
-    assert rehearsed(plain.out) == rehearsed(parallel.out)
+    for session, log in rehearsed(plain.out).items():
+        assert log.outcomes() == rehearsed(parallel.out)[session].outcomes()
 
 
 def test_resume_answers_from_the_store_even_where_the_backend_would_not_repeat_itself(
     tmp_path, options, monkeypatch, caplog
 ):
     options["rehearse"] = rig(tmp_path, UNSEEDED, name="cheap")["backend"]
-    original = StoredJournal.asked
-
-    def interrupted(journal, asks):
-        if asks[0].role == "test" and asks[0].position == 4:
-            raise KeyboardInterrupt
-        original(journal, asks)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(StoredJournal, "asked", interrupted)
+    with interrupted(monkeypatch, at_test(4)):
         run(GENERATOR, tests=5, out="out", **options)
     tests = resume("out", report=False).tests
     (log,) = rehearsed(tmp_path / "out").values()

@@ -3,10 +3,11 @@ import sqlite3
 
 import psutil
 import pytest
-from support import TIMED, UNTIMED, cli, rig, start, wait_until, write
+from support import TIMED, UNTIMED, cli, interrupted, rig, start, wait_until, write
 
 from hairpin.harness import compare, make_report, replay, resume, run
-from hairpin.harness.store.store import Store, StoredJournal
+from hairpin.harness.store.log import Asked, Told
+from hairpin.harness.store.store import Store
 from hairpin.scenarios import InputError
 
 
@@ -48,22 +49,21 @@ def test_workers_change_nothing():
 
 
 @pytest.mark.parametrize("generator", ["rbst", "surrogate-ga"])
-@pytest.mark.parametrize("entry", ["asked", "told"])
+@pytest.mark.parametrize("entry", [Asked, Told])
 def test_a_session_stopped_at_any_entry_resumes_to_the_same_end(monkeypatch, caplog, generator, entry):
     options = {"tests": 6, "prior": 20, "report": False}
     unbroken = run(generator, **options)
-    original, calls = getattr(StoredJournal, entry), []
+    calls = []
 
-    def interrupted(journal, content):
-        calls.append(content)
-        if len(calls) in (7, 25):  # once in the prior, once in the session
-            raise KeyboardInterrupt
-        original(journal, content)
+    def is_due(key, written):
+        calls.extend([written] if isinstance(written, entry) and key.role != "recheck" else [])
+        return (
+            isinstance(written, entry) and key.role != "recheck" and len(calls) in (7, 25)
+        )  # in the prior, then in the session
 
-    monkeypatch.setattr(StoredJournal, entry, interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted(monkeypatch, is_due):
         run(generator, out="out", **options)
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted(monkeypatch, is_due):
         resume("out", report=False)
     assert resume("out", report=False).tests.equals(unbroken.tests)
     assert not caplog.text

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,18 +15,22 @@ from ....causal.fixes.find import find_fixes
 from ....scenarios.errors import InputError
 from ....scenarios.history import History
 from ....scenarios.io.text import replacing
-from ....scenarios.seeds import row_seed
+from ....scenarios.seeds import derive_seed, row_seed
 from ....scenarios.space import Space
 from ....scenarios.variables import Floats
 from ...backends.logs import RUNS
 from ...budget import parse_duration, whole_number
-from ...engine.plan import Rig
-from ...output.writing import json_text, write_csv
+from ...engine.campaign import Campaign
+from ...engine.changes import digests
+from ...engine.plan import Plan
+from ...output.writing import guarded_folder, json_text, plain_json, write_csv
 from ...plugins.config import Config
 from ...results.fixes import store_fixes
 from ...results.record import Record, frame_of, in_export_order, load_record, results_folder
 from ...store.folder_lock import refuse_busy
 from ...store.store import Store
+from ..folders import keeping_checks_in
+from ..planning import check_plan
 from ..setup import Names, PathLike, choose_rig, choose_space, names, output_folder
 from .result import Explained, ExplainedTest
 from .verifier import DEFAULT_RUNS, Allowance, Verifier
@@ -34,6 +38,7 @@ from .verifier import DEFAULT_RUNS, Allowance, Verifier
 log = logging.getLogger(__name__)
 
 _FOLDER = "explanation"
+_PICTURES = ("graph.png", "graph.svg", "effects.png", "effects.svg")
 _MOST_RUNS, _MOST_REPEATS = 100_000, 1000
 
 
@@ -42,11 +47,12 @@ class _Check:
     """How one test's fixes are to be verified."""
 
     row: int
-    rig: Rig | None
+    plan: Plan | None  # None where nothing may run
     allowance: Allowance
     repeats: int | None
     seed: int
     folder: Path
+    progress: bool
 
 
 def explain(
@@ -64,9 +70,12 @@ def explain(
     driver: str | None = None,
     timeout: str | None = None,
     retries: int | None = None,
+    max_errors: int | None = None,
+    ray: str | None = None,
     config: PathLike | None = None,
     out: PathLike | None = None,
     write: bool = True,
+    progress: bool = False,
 ) -> Explained:
     """The causes and failure modes; with `test`, also its fixes, verified within `runs` and `budget`.
 
@@ -81,7 +90,8 @@ def explain(
         whole_number(repeats, "--repeats", 1, _MOST_REPEATS)
     if test is None and any(given is not None for given in (backend, driver, runs, budget, repeats)):
         log.warning("Nothing is run without --test N, so the flags on verification have no effect.")
-    rig_over = partial(choose_rig, Config.load(config), backend, driver, timeout, retries)
+    variants = Config.load(config)
+    rig_over = partial(choose_rig, variants, backend, driver, timeout, retries)
     if space is None and backend is not None and results_folder(Path(source).expanduser()) is None:
         space = choose_space(rig_over(), None)
     record = load_record(source, space, None if target is None else names(target))
@@ -92,20 +102,31 @@ def explain(
         # A table does not say what ran it, and another backend's verdict would prove nothing.
         can_run = allowance.runs and (record.plan or backend or driver)
         rig = rig_over(record.plan.rig if record.plan else None) if can_run else None
-        check = _Check(_violating_row(record, test), rig, allowance, repeats, seed, folder)
+        plan = check_plan(rig, record.space, variants, max_errors=max_errors, ray=ray) if rig else None
+        check = _Check(_violating_row(record, test), plan, allowance, repeats, seed, folder, progress)
 
-    explanation = _explanation(record, with_prior, seed)
-    files = (
-        list(_draw(explanation, folder)) if write else []
-    )  # a folder that cannot be written shows before any run
-    result = Explained(explanation, _explain_test(record, check) if check else None, record.source, files)
-    if write:
-        if result.test is not None and len(result.runs):
-            files.append(folder / f"test-{test}-runs.csv")
-            write_csv(result.runs, files[-1])
-        files.append(folder / ("explanation.json" if test is None else f"test-{test}.json"))
-        with replacing(files[-1]) as draft:
-            draft.write_text(json_text(result.to_json(), indent=1), encoding="utf-8")
+    written = [
+        *_PICTURES,
+        *(["explanation.json"] if test is None else [f"test-{test}.json", f"test-{test}-runs.csv"]),
+    ]
+    with (
+        guarded_folder(folder, written, "explain", record.source)
+        if write and out is not None
+        else nullcontext()
+    ):
+        explanation = _explanation(record, with_prior, seed)
+        files = (
+            list(_draw(explanation, folder)) if write else []
+        )  # a folder that cannot be written shows before any run
+        result = Explained(explanation, _explain_test(record, check) if check else None, record.source, files)
+        if write:
+            if result.test is not None and len(result.runs):
+                files.append(folder / f"test-{test}-runs.csv")
+                write_csv(result.runs, files[-1])
+            files.append(folder / ("explanation.json" if test is None else f"test-{test}.json"))
+            with replacing(files[-1]) as draft:
+                content = result.to_json() | {"files": [file.name for file in files]}
+                draft.write_text(json_text(content, indent=1), encoding="utf-8")
     return result
 
 
@@ -130,7 +151,7 @@ def _prior(record: Record) -> History:
         return History(record.space)
     with Store(record.source, writing=False) as store:
         rows = [row for row in store.sessions() if row.key.role == "prior"]
-        return History(record.space, (outcome for row in rows for outcome in store.log(row).outcomes()))
+        return History(record.space, (outcome for row in rows for outcome in store.log(row.key).outcomes()))
 
 
 def _draw(explanation: Explanation, folder: Path) -> Iterator[Path]:
@@ -157,7 +178,7 @@ def _violating_row(record: Record, test: int) -> int:
     if not len(rows):
         raise InputError(f"--test {test}: {record.source} has no such test. {remedy}")
     if (status := tests["status"].iloc[rows[0]]) != "violation":
-        ended = "passed" if status == "pass" else "ended in an error"
+        ended = "passed" if status == "pass" else "has no verdict"
         raise InputError(f"--test {test}: {ended}, so there is nothing to fix. {remedy}")
     record.space.point({name: tests[name].tolist()[rows[0]] for name in record.space.names}, f"--test {test}")
     return int(rows[0])
@@ -176,7 +197,7 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
         r.name for r, margin in zip(space.targets, record.margins()[check.row], strict=True) if margin <= 0
     ]
     points, margins = _earlier_runs(record)
-    if check.rig is None:
+    if check.plan is None:
         found = find_fixes(space, points, margins, original, broken, seed=check.seed)
         remedy = "Name the table's backend with --backend." if check.allowance.runs else "Raise --runs."
         found = replace(found, notes=(f"Nothing was run, so nothing is verified. {remedy}", *found.notes))
@@ -184,20 +205,25 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
             number, seed, found, None, None, 0.0, in_export_order(frame_of([], space), space)
         )
 
-    if record.plan and check.rig.declared.needs_rig:
+    rig = check.plan.rig
+    if record.plan and rig.declared.needs_rig:
         refuse_busy(record.source)  # a second rig would take the ports of the session that is running there
-    check.rig.announce_users_code()
-    with ExitStack() as stack:
-        opened = stack.enter_context(closing(check.rig.open(space, folder=check.folder / RUNS)))
-        opened.space.point(space.scenario(original), f"--test {number}, on this backend")
-        verifier = Verifier(opened, check.rig, seed, check.allowance)
-        if store := _store_to_write(record, stack):
-            verifier.keep_in(store, number)
-        log.info("Verifying on %s, within %s.", check.rig.backend.name, check.allowance)
-        if opened.space.pool is not None:
-            space = space.with_pool(space.encode(opened.space.decode(opened.space.pool)))
-        frozen = [space.column(name) for name in opened.fixed]
-        try:
+    rig.announce_users_code()
+    with (
+        Campaign(check.plan, check.folder / RUNS, show_progress=check.progress) as campaign,
+        keeping_checks_in(record.source if record.plan else None, campaign) as store,
+    ):
+        offered = campaign.executor.space
+        offered.point(space.scenario(original), f"--test {number}, on this backend")
+        if offered.pool is not None:
+            space = space.with_pool(space.encode(offered.decode(offered.pool)))
+        frozen = [space.column(name) for name in campaign.executor.fixed]
+        log.info("Verifying on %s, within %s.", rig.backend.name, check.allowance)
+        # The runs of a check that was cut short count only for the same test, targets and version of the backend.
+        version = derive_seed(rig.model_dump_json(), repr(space.target), repr(digests(rig)))
+        key = campaign.aside("verification", f"test {number} {version:08x}")
+        with campaign.on_demand(key, check.allowance.runs) as session:
+            verifier = Verifier(session, seed, check.allowance)
             found = find_fixes(
                 space,
                 points,
@@ -210,19 +236,13 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
                 frozen,
                 check.seed,
             )
-        except KeyboardInterrupt as stop:
-            if store:
-                stop.add_note("The runs so far are kept: the same command goes on from them.")
-            raise
-        verifier.finish()
-        if verifier.broken_down:
-            stopped = f"Stopped after several errors in a row. The last: {verifier.runs[-1][1].error}"
-            found = replace(found, notes=(stopped, *found.notes))
+        if session.stopped:
+            found = replace(found, notes=(str(session.stopped), *found.notes))
         elif not verifier.runs_left():
             found = replace(found, notes=(*found.notes, "The budget is spent, so smaller changes may exist."))
         runs = in_export_order(frame_of(verifier.rows(), space), space)
         explained = ExplainedTest(
-            number, seed, found, check.rig.backend.name, str(check.allowance), verifier.spent_s, runs
+            number, seed, found, rig.backend.name, str(check.allowance), verifier.spent_s, runs
         )
         # The report plays a stored fix on the folder's own backend, against the folder's own target.
         own = record.plan and (
@@ -232,10 +252,10 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
         )
         if (
             store
-            and own == (check.rig.backend, check.rig.driver, space.target)
-            and any(f.verified for f in found.fixes)
+            and own == (rig.backend, rig.driver, space.target)
+            and any(fix.verified for fix in found.fixes)
         ):
-            store_fixes(store, number, explained.to_json())
+            store_fixes(store, number, plain_json(explained.to_json()))
     return explained
 
 
@@ -248,11 +268,3 @@ def _earlier_runs(record: Record) -> tuple[Floats, Floats]:
     )
     judged = judged_rows(points, margins)
     return points[judged], margins[judged]
-
-
-def _store_to_write(record: Record, stack: ExitStack) -> Store | None:
-    try:
-        return stack.enter_context(Store(record.source, writing=True)) if record.plan else None
-    except InputError as error:
-        log.warning("The runs that follow will not be stored. %s", error)
-        return None

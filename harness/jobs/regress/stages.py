@@ -14,7 +14,7 @@ from ....scenarios.space import Space
 from ....scenarios.variables import Flags, Floats, Scenario
 from ....selectors.genetic.change_pursuit import ChangePursuit
 from ....selectors.oracle import Oracle, TooFewResultsError
-from ...store.log import Proposal
+from ...engine.sources import Proposal
 from .cases import FEWEST_REPEATS, Case
 from .known_failures import KnownFailures
 from .old_suite import in_rerun_order

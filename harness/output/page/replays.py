@@ -12,6 +12,7 @@ from ....scenarios.errors import InputError
 from ....scenarios.plugin import Run
 from ....scenarios.variables import Scenario
 from ...budget import counted
+from ...engine.plan import Plan
 from ...results.counts import cell_numbers
 from ...results.record import Record
 from ...results.regression import BLAMED
@@ -126,7 +127,7 @@ class _Selection:
         old = Path((self.plan.prior.source or "").split(", ")[0])
         try:
             with Store(old, writing=False) as store:
-                before = store.plan()
+                before = Plan.of(store)
         except InputError:  # a table, or a folder that has moved
             return
         if not before.rig.is_free:

@@ -11,7 +11,7 @@ from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...backends.logs import RUNS, kept_folder
-from ...engine.plan import Rig
+from ...engine.plan import Plan, Rig
 from ...results.fixes import stored_fixes
 from ...store.store import Store
 
@@ -30,7 +30,7 @@ class Fix(NamedTuple):
 
 def verified_fixes(store: Store) -> dict[int, Fix]:
     """By test number. A fix that was verified on another backend says nothing of this folder's."""
-    backend = store.plan().rig.backend.name
+    backend = Plan.of(store).rig.backend.name
     return {
         test: Fix(fix["set"], fix["scenario"], found["seed"], fix["measures"] or {})
         for test, found in stored_fixes(store).items()
@@ -58,6 +58,3 @@ def _kept(rig: Rig, root: Path, scenario: Scenario, seed: int, measures: Mapping
     folder = kept_folder(root, scenario, seed)
     trace = folder and rig.declared.kept_trace(folder)
     return Run(measures, trace=trace) if trace else None
-
-
-free_footage = stored_traces

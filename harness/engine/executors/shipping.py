@@ -1,10 +1,10 @@
 """Sending the user's files to a worker on another machine, and pointing its plan at the copies."""
 
-import base64
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+from msgspec import Struct
 
 from ....scenarios.errors import InputError
 from ....scenarios.limits import MB, size_text
@@ -15,7 +15,14 @@ from ..plan import Plan, Rig
 MOST_BYTES = 100 * MB
 
 
-def pack(plan: Plan) -> dict[str, Any]:
+class Parcel(Struct):
+    contents: dict[str, bytes]  # by absolute path
+    programs: list[str]  # those that may be executed
+    named: dict[str, str]  # the absolute path of each file that the user named by one, or from ~
+    homes: dict[str, str]  # each rig's folder, as it is on the sender's machine
+
+
+def pack(plan: Plan) -> Parcel:
     files = [file for file in _wanted(plan) if file.travels]
     paths = sorted({file.path for file in files})
     try:
@@ -25,53 +32,44 @@ def pack(plan: Plan) -> dict[str, Any]:
                 f"--ray: the files for the workers are over the limit of {size_text(MOST_BYTES)}, {largest} "
                 "the largest. Put it on every node, and give its absolute path."
             )
-        contents = {
-            str(path): [base64.b64encode(path.read_bytes()).decode(), os.access(path, os.X_OK)]
-            for path in paths
-        }
+        contents = {str(path): path.read_bytes() for path in paths}
     except OSError as error:
         raise InputError(
             f"--ray: {error.filename} cannot be read ({error.strerror}). Check your rights."
         ) from None
     named = {file.written: str(file.path) for file in files if file.written and not file.is_relative}
-    return {"contents": contents, "named": named, "homes": {r.directory: r.home for r in plan.all_rigs}}
+    programs = [path for path in contents if os.access(path, os.X_OK)]
+    return Parcel(contents, programs, named, {rig.directory: rig.home for rig in plan.all_rigs})
 
 
-def unpack(plan: Plan, parcel: dict[str, Any], root: Path) -> Plan:
+def unpack(plan: Plan, parcel: Parcel, root: Path) -> Plan:
     """The sender's folders are mirrored under `root`, so relative paths and imports work as they did."""
 
     def mirrored(path: str) -> Path:
         return root.joinpath(*Path(path).parts[1:])
 
-    for path, (content, is_program) in parcel["contents"].items():
+    for path, content in parcel.contents.items():
         copy = mirrored(path)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(base64.b64decode(content))
-        copy.chmod(0o700 if is_program else 0o600)
+        copy.write_bytes(content)
+        copy.chmod(0o700 if path in parcel.programs else 0o600)
 
     def renamed(use: str) -> str:
         kind, _, argument = use.partition(":")
         source, colon, name = argument.rpartition(":") if kind == "python" else (argument, "", "")
-        if kind == "command" or source not in parcel["named"]:
+        if kind == "command" or source not in parcel.named:
             return use
-        return f"{kind}:{mirrored(parcel['named'][source])}{colon}{name}"
+        return f"{kind}:{mirrored(parcel.named[source])}{colon}{name}"
 
     def moved_choice(choice: Choice) -> Choice:
         return choice.model_copy(update={"use": renamed(choice.use)})
 
     def moved(rig: Rig) -> Rig:
-        (directory := mirrored(parcel["homes"][rig.directory])).mkdir(parents=True, exist_ok=True)
+        (directory := mirrored(parcel.homes[rig.directory])).mkdir(parents=True, exist_ok=True)
         changes = {"backend": moved_choice(rig.backend), "driver": rig.driver and renamed(rig.driver)}
         return rig.model_copy(update=changes | {"directory": str(directory)})
 
-    return plan.model_copy(
-        update={
-            "rig": moved(plan.rig),
-            "rehearsal": plan.rehearsal and moved(plan.rehearsal),
-            "own_rehearsals": {name: moved(rig) for name, rig in plan.own_rehearsals.items()},
-            "generators": tuple(map(moved_choice, plan.generators)),
-        }
-    )
+    return plan.with_rigs(moved).model_copy(update={"generators": tuple(map(moved_choice, plan.generators))})
 
 
 def _wanted(plan: Plan) -> Iterator[UserFile]:

@@ -1,7 +1,8 @@
-"""The session's side of a generator: only new scenarios of the space get through, whoever wrote it."""
+"""Where a session's tests come from: a list, or a generator."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,18 +10,69 @@ from ...scenarios.errors import HairpinError, InputError
 from ...scenarios.history import PackedOutcomes
 from ...scenarios.outcome import Outcome
 from ...scenarios.plugin import Rehearse
+from ...scenarios.seeds import repeat_seed
 from ...scenarios.space import Space
 from ...scenarios.untried import Untried
 from ...scenarios.variables import Scenario
 from ..plugins.config import Choice
 from ..plugins.registry import generator_class
 from ..plugins.user_code import describe_failure
-from ..store.log import Proposal, Role
+from ..store.log import Role
 
 _MOST_REPEATS_IN_A_ROW = 1000
 
 
+class Proposal(NamedTuple):
+    scenario: Scenario
+    role: Role = "test"
+    seed: int | None = None  # None: the one that follows from its position
+    traced: bool = False
+
+    def repeat(self, number: int) -> "Proposal":
+        """Number 0 is the test itself. Each later one has a seed of its own, or it would only repeat its luck."""
+        return (
+            Proposal(self.scenario, "verification", repeat_seed(self.seed or 0, number)) if number else self
+        )
+
+
+class Source(Protocol):
+    """Says which runs come next, and is told each outcome. A call of `ask` that gives nothing must change nothing."""
+
+    @property
+    def exhausted(self) -> bool: ...
+
+    def ask(self, wanted: int) -> list[Proposal]: ...
+
+    def tell(self, outcome: Outcome) -> None: ...
+
+    def mark_tried(self, scenario: Scenario) -> None:
+        """For a stored test, which stands whether or not the source would choose it again."""
+
+
+class Listed:
+    """Tests that are named beforehand, whatever comes of them."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Proposal] = deque()
+        self.add = self._waiting.append
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._waiting
+
+    def ask(self, wanted: int) -> list[Proposal]:
+        return [self._waiting.popleft() for _ in range(min(wanted, len(self._waiting)))]
+
+    def tell(self, outcome: Outcome) -> None:
+        """Nothing is learnt."""
+
+    def mark_tried(self, scenario: Scenario) -> None:
+        """A scenario may be listed any number of times."""
+
+
 class Proposals:
+    """The session's side of a generator: only new scenarios of the space get through, whoever wrote it."""
+
     def __init__(
         self,
         choice: Choice,

@@ -3,7 +3,9 @@ import math
 import pytest
 from support import make_space
 
-from hairpin.harness.engine.attempts import checked, run_batch
+from hairpin.harness.engine.attempt import checked
+from hairpin.harness.engine.executors import Order
+from hairpin.harness.engine.executors.local import run_on
 from hairpin.scenarios import Backend, BackendSetup, Run
 
 SPACE = make_space({"x": {"min": 0.0, "max": 9.0}})
@@ -36,6 +38,6 @@ def test_a_batch_that_raises_spoils_only_the_test_at_fault():
         def run(self, scenario, seed):
             return Run({"gap": 1 / scenario["x"]})
 
-    runs = run_batch(Batching(BackendSetup(SPACE)), [{"x": 2}, {"x": 0}, {"x": 4}], [1, 2, 3], retries=1)
+    runs = run_on(Batching(BackendSetup(SPACE)), [Order({"x": x}, 0) for x in (2, 0, 4)], SPACE)
     assert [run.measures.get("gap") for run in runs] == [0.5, None, 0.25]
     assert "ZeroDivisionError" in runs[1].error

@@ -1,0 +1,69 @@
+"""Backends in this process."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from ....scenarios.errors import HairpinError
+from ....scenarios.plugin import Backend, Run
+from ....scenarios.space import Space
+from ...plugins.user_code import describe_failure
+from ..attempt import checked
+from . import Executor, Order, close_together
+
+
+class LocalExecutor(Executor):
+    def __init__(self, open_rig: Callable[[int], Backend], count: int = 1) -> None:
+        """`open_rig` is given each rig's number."""
+        super().__init__(count)
+        self.backends = [first := open_rig(0)]
+        self.space, self.clock, self.fixed, self.batch_size = (
+            first.space,
+            first.clock,
+            first.fixed,
+            first.batch_size,
+        )
+        try:
+            while len(self.backends) < count and not self.is_instant:
+                self.backends.append(open_rig(len(self.backends)))
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, rig: int, orders: Sequence[Order]) -> list[Run]:
+        return run_on(self.backends[rig % len(self.backends)], orders, self.space)
+
+    def close(self) -> None:
+        if not self.is_closed:
+            super().close()
+            close_together([backend.close for backend in self.backends])
+
+
+def run_on(backend: Backend, orders: Sequence[Order], space: Space) -> list[Run]:
+    """`space` says which measures a run must have."""
+    if len(orders) == 1:
+        return [checked(_one(backend, orders[0]), space)]
+    runs: list[Run] = []
+    for traced, group in groupby(orders, key=lambda order: order.traced):
+        alike = list(group)
+        runs += (None if traced else _batch(backend, alike)) or [_one(backend, order) for order in alike]
+    return [checked(run, space) for run in runs]
+
+
+def _one(backend: Backend, order: Order) -> Run:
+    try:
+        return (backend.run_traced if order.traced else backend.run)(dict(order.scenario), order.seed)
+    except HairpinError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Run(error=describe_failure(error))
+
+
+def _batch(backend: Backend, orders: Sequence[Order]) -> list[Run] | None:
+    """None where the batch fails as a whole. Single runs then show which test is at fault."""
+    with suppress(Exception, SystemExit):
+        runs = list(
+            backend.run_many([dict(order.scenario) for order in orders], [order.seed for order in orders])
+        )
+        return runs if len(runs) == len(orders) else None
+    return None

@@ -1,1 +1,0 @@
-from .clips import write_viewer as write_viewer
