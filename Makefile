@@ -8,12 +8,16 @@ DEMO_GENERATORS := scout,random,art,rbst,surrogate-ga
 # The libraries are installed uncompiled. With this set, each process of each test would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint layers types pytest installed bench pictures
+.PHONY: demo test quick lint layers types pytest installed bench pictures
 
 demo: $(VENV)/base.done
 	$(BIN)/hairpin compare --generators $(DEMO_GENERATORS) --backend sim --budget 120m --repetitions 20 --prior 100
 
 test: lint layers types pytest
+
+# Without the tests that need an extra or a browser.
+quick:
+	$(MAKE) --jobs 2 lint layers types pytest SELECT='-m "not extra"'
 
 lint: $(VENV)/dev.done
 	$(BIN)/ruff check .
@@ -28,7 +32,7 @@ types: $(VENV)/dev.done $(LINKS)
 # A file stays with one worker, so that its fixtures are built once. tests/conftest.py gives the order.
 pytest: $(VENV)/dev.done
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
-		--dist loadfile --no-loadscope-reorder --durations 15
+		--dist loadfile --no-loadscope-reorder --durations 15 $(SELECT)
 
 # Installs HEAD as a user would, from a wheel and from git, and runs it there.
 installed:

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
+from numpy.typing import NDArray
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
-
-from ..selectors.images.pool import Ids
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: done.__setitem__(0, share)
 
 
-def in_batches(ids: Ids, size: int, title: str) -> Iterator[tuple[slice, Ids]]:
+def in_batches(ids: NDArray[Any], size: int, title: str) -> Iterator[tuple[slice, NDArray[Any]]]:
     """Each batch with its place among the `ids`."""
     with progress(title) as advance:
         for start in range(0, len(ids), size):
