@@ -2,6 +2,7 @@
 
 Each figure comes from a process of its own, on Linux. Times are CPU seconds.
 pandas' `read_csv`, which knows no labels, spaces or decimal commas, is the baseline for loading.
+Name `exports` or `loading` for one part, or `reading` for loading without the runs.
 """
 
 import json
@@ -95,7 +96,7 @@ def exports(home: Path) -> None:
     print_table(["Growth", "Format", "Time", "×", "Peak memory", "×"], rows)
 
 
-def loading(home: Path) -> None:
+def loading(home: Path, with_runs: bool) -> None:
     space, rng, table = load_space("driving"), np.random.default_rng(0), home / "runs.csv"
     codes = space.sample(rng, ROWS).astype(int)
     frame = pd.DataFrame({v.name: np.array(v.values)[codes[:, n]] for n, v in enumerate(space.variables)})
@@ -112,15 +113,26 @@ def loading(home: Path) -> None:
         "`run --prior TABLE`": ("prior", table),
     }
     print(f"{ROWS:,} runs of `driving`, {table.stat().st_size / 2**20:.0f} MB of CSV:\n")
-    figures = ((title, *measured(*job)) for title, job in jobs.items())
-    print_table(["Job", "Time", "Peak memory"], ([t, f"{s:.0f} s", f"{mb:,.0f} MB"] for t, s, mb in figures))
+    # The best of three where that is cheap: the first reading also pays for the system's cold memory.
+    figures = {
+        title: min(measured(*job) for _ in range(3 if job[0] in ("pandas", "load") else 1))
+        for title, job in jobs.items()
+        if with_runs or job[0] in ("pandas", "load")
+    }
+    pandas_s = figures["pandas' `read_csv`"][0]
+    print_table(
+        ["Job", "Time", "× pandas", "Peak memory"],
+        ([title, f"{s:.1f} s", f"{s / pandas_s:.1f}", f"{mb:,.0f} MB"] for title, (s, mb) in figures.items()),
+    )
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["job"]:
         carry_out(*sys.argv[2:])
     else:
-        for part in (exports, loading):
-            if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-                with TemporaryDirectory() as scratch:
-                    part(Path(scratch))
+        parts = sys.argv[1:] or ["exports", "loading"]
+        with TemporaryDirectory() as scratch:
+            if "exports" in parts:
+                exports(Path(scratch))
+            if "loading" in parts or "reading" in parts:
+                loading(Path(scratch), with_runs="loading" in parts)

@@ -6,6 +6,7 @@ MB, GB = 2**20, 2**30
 
 # Tables, in any format
 TABLE_BYTES = 2 * GB  # on disk, and also unpacked
+ROW_BYTES = 8 * MB  # of a CSV file
 TABLE_ROWS = 5_000_000
 TABLE_COLUMNS = 100_000
 TABLE_CELLS = 250_000_000
@@ -38,3 +39,17 @@ def size_text(size: int) -> str:
 def check_count(count: int, most: int, noun: str, place: object, remedy: str) -> None:
     if count > most:
         raise InputError(f"{place}: has more than {most:,} {noun}, which is the limit. {remedy}")
+
+
+def check_table(rows: int, columns: int, place: object) -> None:
+    check_count(rows, TABLE_ROWS, "rows", place, "Split it, or take a sample.")
+    check_count(columns, TABLE_COLUMNS, "columns", place, "Remove those that play no part.")
+    check_count(rows * columns, TABLE_CELLS, "cells", place, "Split it, or take a sample.")
+
+
+def check_unpacked(size: int, place: object, plausible: int = TABLE_BYTES) -> None:
+    if size > (most := min(plausible, TABLE_BYTES)):
+        raise InputError(
+            f"{place}: unpacks to more than {size_text(most)}, which is the limit for a file of its size. "
+            "Split it, or save it as CSV."
+        )

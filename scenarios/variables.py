@@ -5,6 +5,7 @@ variable's code is the position of its value; a range's code is the value itself
 """
 
 import math
+from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,8 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 RANGE_BINS = 5
+_ROUNDING = 5e-7  # relative: a few steps of a 32-bit float
+_FLOATS = (float, np.floating)
 _NUMBERS = (float, int, np.floating, np.integer)
 _PLAIN_VALUES = (int, str, float, Real, np.bool_)  # the test for Real is slow, so the usual types come first
 
@@ -27,6 +30,12 @@ def range_bins(codes: Floats, low: float | Floats, width: float | Floats) -> Flo
     """Which of five equal parts of a range each code lies in."""
     # Multiplying first keeps a value that lies exactly on an edge out of the bin below it.
     return np.minimum(np.floor((codes - low) * RANGE_BINS / width), RANGE_BINS - 1)
+
+
+def _rounds_to(number: float, meant: float, gap: float) -> bool:
+    """Whether rounding alone parts `number` from `meant`, which lies `gap` from its nearest neighbour."""
+    tolerance = min(_ROUNDING * (abs(meant) or min(gap, 1.0)), gap / 1000)
+    return abs(number - meant) <= tolerance and not number.is_integer()
 
 
 @dataclass(frozen=True)
@@ -71,8 +80,21 @@ class Categorical:
         return {value: float(code) for code, value in enumerate(self.values)}
 
     def code(self, value: object) -> float:
-        """The value's code, or NaN where the variable cannot take it."""
-        return self._codes.get(value, math.nan) if isinstance(value, _PLAIN_VALUES) else math.nan
+        """The value's code, or NaN where the variable cannot take it. Rounding error does not count."""
+        code = self._codes.get(value) if isinstance(value, _PLAIN_VALUES) else math.nan
+        if code is None and isinstance(value, _FLOATS):
+            number = float(value)
+            above = bisect(self._numbers, number)
+            around = self._numbers[max(above - 2, 0) : above + 2]
+            for listed in around:
+                gap = min((abs(listed - other) for other in around if other != listed), default=math.inf)
+                if _rounds_to(number, listed, gap):
+                    return self._codes[listed]
+        return math.nan if code is None else code
+
+    @cached_property
+    def _numbers(self) -> list[float]:
+        return sorted(value for value in self.values if not isinstance(value, str | bool))
 
     def value(self, code: float) -> Value:
         return self.values[int(code)]
@@ -109,11 +131,17 @@ class Range:
         return math.inf
 
     def code(self, value: object) -> float:
-        """The value's code, or NaN where the variable cannot take it."""
-        if not isinstance(value, _NUMBERS) or not self.low <= value <= self.high:
+        """The value's code, or NaN where the variable cannot take it. Rounding error does not count."""
+        if not isinstance(value, _NUMBERS):
             return math.nan
-        # Adding zero turns -0.0 into 0.0, so that equal points have equal bytes.
-        return math.nan if self.integer and value != int(value) else float(value) + 0.0
+        number = float(value) if isinstance(value, _FLOATS) else int(value)
+        if self.low <= number <= self.high and (not self.integer or number == int(number)):
+            return number + 0.0  # turns -0.0 into 0.0, so that equal points have equal bytes
+        if isinstance(number, int) or math.isnan(number):
+            return math.nan
+        nearest = min(max(number, self.low), self.high)
+        nearest, gap = (round(nearest), 1.0) if self.integer else (nearest, self.high - self.low or math.inf)
+        return nearest + 0.0 if _rounds_to(number, nearest, gap) else math.nan
 
     def value(self, code: float) -> Value:
         return int(code) if self.integer else float(code)

@@ -33,8 +33,8 @@ _JUNCTION = 3
 
 @dataclass(frozen=True)
 class _LoggedRun:
-    key: Key
-    red_light: int
+    key: Key | None  # None where the line cannot be read
+    red_light: int | None
     duration_s: float | None
 
 
@@ -49,13 +49,19 @@ def import_sessions(folder: PathLike, out: PathLike | None = None) -> pd.DataFra
     frames = []
     for technique, paths in files.items():
         tables = {session: read_table(path, space).frame for session, path in sorted(paths.items())}
-        logs = [_read_log(path, space) for path in _log_files(tables_root, technique)]
-        for (session, frame), runs in zip(
-            tables.items(), _pair(list(tables.values()), logs, space), strict=True
-        ):
-            frames.append(_joined(frame, runs, space).assign(technique=technique, session=session))
-    columns = [*space.names, *space.measures, "duration_s", "technique", "session"]
-    joined = pd.concat(frames, ignore_index=True).reindex(columns=columns)
+        logs = {path: _read_log(path, space) for path in _log_files(tables_root, technique)}
+        paired = _pair(list(tables.values()), logs, space)
+        for (session, frame), path in zip(tables.items(), paired, strict=True):
+            timed = _joined(frame, logs.pop(path) if path else [], space, paths[session])
+            frames.append(timed.assign(technique=technique, session=session))
+        for path, runs in logs.items():
+            if runs:
+                log.warning("%s is left out: no table shares its %s.", path, counted(len(runs), "run"))
+    joined = pd.concat(frames, ignore_index=True)
+    status = ["status"] if "status" in joined else []
+    joined = joined.reindex(
+        columns=[*space.names, *space.measures, "duration_s", *status, "technique", "session"]
+    )
     joined["red_light"] = joined["red_light"].astype("Int64")
     if unlogged := int(joined["duration_s"].isna().sum()):
         log.warning(
@@ -121,47 +127,60 @@ def _read_log(path: Path, space: Space) -> list[_LoggedRun]:
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         if not (stamped := _LOG_LINE.match(line)):
             continue
+        duration_s = None
         try:
             moment = datetime.fromisoformat(stamped[1].replace(",", "."))
             before, previous = previous, moment
+            if before and moment >= before:
+                duration_s = round((moment - before).total_seconds(), 1)
             if result := _RESULT.search(stamped[2]):
                 key = _key([float(text) for text in result[1].split(",")], space)
                 stopped_at_red = float(result[2].strip(" []").split(",")[-1])
-                duration_s = (
-                    round((moment - before).total_seconds(), 1) if before and moment >= before else None
-                )
                 runs.append(_LoggedRun(key, int(stopped_at_red == 0), duration_s))
         except ValueError:
-            log.warning(
-                "%s, line %d is skipped: it is not a time, 16 variables and the results.", path, number
-            )
+            log.warning("%s, line %d: is not a time, 16 variables and the results.", path, number)
+            runs.append(_LoggedRun(None, None, duration_s))
     return runs
 
 
-def _pair(tables: list[pd.DataFrame], logs: list[list[_LoggedRun]], space: Space) -> list[list[_LoggedRun]]:
+def _pair(tables: list[pd.DataFrame], logs: dict[Path, list[_LoggedRun]], space: Space) -> list[Path | None]:
     """Each table's log. Names don't tell, so it is the one that shares most of its scenarios."""
-    logged = [Counter(run.key for run in runs) for runs in logs]
+    paths = [path for path, runs in logs.items() if any(run.key for run in runs)]
+    logged = [Counter(run.key for run in logs[path] if run.key) for path in paths]
     tabled = [Counter(_keys(frame, space)) for frame in tables]
     shared = np.array([[(own & other).total() for other in logged] for own in tabled]).reshape(
-        len(tables), len(logs)
+        len(tables), len(paths)
     )
     pairs = dict(zip(*linear_sum_assignment(shared, maximize=True), strict=True))
     # A few common scenarios are chance: a table whose own log is lost must not borrow another's times.
     return [
-        logs[pairs[row]]
-        if row in pairs and 2 * shared[row, pairs[row]] >= min(len(frame), len(logs[pairs[row]]))
-        else []
+        paths[pairs[row]]
+        if row in pairs and 2 * shared[row, pairs[row]] >= min(len(frame), logged[pairs[row]].total())
+        else None
         for row, frame in enumerate(tables)
     ]
 
 
-def _joined(frame: pd.DataFrame, runs: list[_LoggedRun], space: Space) -> pd.DataFrame:
-    waiting: dict[Key, deque[_LoggedRun]] = defaultdict(deque)
+def _joined(frame: pd.DataFrame, runs: list[_LoggedRun], space: Space, path: Path) -> pd.DataFrame:
+    """A logged run that has no row still took its time. Like a retry's, that goes to the next row, or the last."""
+    waiting: dict[Key | None, deque[int]] = defaultdict(deque)
+    for row, key in enumerate(_keys(frame, space)):
+        waiting[key].append(row)
+    red_light, own_s = np.full((2, len(frame)), np.nan)
+    added_s, rowless, carried_s, row = np.zeros(len(frame)), 0, 0.0, 0
     for run in runs:
-        waiting[run.key].append(run)
-    matched = [waiting[key].popleft() if waiting[key] else None for key in _keys(frame, space)]
-    frame = frame.copy()
-    for name in ("red_light", "duration_s"):
-        logged = pd.Series([run and getattr(run, name) for run in matched], frame.index, dtype=float)
-        frame[name] = frame[name].fillna(logged) if name in frame else logged
-    return frame
+        if waiting[run.key]:
+            row = waiting[run.key].popleft()
+            red_light[row], own_s[row] = run.red_light, run.duration_s
+            added_s[row], carried_s = carried_s, 0.0
+        else:
+            rowless, carried_s = rowless + 1, carried_s + (run.duration_s or 0.0)
+    added_s[row] += carried_s
+    if rowless:
+        log.warning(
+            "%s: has no row for %s. The time, %.0f s, is added to the next row or the last.",
+            *(path, counted(rowless, "logged run"), added_s.sum()),
+        )
+    logged = pd.DataFrame({"red_light": red_light, "duration_s": own_s}, frame.index)
+    filled = frame.reindex(columns=logged.columns).fillna(logged)
+    return frame.assign(red_light=filled["red_light"], duration_s=(filled["duration_s"] + added_s).round(6))

@@ -1,27 +1,39 @@
-"""Rows of text cells from a CSV, TSV, .xlsx or Parquet file, wherever in it the header stands."""
+"""The text cells of a CSV, TSV, .xlsx, Parquet or JSON table, wherever in the file its header stands."""
 
 import csv
-import logging
+import io
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice, starmap
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as arrow
+import pyarrow.compute as compute
+import pyarrow.csv
 
 from .. import limits
 from ..errors import InputError
-from .binary_tables import Row as Row
-from .binary_tables import check_extent, parquet_rows, worksheets
-from .spelling import title_keys
+from .json_records import find_records, is_json
+from .spelling import column_key, escape_formula, known_names
 from .text import decode, read_bytes
 
-log = logging.getLogger(__name__)
+Row = tuple[int, list[str]]  # the line that a row starts on, and its cells
 
-_DELIMITERS = (",", ";", "\t", "|")
-_LINES_SEARCHED_FOR_HEADER = 100
+_SEPARATORS = "\t;|,"  # where several fit, the comma is a decimal mark
+_ROWS_SEARCHED_FOR_HEADER = 100
+_CELLS_AT_ONCE = 100_000
+_NO_TABLE = "holds no table. It needs a header row, then one row per test."
+_QUOTE_IT = "Put quotes around a cell that holds the separator, such as a decimal comma"
 _ZIP_MAGIC, _PARQUET_MAGIC, _OLD_EXCEL_MAGIC = b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
-_LINE = re.compile(r"[^\r\n]*+(?:\r\r?\n|[\r\n])|[^\r\n]++")
-_MARKDOWN_RULE = re.compile(r"\s*(:?-{3,}:?)?\s*")
+_GROUPS = {"params", "state"}
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n|[\r\n])|[^\r\n]++")
+_BLANK_OR_RULE = re.compile(r"\s*(:?-{3,}:?)?\s*")
 
 
 @dataclass(frozen=True)
@@ -29,123 +41,277 @@ class Sheet:
     path: Path
     header: list[str]
     header_line: int
-    rows: Iterator[Row]  # each as long as the header
-    delimiter: str | None  # None where the file is not text
+    cells: arrow.Table  # a column of text for each cell of the header
+    lines: np.ndarray  # where each row starts
+    delimiter: str | None = None  # None where the file is no CSV
+    from_json: bool = False  # then `lines` counts records, and a title may be a path such as scores.room
+
+    @property
+    def rows(self) -> Iterator[Row]:
+        step = max(_CELLS_AT_ONCE // self.cells.num_columns, 1)
+        for start in range(0, len(self.lines), step):
+            rows = zip(*(column.to_pylist() for column in self.cells.slice(start, step).columns), strict=True)
+            yield from zip(self.lines[start : start + step].tolist(), map(list, rows), strict=True)
+
+    def where(self, keep: np.ndarray) -> "Sheet":
+        kept = np.flatnonzero(keep)
+        is_stretch = len(kept) and kept[-1] - kept[0] < len(kept)  # which needs no copy
+        cells = self.cells.slice(kept[0], len(kept)) if is_stretch else self.cells.filter(keep)
+        return replace(self, cells=cells, lines=self.lines[keep])
 
 
 def open_sheet(path: Path, expected: Collection[str]) -> Sheet:
     """Open a table whose header is the early row that holds most of the `expected` column names."""
-    keys = {key for name in expected for key in title_keys(name)[:1]}
-    candidates: list[tuple[tuple[int, int], Sheet]] = []
-    failures = []
-    for delimiter, rows in _readings(path):
-        start, failure = _early_rows(rows)
-        failures += [failure] if failure else []
-        fits = [_fit(cells, keys) for _, cells in start]
-        if fits and max(fits) > (0, 0):
-            position = fits.index(max(fits))
-            line, header = start[position]
-            rest = chain(start[position + 1 :], _raising(failure) if failure else rows)
-            candidates.append(
-                (max(fits), Sheet(path, header, line, _body(rest, header, delimiter, path), delimiter))
-            )
-    if not candidates:
-        empty = InputError(f"{path}: holds no table. It needs a header row, then one row per test.")
-        raise failures[0] if failures else empty
-    fit, sheet = max(candidates, key=lambda candidate: candidate[0])
-    if sheet.delimiter is None and fit[0] and [other for other, _ in candidates].count(fit) > 1:
-        log.warning("%s: several sheets hold such a table. Only the first of them is read.", path)
-    return sheet
-
-
-def _readings(path: Path) -> list[tuple[str | None, Iterator[Row]]]:
-    """Each way in which the file might hold a table."""
+    keys = set(map(column_key, expected))
     data = read_bytes(path)
     if data.startswith(_OLD_EXCEL_MAGIC):
         raise InputError(f"{path}: is an old or encrypted Excel file. Save it as plain .xlsx or CSV.")
     if data.startswith(_ZIP_MAGIC):
-        return [(None, rows) for rows in worksheets(data, path)]
+        with _reading(path, "is not a readable .xlsx workbook. Save it as .xlsx or CSV"):
+            return _without_fillers(_from_workbook(data, keys, path))
     if data.startswith(_PARQUET_MAGIC):
-        return [(None, parquet_rows(data, path))]
+        with _reading(path, "is not a readable Parquet file. Write or copy it again"):
+            return _from_parquet(data, path)
     text = decode(data, path)
-    check_extent(max(text.count("\n"), text.count("\r") // (2 if "\r\r\n" in text else 1)) - 1, 1, path)
-    return [(delimiter, _text_rows(text, delimiter, path)) for delimiter in _DELIMITERS]
+    if is_json(text):
+        titles, records = find_records(text, keys, path)
+        cells, numbers = _as_columns(enumerate(records, start=1), len(titles))
+        return Sheet(path, list(map(escape_formula, titles)), 0, cells, numbers, from_json=True)
+    if not (text.isascii() and len(text) == len(data)):  # else these are the same bytes
+        data = text.encode()
+    del text
+    return _without_fillers(_from_csv(data, keys, path))
 
 
-def _fit(cells: list[str], keys: set[str]) -> tuple[int, int]:
-    """How many expected names a row holds, and how many columns it names."""
-    named = [cell for cell in cells if cell.strip()]
-    words = (cell for cell in set(named) if cell.strip("-.,0123456789") or cell in keys)  # for speed alone
-    known = keys.intersection(key for cell in words for key in title_keys(cell))
-    # pandas and R leave the title of their first column empty, and the rows below must not outdo that.
-    untitled_index = len(cells) > 1 and not cells[0].strip() and bool(cells[1].strip())
-    return len(known), len(named) + untitled_index
-
-
-def _early_rows(rows: Iterator[Row]) -> tuple[list[Row], InputError | None]:
-    """A wrong delimiter may trip on quotes, so an error has to wait."""
-    start: list[Row] = []
+@contextmanager
+def _reading(path: Path, complaint: str) -> Iterator[None]:
     try:
-        for row in islice(rows, _LINES_SEARCHED_FOR_HEADER):
-            start.append(row)
-    except InputError as error:
-        return start, error
-    return start, None
+        with warnings.catch_warnings(action="ignore"):  # about styles and the like, which play no part
+            yield
+    except InputError:
+        raise
+    except Exception:  # on a damaged file, these libraries raise nearly every kind
+        raise InputError(f"{path}: {complaint}.") from None
 
 
-def _raising(error: InputError) -> Iterator[Row]:
-    yield from ()
-    raise error
+def _header_among(rows: Sequence[Row], keys: set[str], path: Path) -> Row:
+    def fit(row: Row) -> tuple[int, int]:
+        cells = row[1]
+        # pandas and R leave the title of their first column empty, and the rows below must not outdo that.
+        untitled_index = len(cells) > 1 and not cells[0].strip() and bool(cells[1].strip())
+        return known_names(cells, keys), sum(bool(cell.strip()) for cell in cells) + untitled_index
+
+    line, header = max(rows, key=fit, default=(0, []))
+    if not "".join(header).strip():
+        raise InputError(f"{path}: {_NO_TABLE}")
+    # Optuna's header of two rows is read from the upper one, or its trials would lose their states.
+    return next((row for row in rows if row[0] == line - 1 and set(row[1]) >= _GROUPS), (line, header))
 
 
-def _text_rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
-    ended = False
+def _as_columns(rows: Iterator[Row], width: int) -> tuple[arrow.Table, np.ndarray]:
+    """The cells, with each row cut or filled up to that width, and the rows' lines."""
+    lines: list[int] = []
+    parts: list[list[arrow.Array]] = [[] for _ in range(width)]
+    while chunk := list(islice(rows, max(_CELLS_AT_ONCE // width, 100))):
+        lines += [line for line, _ in chunk]
+        filled = ((cells + [""] * width)[:width] for _, cells in chunk)
+        for part, texts in zip(parts, zip(*filled, strict=True), strict=True):
+            part.append(arrow.array(texts, arrow.string()))
+    columns = {str(at): arrow.chunked_array(part, arrow.string()) for at, part in enumerate(parts)}
+    return arrow.table(columns), np.array(lines, dtype=int)
 
-    def lines() -> Iterator[str]:
-        """One by one, without a second copy of a large text."""
-        nonlocal ended
-        for found in _LINE.finditer(text):
-            if len(whole := found[0]) >= limits.TABLE_COLUMNS:
-                check_extent(1, whole.count(delimiter) + 1, path)
-            yield whole
-        ended = True
 
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            # A stray quote would silently swallow the rows after it.
-            if ended:
-                raise csv.Error("a quote is never closed")
-            if reader.line_num > line and any(cell.count(delimiter) + 1 >= len(cells) > 2 for cell in cells):
-                log.warning(
-                    "%s: quotes make one row of lines %d to %d. If they are several, remove the stray quote.",
-                    *(path, line, reader.line_num),
-                )
-            yield line, cells
+def _without_fillers(sheet: Sheet) -> Sheet:
+    """Without empty rows, Markdown's rules, comments, and the headers of files that were joined."""
+    header = sheet.header
+    has_words = bool(re.search(r"[^\d\s.,eE+-]", "".join(header)))  # else it may be a row like any other
+    # One column rules out nearly every row, which spares a look at the others.
+    at = next((at for at, title in enumerate(header) if title.strip()), 0)
+    odd = compute.match_substring_regex(sheet.cells[at], r"^[\s\pZ:-]*$|^#")
+    odd = compute.or_(odd, compute.ends_with(sheet.cells[at], header[at])).to_numpy()
+    fillers = [
+        line
+        for line, (first, *rest) in sheet.where(odd).rows
+        if all(map(_BLANK_OR_RULE.fullmatch, (first, *rest)))
+        or (has_words and [first.lstrip("\ufeff"), *rest] == header)
+        or (first.startswith("#") and rest and not any(rest))
+    ]
+    sheet = sheet.where(~np.isin(sheet.lines, fillers))
+    if set(header) >= _GROUPS and (lower := next(sheet.rows, None)) and not lower[1][header.index("state")]:
+        joined = ["_".join(filter(None, parts)) for parts in zip(header, lower[1], strict=True)]
+        return replace(sheet.where(sheet.lines > lower[0]), header=joined)
+    return sheet
+
+
+def _from_csv(data: bytes, keys: set[str], path: Path) -> Sheet:
+    if b"\r" in data:
+        data = data.replace(b"\r\r\n", b"\r\n")
+    breaks = data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    start = [found[0].decode() for found in islice(_LINE.finditer(data), 2 * _ROWS_SEARCHED_FOR_HEADER)]
+    widest = max((line.count(mark) + 1 for line in start for mark in _SEPARATORS), default=1)
+    limits.check_table(1, widest, path)
+    # The header is found at any separator first, as a title above it would mislead the search for the true one.
+    alike = str.maketrans(_SEPARATORS, "," * len(_SEPARATORS))
+    early = _early_rows([line.translate(alike) for line in start], ",")
+    first, _ = _header_among(early, {column_key(key.translate(alike)) for key in keys}, path)
+    delimiter = _separator(start[first - 1 :])
+    _, header = _header_among(_early_rows(start[first - 1 :], delimiter)[:1], keys, path)
+    limits.check_table(breaks - 1, len(header), path)
+
+    data = data[len("".join(start[: first - 1]).encode()) :]
+    if padded := (b'"' in data or not data.endswith(b"\n")):
+        data += b"\n\n"  # the last row is then empty, unless a quote is still open
+    cells, too_long = _csv_cells(data, delimiter, len(header), path)
+    lines = np.arange(len(cells)) + first
+    faults = {
+        row: f"has {count} cells, but the header has {len(header)}. {_QUOTE_IT}" for row, count in too_long
+    }
+    if padded and lines[-1] < breaks + 2:  # some cells hold line breaks
+        inner = np.zeros(len(cells), dtype=int)
+        for column in cells.columns:
+            inner += (own := compute.count_substring_regex(column, r"\r\n?|\n").to_numpy())
+            for row in np.flatnonzero(own).tolist():
+                if _holds_rows(column[row].as_py(), delimiter, len(header)):
+                    faults[row] = "a quote joins several rows into one. Remove the stray quote"
+        lines += np.cumsum(inner) - inner
+    if padded and any(column[-1].as_py() for column in cells.columns):
+        faults[len(cells) - 1] = "a quote is never closed. Check the quotes in that row"
+    if faults:
+        raise InputError(f"{path}, line {lines[min(faults)]}: {faults[min(faults)]}.")
+    return Sheet(path, header, first, cells.slice(1), lines[1:], delimiter)
+
+
+def _early_rows(lines: list[str], delimiter: str) -> list[Row]:
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    rows = []
+    with suppress(csv.Error):  # a cell too long to be a title
+        for cells in islice(reader, _ROWS_SEARCHED_FOR_HEADER):
+            rows.append((line, cells))
             line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Check the quotes in that row.") from None
+    return rows
 
 
-def _body(rows: Iterable[Row], header: list[str], delimiter: str | None, path: Path) -> Iterator[Row]:
-    width = len(header)
-    last_line = min(limits.TABLE_ROWS, limits.TABLE_CELLS // width)
-    for line, cells in rows:
-        if line > last_line:
-            check_extent(line - 1, width, path)
-        if not any(map(str.strip, cells)):
-            continue
-        first = cells[0].lstrip("\ufeff")  # files that were joined each bring their header and their mark
-        if first == header[0] and cells[1:] == header[1:]:
-            continue
-        if first.startswith("#") and width > 1 and (len(cells) < width or not any(cells[1:])):
-            continue
-        if delimiter == "|" and all(map(_MARKDOWN_RULE.fullmatch, cells)):
-            continue
-        if delimiter and len(cells) > width and any(map(str.strip, cells[width:])):
-            raise InputError(
-                f"{path}, line {line}: has {len(cells)} cells, but the header has {width}. "
-                "Put quotes around a cell that holds the separator, such as a decimal comma."
+def _separator(lines: list[str]) -> str:
+    """Of a table that starts with its header."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [mark for mark in _SEPARATORS if mark in lines[0]] or list(_SEPARATORS[::-1])
+    with suppress(csv.Error):
+        return sniffer.sniff("".join(lines[:10])[:2000], "".join(sniffer.preferred)).delimiter
+    return max(sniffer.preferred, key=lines[0].count)  # one column, or rows of different lengths
+
+
+def _csv_cells(
+    data: bytes, delimiter: str, width: int, path: Path
+) -> tuple[arrow.Table, list[tuple[int, int]]]:
+    """Every row, empty ones too; and those that have more cells than `width`, with how many."""
+    mark, names = delimiter.encode(), [str(at) for at in range(width)]
+    if b" " in data and mark + b" " in data:  # pyarrow would take a quote after a space for text
+        data = re.sub(rb'(?<![^%b\r\n])(?: *+("(?:[^"]++|"")*+")| ++)' % mark, rb"\1", data)
+    uneven: dict[int, str] = {}
+    too_long = []
+
+    def set_aside(row: Any) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    def split(row: int, text: str) -> Row:
+        is_comment = re.match(r"#(?!\d)", text)
+        cells = [""] * width if is_comment else next(csv.reader([text], delimiter=delimiter))
+        if "".join(cells[width:]).strip():
+            too_long.append((row, len(cells)))
+        return row, cells
+
+    with _reading(path, "has a row that is too long to read. Check its quotes"):
+        table = pyarrow.csv.read_csv(
+            arrow.py_buffer(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=limits.ROW_BYTES, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, arrow.string())),
+        )
+        evened, rows = _as_columns(starmap(split, uneven.items()), width)
+    if uneven:
+        order = np.concatenate([np.delete(np.arange(len(table) + len(rows)), rows), rows]).argsort()
+        table = arrow.concat_tables([table, evened]).take(order)
+    return table, too_long
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a cell of several lines has a whole row's separators, and numbers among them as no prose has."""
+    return cell.count(delimiter) >= width - 1 > 0 and bool(
+        re.search(rf"[{delimiter}]-?\d|\d[{delimiter}]\S", cell)
+    )
+
+
+def _from_workbook(data: bytes, keys: set[str], path: Path) -> Sheet:
+    import openpyxl
+
+    # zipfile never unpacks more than a member says it holds.
+    unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+    limits.check_unpacked(unpacked, path, max(limits.PACKING_RATIO * len(data), limits.ANY_RATIO_BYTES))
+    workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    found = []
+    for worksheet in workbook.worksheets:
+        rows = _worksheet_rows(worksheet, path)
+        start = list(islice(rows, _ROWS_SEARCHED_FOR_HEADER))
+        with suppress(InputError):
+            line, header = _header_among(start, keys, path)
+            found.append(
+                (known_names(header, keys), worksheet.title, line, header, chain(start[line:], rows))
             )
-        yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+    if not found:
+        raise InputError(f"{path}: {_NO_TABLE}")
+    known, title, line, header, body = max(found, key=lambda table: (table[0], len(table[3])))
+    if known and (rivals := [table[1] for table in found if table[0] == known and table[1] != title]):
+        raise InputError(
+            f"{path}: the sheets '{title}' and '{rivals[0]}' both hold such a table. Join them, or keep one."
+        )
+    return Sheet(path, header, line, *_as_columns(body, len(header)))
+
+
+def _worksheet_rows(worksheet: Any, path: Path) -> Iterator[Row]:
+    worksheet.reset_dimensions()  # some programs state too few rows, which would silently be all that is read
+    widest = 1
+    for line, values in enumerate(worksheet.values, start=1):
+        limits.check_table(line - 1, widest := max(widest, len(values)), path)
+        yield line, ["" if value is None else str(value) for value in values]
+
+
+def _from_parquet(data: bytes, path: Path) -> Sheet:
+    """Numbered as the lines of a CSV file would be."""
+    from pyarrow import parquet
+
+    facts = parquet.read_metadata(io.BytesIO(data))
+    limits.check_table(facts.num_rows, facts.num_columns, path)
+    limits.check_unpacked(
+        sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups)), path
+    )
+    # As dictionaries, a long text that stands in every row is unpacked once.
+    file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=list(range(facts.num_columns)))
+    table = file.read(use_threads=False).flatten()
+    table.validate(full=True)
+    cells = arrow.table({str(at): _texts(column.combine_chunks()) for at, column in enumerate(table.columns)})
+    sheet = Sheet(path, list(map(escape_formula, table.column_names)), 1, cells, np.arange(len(table)) + 2)
+    return sheet.where(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
+
+
+def _texts(column: arrow.Array) -> arrow.Array:
+    """Spelt as in our CSV files. A float keeps its shortest digits, so 0.1 stays 0.1 also from 32 bits."""
+    if arrow.types.is_dictionary(column.type):
+        texts = arrow.concat_arrays([_texts(column.dictionary), arrow.array([""])])
+        return arrow.DictionaryArray.from_arrays(
+            column.indices.cast("int32").fill_null(len(texts) - 1), texts
+        )
+    if arrow.types.is_duration(column.type):
+        column = arrow.array(column.to_pandas().astype(str))
+    try:
+        texts = column.cast("string").fill_null("")
+    except arrow.ArrowException:  # lists or pictures, in a column that is none of ours
+        return arrow.repeat("(not text)", len(column))
+    if arrow.types.is_floating(column.type) or arrow.types.is_integer(column.type):
+        return texts
+    return arrow.array(map(escape_formula, texts.to_pylist()), arrow.string())

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Literal
 
@@ -30,6 +31,11 @@ _UNITS = {
     "kg": ("kg",),
 }
 _UNIT_IN_TITLE = re.compile(r"(.*[^_])_?[(\[]([^()\[\]]{1,6})[)\]]")
+_ANY_UNIT = re.compile(rf"(?<=.)(_?[(\[].*|_({'|'.join(_UNITS)}))$")
+#: What numpy, Optuna, MLflow, Ray Tune and flattened JSON put before a name.
+_TITLE_PREFIX = re.compile(
+    r"#[#_]*|(params|user_attrs|values?)_|(params|metrics|config|scenario|measures)[./]"
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 _FORMULA_START = re.compile(r"'*[=+\-@\s]")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
@@ -63,16 +69,36 @@ def column_key(name: str) -> str:
     return re.sub(r"[ _-]+", "_", fold(unescape_formula(name)))
 
 
-def title_keys(title: str) -> list[str]:
-    """The column keys that a header's cell may stand for, the literal one first: `Gap (m)` is also gap_m."""
+def title_keys(title: str, nested: bool = False) -> list[str]:
+    """The column keys that a header's cell may stand for, the literal one first: `Gap (m)` is also gap_m.
+
+    `nested`: a point in the title ends the name of an object that holds the column, whatever that name is.
+    """
     keys = [column_key(title)]
-    if keys[0].startswith("#"):  # as numpy writes a header
-        keys.append(keys[0].lstrip("#_"))
+    if prefix := _TITLE_PREFIX.match(keys[0]):
+        keys.append(keys[0][prefix.end() :])
+    if nested:
+        keys += [keys[0].split(".", depth)[-1] for depth in range(1, keys[0][:200].count(".") + 1)]
     if keys[-1].endswith((")", "]")) and (found := _UNIT_IN_TITLE.fullmatch(keys[-1][-200:])):
         for ending, spellings in _UNITS.items():
             if found[2] in spellings:
                 keys.append(f"{found[1].removesuffix(f'_{ending}')}_{ending}")
     return keys
+
+
+def known_names(titles: Iterable[str], keys: set[str], nested: bool = False) -> int:
+    """How many of these column keys the titles stand for."""
+    words = (
+        title for title in set(titles) if title.strip("-.,0123456789") or title in keys
+    )  # for speed alone
+    return len(keys.intersection(key for title in words for key in title_keys(title, nested)))
+
+
+def is_nearly(title: str, name: str, nested: bool) -> bool:
+    """Whether a column's title is the name but for a slip of the hand, or for its unit."""
+    one, other = (_ANY_UNIT.sub("", key[:200]) for key in (title_keys(title, nested)[-1], column_key(name)))
+    one_letter_off = len(one) == len(other) > 3 and sum(map(str.__ne__, one, other)) == 1
+    return one_letter_off or sorted(one) == sorted(other) or bool(get_close_matches(one, [other], cutoff=0.8))
 
 
 def named(name: str, known: Collection[str]) -> str:

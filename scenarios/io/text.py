@@ -1,38 +1,36 @@
 """Reading text files as people save them, and writing files whole or not at all."""
 
-import codecs
-import json
+import math
 import os
 import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
+
+import rapidjson
+from charset_normalizer import from_bytes
 
 from .. import limits
 from ..errors import InputError, suggestion
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# Nearly any bytes pass for cp1252. These are UTF-8 beside a stray byte, another alphabet, or no text.
+_NOT_WESTERN = re.compile(rb"[\xc2-\xde][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\x80-\xff]{4}|\0")
 _FENCE = re.compile(r"^```\w* *(?=\r?$)", re.MULTILINE)  # around text that was copied from Markdown
-# What people type or paste, but the formats forbid. The first group is a string or a comment, and stays.
-_SLIPS = r"|(?P<space>\u00a0)|\b(?P<truth>True|TRUE|False|FALSE)\b(?![ \t]*[=.])"
-_STRING = r""""(?:[^"\\\n]|\\.)*+"?"""
-_TOML_SLIPS = re.compile(
-    rf"""("{{3}}[\s\S]*?(?:"{{3}}|\Z)|'{{3}}[\s\S]*?(?:'{{3}}|\Z)|{_STRING}|'[^'\n]*+'?|#.*){_SLIPS}"""
-)
-_JSON_SLIPS = re.compile(rf"({_STRING}){_SLIPS}|(?P<extra>(?://|#).*|,(?=(?:\s|(?://|#).*+)*+[\]}}]))")
-_SYNTAX_ERRORS = (tomllib.TOMLDecodeError, json.JSONDecodeError)
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _ENDLESS_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{limits.NESTING}}}", re.MULTILINE)
+#: What a line that the parser refused may hold, and what to do about it.
+_REMEDIES = {
+    "[“”„‘’]": 'Use straight quotes (") in place of curly ones.',
+    "\u00a0": "Type a plain space in place of the no-break space.",
+    r"\b(True|TRUE|False|FALSE)\b": "Write true and false in small letters.",
+    r"[=:]\s*-?\d+,\d": "Write numbers with a decimal point, not a comma.",
+    r"\w:?\\\w": "Write a Windows path with /, or in TOML put it in single quotes.",
+    r"^\s*#": "In JSON, a comment starts with //.",
+}
 
 
 def missing_file(path: Path) -> InputError:
@@ -63,27 +61,21 @@ def read_bytes(path: Path, most: int = limits.TABLE_BYTES) -> bytes:
 
 
 def decode(data: bytes, path: Path) -> str:
-    """Text from UTF-8, UTF-16, UTF-32 or the Windows code page. Line endings stay as they are."""
-    for encoding in _likely_encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        # Nearly any bytes can be read in the other encodings, and only a NUL shows that they were no text.
-        if encoding == "utf-8" or "\0" not in text:
-            text = text.lstrip("\ufeff").rstrip("\x1a")
-            return _FENCE.sub("", text) if text[:100].lstrip().startswith("```") else text
-    raise InputError(f"{path}: is not a text file. Save it as UTF-8 text.")
-
-
-def _likely_encodings(data: bytes) -> list[str]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return [encoding]
-    start = data[:200]
-    if start.count(0) > len(start) / 4:
-        return ["utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"]
-    return ["utf-8", "cp1252"]
+    """Text from UTF-8, cp1252, or UTF-16 or UTF-32 with a byte order mark. Line endings stay as they are."""
+    # A table is no prose, and how much it looks like a language must not outweigh being valid UTF-8.
+    found = from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if found is None or "\0" in str(found)[:100]:
+        raise InputError(f"{path}: is not a text file in an encoding that can be told. Save it as UTF-8.")
+    if found.encoding == "cp1252" and _NOT_WESTERN.search(data):
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(
+            f"{path}, line {line}: is not UTF-8, nor is the file Western Windows text. "
+            "Check the special characters in that line, and save the file as UTF-8."
+        )
+    text = str(found).lstrip("\ufeff").rstrip("\x1a")
+    return _FENCE.sub("", text) if text[:100].lstrip().startswith("```") else text
 
 
 def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
@@ -96,39 +88,46 @@ def read_toml(path: Path) -> dict[str, Any]:
     if _ENDLESS_KEY.search(text):  # which would keep the parser busy for hours
         raise _too_deep(path)
     try:
-        return dict(_parsed(text, tomllib.loads, _TOML_SLIPS, path))
+        return dict(_within_limits(tomllib.loads, text, path))
     except tomllib.TOMLDecodeError as error:
-        remedy = "Correct that line."
-        if re.search(r"=\s*-?\d+,\d", text):
-            remedy = "Write numbers with a decimal point, not a comma."
-        if "\\" in text and re.search("escape|hex value", str(error), re.IGNORECASE):
-            remedy = "Put a Windows path in single quotes, or write it with /."
-        raise InputError(f"{path}: is not valid TOML: {error}. {_about_quotes(text) or remedy}") from None
+        cause, _, place = str(error).rpartition(" (at ")
+        line = int(found[0]) if (found := re.search(r"\d+", place)) else text.rstrip().count("\n") + 1
+        raise _invalid(path, line, "TOML", cause, text.split("\n")[line - 1]) from None
 
 
 def read_json(path: Path) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        content = dict(pairs)
-        if len(content) < len(pairs):
-            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-            raise InputError(f"{path}: gives {key} twice. Remove one.")
+    return parse_json(read_text(path, limits.JSON_BYTES), path)
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """Comments and trailing commas are allowed. A repeated key is not."""
+    try:
+        return _within_limits(_JSON_DECODER, text, path)
+    except KeyError as repeated:
+        raise InputError(f"{path}: gives {repeated.args[0]} twice. Remove one.") from None
+    except rapidjson.JSONDecodeError as error:
+        place, _, cause = str(error).partition(": ")
+        above = text.encode()[: int(place.split()[-1])].count(b"\n")
+        raise _invalid(path, first_line + above, "JSON", cause, text.split("\n")[above]) from None
+
+
+class _WithoutRepeats(rapidjson.Decoder):
+    def start_object(self) -> list[tuple[str, Any]]:
+        return []
+
+    def end_object(self, pairs: Any) -> dict[str, Any]:
+        if len(content := dict(pairs)) < len(pairs):
+            raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
         return content
 
-    text = read_text(path, limits.JSON_BYTES)
-    try:
-        return _parsed(text, partial(json.loads, object_pairs_hook=without_repeats), _JSON_SLIPS, path)
-    except json.JSONDecodeError as error:
-        remedy = _about_quotes(text) or "Correct it."
-        raise InputError(f"{path}, line {error.lineno}: is not valid JSON ({error.msg}). {remedy}") from None
+
+_JSON_DECODER = _WithoutRepeats(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
 
 
-def _parsed(text: str, parse: Callable[[str], Any], slips: re.Pattern[str], path: Path) -> Any:
+def _within_limits(parse: Callable[[str], Any], text: str, path: Path) -> Any:
     try:
-        try:
-            content = parse(text)
-        except _SYNTAX_ERRORS:
-            content = parse(slips.sub(_mended, text))
-    except (InputError, *_SYNTAX_ERRORS):
+        content = parse(text)
+    except (tomllib.TOMLDecodeError, rapidjson.JSONDecodeError):
         raise
     except RecursionError:
         raise _too_deep(path) from None
@@ -136,19 +135,15 @@ def _parsed(text: str, parse: Callable[[str], Any], slips: re.Pattern[str], path
         raise InputError(f"{path}: holds a number with thousands of digits. Shorten it.") from None
     level = [content]
     for _ in range(limits.NESTING + 1):
-        nested = [part for part in level if isinstance(part, dict | list)]
-        if not nested:
+        if not (nested := [part for part in level if isinstance(part, (dict, list))]):
             return content
         level = [item for part in nested for item in (part.values() if isinstance(part, dict) else part)]
     raise _too_deep(path)
 
 
-def _mended(slip: re.Match[str]) -> str:
-    return slip[1] or (slip["truth"] or " ").lower()
-
-
-def _about_quotes(text: str) -> str:
-    return 'Use straight quotes (") in place of curly ones.' if re.search("[“”„‘’]", text) else ""
+def _invalid(path: Path, line: int, format: str, cause: str, written: str) -> InputError:
+    remedy = next((remedy for slip, remedy in _REMEDIES.items() if re.search(slip, written)), "Correct it.")
+    return InputError(f"{path}, line {line}: is not valid {format} ({cause.rstrip('.')}). {remedy}")
 
 
 def _too_deep(path: Path) -> InputError:

@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
+import pytest
 from support import cli_json
 
 from hairpin.harness import import_sessions
@@ -62,6 +63,26 @@ def test_a_table_whose_log_is_lost_keeps_its_rows(tmp_path, caplog):
     table = import_sessions(tmp_path / "data_for_scripts" / "_csv")
     assert table["duration_s"].isna().tolist() == [True] * 6 + [False] * 30
     assert "6 rows" in caplog.text
+
+
+@pytest.mark.parametrize(("lost", "heir"), [(2, 3), (5, 4)])
+def test_a_logged_run_without_a_row_keeps_its_time(tmp_path, caplog, lost, heir):
+    publish(made_up(), tmp_path)
+    path = tmp_path / "data_for_scripts" / "_csv" / "ART" / "results_1.csv"
+    pd.read_csv(path).drop(lost).to_csv(path, index=False)
+    expected = made_up()["duration_s"].copy()
+    expected[heir] += expected[lost]
+    assert import_sessions(tmp_path)["duration_s"].tolist() == pytest.approx(expected.drop(lost).tolist())
+    assert "results_1.csv: has no row for 1 logged run" in caplog.text
+
+
+def test_a_log_without_a_table_is_named_and_an_error_stays_one(tmp_path, caplog):
+    publish(made_up(), tmp_path)
+    tables = tmp_path / "data_for_scripts" / "_csv" / "ART"
+    (tables / "results_2.csv").unlink()
+    pd.read_csv(tables / "results_1.csv").assign(status="error").to_csv(tables / "results_1.csv")
+    assert (import_sessions(tmp_path)["status"] == "error").tolist() == [True] * 6 + [False] * 24
+    assert "run1.log is left out" in caplog.text
 
 
 def test_import_rebuilds_the_recorded_runs(tmp_path, data_dir):

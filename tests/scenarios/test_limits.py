@@ -140,7 +140,6 @@ def test_variables_values_and_requirements():
 
 def test_a_row_of_a_prior_takes_less_than_a_kilobyte(tmp_path, monkeypatch):
     """At this rate a million take a gigabyte. benchmarks/tables_scale.py measures the whole."""
-    monkeypatch.setattr("hairpin.scenarios.io.cells._CELLS_PER_CHUNK", 10_000)
     space, rng, rows = load_space("driving"), np.random.default_rng(0), 5000
     frame = pd.DataFrame(space.decode(space.sample(rng, rows)))
     frame.assign(**{name: rng.random(rows) for name in space.measures}).to_csv(tmp_path / "t.csv")

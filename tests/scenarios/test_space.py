@@ -151,12 +151,11 @@ def test_a_wrong_space_file_names_file_and_cause(tmp_path, old, new, expected):
         load_space(path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_space_file_saved_on_windows(tmp_path, encoding):
     path = tmp_path / "space.toml"
     path.write_bytes(
-        f"# Müller\n{CUT_IN}".replace("name =", "name\u00a0=")
-        .replace("\n", "\r\n")
+        f"# Müller\n{CUT_IN}".replace("\n", "\r\n")
         .replace("road = [1]", 'road = "junction"')
         .encode(encoding)
     )

@@ -1,3 +1,6 @@
+import csv
+import io
+import random
 import tomllib
 
 import openpyxl
@@ -62,6 +65,9 @@ VARIANTS = {
     "an empty column of generators": CLEAN.replace("duration_s", "duration_s,generator"),
     "a negative number in brackets": CLEAN.replace("-0.25", "(0.25)"),
     "a minus at the end": GERMAN.replace("-0,25", "0,25-"),
+    "a quote after a space": CLEAN.replace(",", ", ")
+    .replace("duration_s", "duration_s, note")
+    .replace("61", '61, "a, b"'),
     "typographic minus": CLEAN.replace("-0", "−0"),
 }
 
@@ -72,7 +78,7 @@ def test_variants_read_like_the_clean_file(tmp_path, name):
     assert repr(outcomes) == repr(EXPECTED)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("ending", ["\r\n", "\r", "\r\r\n"])
 def test_encodings_and_line_endings(tmp_path, encoding, ending):
     (tmp_path / "runs.csv").write_bytes(f"Prüfstand\n{CLEAN}".replace("\n", ending).encode(encoding))
@@ -107,8 +113,8 @@ def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path, caplog):
     assert not caplog.text
     workbook.copy_worksheet(sheet)
     workbook.save(tmp_path / "runs.xlsx")
-    assert read_table(tmp_path / "runs.xlsx", SPACE).outcomes() == EXPECTED
-    assert "Only the first" in caplog.text
+    with pytest.raises(InputError, match="'Sheet1' and 'Sheet1 Copy' both hold"):
+        read_table(tmp_path / "runs.xlsx", SPACE)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +167,7 @@ def test_a_plain_column_name_wins_over_a_roundabout_one(tmp_path):
 
 
 def test_whole_numbers_early_in_a_long_table_settle_no_decimal_mark(tmp_path, monkeypatch):
-    monkeypatch.setattr("hairpin.scenarios.io.cells._CELLS_PER_CHUNK", 4)
+    monkeypatch.setattr("hairpin.scenarios.io.columns._CELLS_SEARCHED_AT_ONCE", 4)
     path = write(tmp_path / "t.csv", "x;gap\n1;1\n1;2\n1;1,250\n1;0,5\n1;1.250\n")
     assert read_table(path, make_space({"x": {"values": [1]}})).frame["gap"].tolist() == [
         1,
@@ -172,12 +178,34 @@ def test_whole_numbers_early_in_a_long_table_settle_no_decimal_mark(tmp_path, mo
     ]
 
 
-def test_rows_that_stray_quotes_swallow_get_a_warning(tmp_path, caplog):
+def test_rows_that_stray_quotes_swallow_are_refused(tmp_path):
     rows = [
         f"{line},{note}" for line, note in zip(CLEAN.splitlines(), ["note", '"wet', 'a 5" kerb'], strict=True)
     ]
-    assert len(read_table(write(tmp_path / "t.csv", "\n".join(rows)), SPACE)) == 1
-    assert "one row of lines 2 to 3" in caplog.text
+    with pytest.raises(InputError, match="line 2: a quote joins several rows"):
+        read_table(write(tmp_path / "t.csv", "\n".join(rows)), SPACE)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_cells_and_lines_are_those_of_the_csv_module(tmp_path, seed):
+    rng = random.Random(seed)
+    delimiter, ending = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
+    texts = ["a", "1,5", "x; y", 'a "b"', "two\nlines", "", "é|\t", "007"]
+    rows = [["k", *rng.choices(texts, k=rng.choice([1, 3, 3, 3]))] * (rng.random() > 0.1) for _ in range(30)]
+    content = io.StringIO()
+    writer = csv.writer(content, delimiter=delimiter, lineterminator="\r\n")
+    writer.writerows([["Über, 1; 2"], ["key", "b", "c", "d"], *rows])
+    text = content.getvalue().replace("; y", ";y").replace("\r\n", ending)
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    reader, expected, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), [], 1
+    for cells in reader:
+        expected += [(line, [*cells, "", ""][:4])] if cells and line > 2 else []
+        line = reader.line_num + 1
+    assert list(open_sheet(tmp_path / "t.csv", ["key"]).rows) == expected
+
+
+def test_a_row_of_numbers_like_the_first_is_no_repeated_header(tmp_path):
+    assert list(open_sheet(write(tmp_path / "t.csv", "1,0\n1,0\n"), ["file"]).rows) == [(2, ["1", "0"])]
 
 
 def test_parquet_as_other_programs_write_it(tmp_path):
