@@ -6,7 +6,7 @@ MB, GB = 2**20, 2**30
 
 # Tables, in any format
 TABLE_BYTES = 2 * GB  # on disk, and also unpacked
-ROW_BYTES = 8 * MB  # of a CSV file
+ROW_BYTES = MB  # of a CSV file, for each thousand columns
 TABLE_ROWS = 5_000_000
 TABLE_COLUMNS = 100_000
 TABLE_CELLS = 250_000_000

@@ -235,14 +235,14 @@ class _Reader:
             with suppress(arrow.ArrowInvalid):
                 filled = compute.not_equal(column, "")
                 whole = column if compute.all(filled).as_py() else compute.if_else(filled, column, None)
-                return np.array(whole.cast("float64").to_numpy())
+                return _floats(whole)
         is_plain = compute.match_substring_regex(
             column, rf"^ *-?\d+([{self._decimal}]\d+)?([eE][+-]?\d+)? *$"
         )
         plain = compute.replace_substring(
             compute.ascii_trim_whitespace(compute.if_else(is_plain, column, "0")), ",", "."
         )
-        numbers, rest = np.array(plain.cast("float64").to_numpy()), np.flatnonzero(~is_plain.to_numpy())
+        numbers, rest = _floats(plain), np.flatnonzero(~is_plain.to_numpy())
         numbers[rest] = self.each(at, number, rest)
         return numbers
 
@@ -326,6 +326,10 @@ class _Reader:
             if (earlier := columns.get("status")) is not None:
                 said = np.where((earlier == "error") | (earlier == "invalid"), earlier, said)
             columns["status"] = said
+
+
+def _floats(texts: arrow.ChunkedArray) -> Floats:
+    return np.concatenate([part.cast("float64").to_numpy(zero_copy_only=False) for part in texts.chunks])
 
 
 def _text(text: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 import zipfile
@@ -208,7 +209,7 @@ def _csv_cells(
     if b" " in data and mark + b" " in data:  # pyarrow would take a quote after a space for text
         data = re.sub(rb'(?<![^%b\r\n])(?: *+("(?:[^"]++|"")*+")| ++)' % mark, rb"\1", data)
     uneven: dict[int, str] = {}
-    too_long = []
+    too_long, block_size = [], limits.ROW_BYTES * math.ceil(width / 1000)
 
     def set_aside(row: Any) -> str:
         uneven[row.number - 1] = row.text
@@ -221,10 +222,12 @@ def _csv_cells(
             too_long.append((row, len(cells)))
         return row, cells
 
-    with _reading(path, "has a row that is too long to read. Check its quotes"):
+    with _reading(
+        path, f"has a row of over {limits.size_text(block_size)}, which is the limit. Check its quotes"
+    ):
         table = pyarrow.csv.read_csv(
             arrow.py_buffer(data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=limits.ROW_BYTES, column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,

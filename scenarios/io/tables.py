@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from ..errors import InputError
 from ..history import PackedOutcomes
@@ -118,18 +119,19 @@ def read_table(path: str | Path, space: Space, keep_others: bool = False) -> Tab
     """Read a CSV, TSV, .xlsx, Parquet or JSON file with a column for each of the space's variables."""
     path = Path(path).expanduser()
     frame, others = typed_columns(open_sheet(path, column_names(space)), space, keep_others)
+    pyarrow.default_memory_pool().release_unused()  # the cells' text
     return replace(table_from_frame(frame, space, path), others=others)
 
 
 def table_from_frame(frame: pd.DataFrame, space: Space, path: Path) -> Table:
     """A table from typed columns. An inactive variable gets its first value, whatever its cell holds."""
     columns = dict(frame.items())
-    points = np.empty((len(space.names), len(frame)))
+    points = np.empty((len(frame), len(space.names)))
     for column, variable in enumerate(space.variables):
         if variable.name not in columns and variable.size == 1:
             columns[variable.name] = pd.Series(variable.value(variable.low), frame.index)
-        points[column] = _codes(variable, columns[variable.name])
-    points = np.ascontiguousarray(space.repair(points.T))
+        points[:, column] = _codes(variable, columns[variable.name])
+    points = space.repair(points)
     inside, spoilt = ~np.isnan(points).any(axis=1), _unjudged(frame, space)
     for column, variable in enumerate(space.variables):
         values, first = columns[variable.name], variable.value(variable.low)

@@ -66,7 +66,7 @@ def decode(data: bytes, path: Path) -> str:
     found = from_bytes(
         data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
-    if found is None or "\0" in str(found)[:100]:
+    if found is None or "\0" in str(found)[:4]:
         raise InputError(f"{path}: is not a text file in an encoding that can be told. Save it as UTF-8.")
     if found.encoding == "cp1252" and _NOT_WESTERN.search(data):
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
