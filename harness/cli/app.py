@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError, InputError
-from . import doctor, explain, images, listing, replay, sessions, simulator, tables
+from . import doctor, explain, images, listing, regress, replay, sessions, simulator, tables
 from .output import StderrLog, complain
 
 _OWN_FAULT, _INTERRUPTED = 70, 130
@@ -87,7 +87,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": tables.import_sessions,
     "calibrate": simulator.calibrate,
     "census": simulator.census,
-    "regress": sessions.regress,
+    "regress": regress.regress,
     "doctor": doctor.doctor,
     "list": listing.list_available,
 }

@@ -1,0 +1,39 @@
+"""The command that holds a new version against an old one."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ... import harness
+from . import flags
+from .ending import Ending
+from .output import print_results, working
+
+
+@flags.taking(
+    flags.NEW_RIG,
+    flags.GATE,
+    target=flags.Target,
+    seed=flags.Seed,
+    workers=flags.Workers,
+    label=flags.Label,
+    out=flags.OutFolder,
+)
+def regress(
+    old: Annotated[list[Path], Argument(metavar="OLD_DIR…", help="Output folders of the old version.")],
+    backend: Annotated[str, Option(metavar="B", help="What runs the new version.")],
+    space: Annotated[str | None, Option(metavar="NAME|FILE", help="Default: the first old folder's.")] = None,
+    budget: Annotated[str | None, Option(metavar="TIME", help="Time for both stages. Default: 120m.")] = None,
+    tests: Annotated[
+        int | None, Option(metavar="N", help="New tests, after the whole old suite. 0: none.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Find what fails now that passed before."""
+    ending = Ending(options)
+    with working():
+        results = harness.regress(
+            old, backend=backend, space=space, budget=budget, tests=tests, progress=True, **options
+        )
+    ending.conclude(results.gate, results.to_json, lambda: print_results(results))
