@@ -1,7 +1,6 @@
 """Time and memory for 3,000 and 30,000 tests on 53 variables, store included."""
 
 import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from tempfile import TemporaryDirectory
@@ -20,7 +19,7 @@ def measure(generator: str, tests: int) -> tuple[float, float]:
         started = time.process_time()
         run(generator, tests=tests, out=f"{folder}/timed", **options)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.process_time() - started, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.process_time() - started, peak / 1e3
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ A subject is judged at the largest budget at which its best rival finds under ha
 import argparse
 import json
 import runpy
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -89,7 +90,7 @@ class Trial:
     def _file(self, stem: str) -> Path:
         return self.folder / f"{self.name}-{stem}.json"
 
-    def _kept(self, stem: str, measure) -> list:  # noqa: ANN001
+    def _kept(self, stem: str, measure: Callable[[], list]) -> list:
         if not self._file(stem).exists():
             self._file(stem).write_text(json.dumps(measure()))
         return json.loads(self._file(stem).read_text())
