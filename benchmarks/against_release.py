@@ -68,7 +68,10 @@ def harness(sides: list[Python]) -> None:
     print_table(
         ["A test of `random`", "Then", "Now"],
         (
-            [name, *(f"{median(each[side][kind] for each in rounds) / TESTS * 1e3:.2f} ms" for side in (0, 1))]
+            [
+                name,
+                *(f"{median(each[side][kind] for each in rounds) / TESTS * 1e3:.2f} ms" for side in (0, 1)),
+            ]
             for kind, name in enumerate(["wall clock", "processor"])
         ),
     )
@@ -81,7 +84,9 @@ def help_text(sides: list[Python]) -> None:
         return time.perf_counter() - started
 
     rounds = [[*map(seconds, sides)] for _ in range(2 * ROUNDS)]
-    print_table(["", "Then", "Now"], [["`--help`", *(f"{median(side):.2f} s" for side in zip(*rounds, strict=True))]])
+    print_table(
+        ["", "Then", "Now"], [["`--help`", *(f"{median(side):.2f} s" for side in zip(*rounds, strict=True))]]
+    )
 
 
 def generators(sides: list[Python]) -> None:

@@ -207,3 +207,24 @@ def test_a_pool_that_has_changed_is_never_resumed(tmp_path, monkeypatch, options
     write(tmp_path / "runs.csv", "\n".join(rows[:-1]))
     with pytest.raises(InputError, match="no longer offers"):
         resume("out", accept_changes=True)
+
+
+@pytest.mark.parametrize("is_slow", [True, False])
+def test_the_file_alone_has_every_slow_test_and_says_what_it_may_lack(monkeypatch, options, caplog, is_slow):
+    """Copied in mid-session, the files are as a kill would leave them."""
+    monkeypatch.setattr("hairpin.harness.store.store._COSTLY_S", 0 if is_slow else 1e9)
+    monkeypatch.setattr("hairpin.harness.store.database._MERGE_AFTER_S", 1e9)
+
+    def copy_and_stop(key, entry):
+        if is_due := at_test(7)(key, entry):
+            shutil.copytree("out", "alone", ignore=shutil.ignore_patterns("*-wal", "*-shm"))
+            shutil.copytree("out", "whole", ignore=shutil.ignore_patterns("*-shm"))
+        return is_due
+
+    with interrupted(monkeypatch, copy_and_stop):
+        run("random", tests=9, out="out", **options)
+    for folder in ("whole", "whole", "out"):  # reading merges the log into the file
+        assert len(load_record(folder).tests) == 6
+    assert "-wal" not in caplog.text
+    assert len(load_record("alone").tests) == (6 if is_slow else 0)
+    assert "copied without its results.sqlite-wal" in caplog.text

@@ -1,14 +1,21 @@
 """A store that the first release wrote. Nothing here depends on what a generator chooses today."""
 
+import os
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pytest
+from support import stored
 
-from hairpin.harness import export, make_report, replay, resume
+from hairpin.harness import export, make_report, replay, resume, run
 from hairpin.harness.results.fixes import stored_fixes
+from hairpin.harness.results.record import load_record
+from hairpin.harness.store.schema import DamageError, sealed, unsealed
 from hairpin.harness.store.store import Store
 
 FIXTURE = Path(__file__).parent / "format-1"
@@ -55,3 +62,59 @@ def test_it_resumes_and_all_that_was_stored_stands(folder):
         assert after[key].asks[: len(log.asks)] == log.asks
         assert after[key].tells[: len(log.tells)] == log.tells
         assert not after[key].unfinished()
+
+
+def test_reading_changes_nothing_and_writing_gives_the_tables_of_a_new_store(folder):
+    make_report(folder, report=False)
+    replay(folder, FIXED)
+    assert (folder / "results.sqlite").read_bytes() == (FIXTURE / "results.sqlite").read_bytes()
+    resume(folder, report=False)
+    new = run(
+        "random", backend="python:rig.py:Rig", space=load_record(folder).space, tests=1, report=False
+    ).out
+    columns = (
+        "SELECT m.name, c.name, c.type FROM sqlite_master m, pragma_table_info(m.name) c ORDER BY 1, cid"
+    )
+    assert stored(folder, columns) == stored(new, columns)
+    assert stored(folder, "PRAGMA user_version") == stored(new, "PRAGMA user_version") == [(2,)]
+
+
+@contextmanager
+def read_only(folder):
+    """Root may write anywhere, so it becomes nobody meanwhile."""
+    user = os.geteuid()
+    for path in folder.iterdir():
+        path.chmod(0o444)
+    folder.chmod(0o555)
+    os.seteuid(user or 65534)
+    try:
+        assert not os.access(folder, os.W_OK, effective_ids=True)
+        yield
+    finally:
+        os.seteuid(user)
+        folder.chmod(0o755)
+
+
+@pytest.mark.parametrize("was_killed", [False, True])
+def test_it_opens_whole_from_a_read_only_folder(folder, was_killed):
+    """After a kill, the last of what was written is only in the write-ahead log."""
+    with TemporaryDirectory() as shelf, closing(sqlite3.connect(folder / "results.sqlite")) as db:
+        if was_killed:
+            with db:
+                db.execute("UPDATE sessions SET ending = 'budget' WHERE ending IS NULL")
+        for path in folder.glob("results.sqlite*"):
+            if not path.name.endswith("-shm"):
+                shutil.copy(path, shelf)
+        whole, expected = logs(folder), load_record(folder)
+        with read_only(Path(shelf)):
+            assert logs(Path(shelf)) == whole
+            record = load_record(shelf)
+        assert record.tests.equals(expected.tests)
+        assert record.unfinished != was_killed
+
+
+def test_a_field_added_later_leaves_older_rows_valid():
+    *values, checksum = sealed(7, "pass", None, 1.5)
+    assert unsealed((*values, None, None, checksum), "a row") == (*values, None, None)
+    with pytest.raises(DamageError):
+        unsealed((*values, "added afterwards", checksum), "a row")
