@@ -33,3 +33,7 @@ class Outcome:
     measures: Mapping[str, float] = field(default_factory=dict)
     duration_s: float | None = None
     error: str | None = None
+    #: What the backend says of how it failed, such as what was hit. Failures with different ones are different modes.
+    signature: str | None = None
+    #: For a violation, whether the reference passes the same scenario. None where that is not known.
+    avoidable: bool | None = None

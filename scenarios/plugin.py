@@ -36,6 +36,8 @@ class Run:
     files: Mapping[str, bytes] = field(default_factory=dict)
     #: The scenario cannot be set up, and `error` may say why. It gets no verdict and no second try.
     invalid: bool = False
+    #: How it failed, such as what was hit. Failures with different signatures are never one mode.
+    signature: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Backend(ABC):
     takes_driver: ClassVar[bool] = False
     #: The values of --driver that run none of the user's code.
     built_in_drivers: ClassVar[tuple[str, ...]] = ()
+    #: The built-in driver that each failure is held against, unless the user names a reference.
+    default_reference: ClassVar[str | None] = None
     #: False where `run_traced` is known to add no trace.
     gives_traces: ClassVar[bool] = True
     #: Whether `kept_trace` can read a run's trace from its logs.
