@@ -1,4 +1,4 @@
-"""How large an input may be. Each limit lies far above real use, and docs/limits.md states it."""
+"""How large an input may be. Each limit lies far above real use, and docs/reference/limits.md states it."""
 
 from .errors import InputError
 

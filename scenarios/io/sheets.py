@@ -153,7 +153,8 @@ def _from_csv(data: bytes, keys: set[str], path: Path) -> Sheet:
     limits.check_table(1, widest, path)
     # The header is found at any separator first, as a title above it would mislead the search for the true one.
     alike = str.maketrans(_SEPARATORS, "," * len(_SEPARATORS))
-    early = _early_rows([line.translate(alike) for line in start], ",")
+    plain = (re.sub(r"(?<=\d),(?=\d)", ".", line) if re.search(r"\d[;\t]", line) else line for line in start)
+    early = _early_rows([line.translate(alike) for line in plain], ",")
     first, _ = _header_among(early, {column_key(key.translate(alike)) for key in keys}, path)
     delimiter = _separator(start[first - 1 :])
     _, header = _header_among(_early_rows(start[first - 1 :], delimiter)[:1], keys, path)
@@ -173,7 +174,9 @@ def _from_csv(data: bytes, keys: set[str], path: Path) -> Sheet:
             inner += (own := compute.count_substring_regex(column, r"\r\n?|\n").to_numpy())
             for row in np.flatnonzero(own).tolist():
                 if _holds_rows(column[row].as_py(), delimiter, len(header)):
-                    faults[row] = "a quote joins several rows into one. Remove the stray quote"
+                    faults[row] = (
+                        "a quote joins several rows into one. Remove it, or the line break in that cell"
+                    )
         lines += np.cumsum(inner) - inner
     if padded and any(column[-1].as_py() for column in cells.columns):
         faults[len(cells) - 1] = "a quote is never closed. Check the quotes in that row"
@@ -195,10 +198,11 @@ def _early_rows(lines: list[str], delimiter: str) -> list[Row]:
 def _separator(lines: list[str]) -> str:
     """Of a table that starts with its header."""
     sniffer = csv.Sniffer()
-    sniffer.preferred = [mark for mark in _SEPARATORS if mark in lines[0]] or list(_SEPARATORS[::-1])
+    header = "".join(lines[: 1 + lines[0].count('"') % 2])  # a title may run over two lines
+    sniffer.preferred = [mark for mark in _SEPARATORS if mark in header] or [","]
     with suppress(csv.Error):
         return sniffer.sniff("".join(lines[:10])[:2000], "".join(sniffer.preferred)).delimiter
-    return max(sniffer.preferred, key=lines[0].count)  # one column, or rows of different lengths
+    return max(sniffer.preferred, key=header.count)  # one column, or rows of different lengths
 
 
 def _csv_cells(
@@ -216,7 +220,7 @@ def _csv_cells(
         return "skip"
 
     def split(row: int, text: str) -> Row:
-        is_comment = re.match(r"#(?!\d)", text)
+        is_comment = re.fullmatch(r"#(?!\w)[^\r\n]*", text)
         cells = [""] * width if is_comment else next(csv.reader([text], delimiter=delimiter))
         if "".join(cells[width:]).strip():
             too_long.append((row, len(cells)))

@@ -34,7 +34,7 @@ _UNIT_IN_TITLE = re.compile(r"(.*[^_])_?[(\[]([^()\[\]]{1,6})[)\]]")
 _ANY_UNIT = re.compile(rf"(?<=.)(_?[(\[].*|_({'|'.join(_UNITS)}))$")
 #: What numpy, Optuna, MLflow, Ray Tune and flattened JSON put before a name.
 _TITLE_PREFIX = re.compile(
-    r"#[#_]*|(params|user_attrs|values?)_|(params|metrics|config|scenario|measures)[./]"
+    r"#[#_]*|(params|user_attrs|values?)_|(params|metrics|scores|config|scenario|measures)[./]"
 )
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 _FORMULA_START = re.compile(r"'*[=+\-@\s]")

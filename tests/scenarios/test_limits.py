@@ -31,7 +31,7 @@ def workbook_with(path, change):
 
 
 def test_the_docs_state_every_limit():
-    page = (ROOT / "docs" / "limits.md").read_text()
+    page = (ROOT / "docs" / "reference" / "limits.md").read_text()
     for name, value in vars(limits).items():
         if name.isupper() and name not in ("MB", "GB"):
             stated = limits.size_text(value) if name.endswith("BYTES") else f"{value:,.0f}"
@@ -58,6 +58,8 @@ def test_too_many_rows_or_columns_of_text(tmp_path):
         read_table(write(tmp_path / "t.csv", "x,gap\n" + "1,1\n" * (limits.TABLE_ROWS + 1)), SPACE)
     with pytest.raises(InputError, match="more than 100,000 columns"):
         read_table(write(tmp_path / "t.csv", "x,gap" + ",y" * limits.TABLE_COLUMNS + "\n1,1\n"), SPACE)
+    with pytest.raises(InputError, match="a row of over 1 MB"):
+        read_table(write(tmp_path / "t.csv", "x,gap\n1," + "1" * 3 * limits.ROW_BYTES), SPACE)
     with pytest.raises(InputError, match="more than 250,000,000 cells"):
         read_table(write(tmp_path / "t.csv", "x,gap" + "," * 90_000 + "\n" * 3000 + "1,1"), SPACE)
 
@@ -138,7 +140,7 @@ def test_variables_values_and_requirements():
         make_space({"x": one}, many(limits.REQUIREMENTS + 1, requirement))
 
 
-def test_a_row_of_a_prior_takes_less_than_a_kilobyte(tmp_path, monkeypatch):
+def test_a_row_of_a_prior_takes_less_than_a_kilobyte(tmp_path):
     """At this rate a million take a gigabyte. benchmarks/tables_scale.py measures the whole."""
     space, rng, rows = load_space("driving"), np.random.default_rng(0), 5000
     frame = pd.DataFrame(space.decode(space.sample(rng, rows)))

@@ -131,6 +131,7 @@ def test_a_workbook_whose_table_is_on_its_second_sheet(tmp_path, caplog):
         (CLEAN.replace("12.5", "12,5"), "line 2: has 8 cells"),
         (CLEAN.replace("61", "-61"), "line 3: duration_s"),
         (CLEAN.replace("1200.5", '"1200.5'), "line 2: a quote is never closed"),
+        (CLEAN.replace("\nright", '\n# later,"wet\nright'), "line 3: a quote is never closed"),
         (CLEAN.replace("12.5", '"12,5"'), "line 2: gap_m is '12,5'"),
         (
             "side;gap_m;cars;road;exit;min_distance_m\nleft;12;3;1;2;1,250\n",
@@ -204,8 +205,20 @@ def test_cells_and_lines_are_those_of_the_csv_module(tmp_path, seed):
     assert list(open_sheet(tmp_path / "t.csv", ["key"]).rows) == expected
 
 
-def test_a_row_of_numbers_like_the_first_is_no_repeated_header(tmp_path):
-    assert list(open_sheet(write(tmp_path / "t.csv", "1,0\n1,0\n"), ["file"]).rows) == [(2, ["1", "0"])]
+@pytest.mark.parametrize(
+    ("text", "header", "rows"),
+    [
+        ("1,0\n1,0\n", ["1", "0"], [["1", "0"]]),
+        ("cat;dog\n0,5;0,5\n", ["cat", "dog"], [["0,5", "0,5"]]),
+        ("file\n" + "a;b.png\n" * 20, ["file"], [["a;b.png"]] * 20),
+        ("gap, in m;file\n1,5;a\n2;b\n", ["gap, in m", "file"], [["1,5", "a"], ["2", "b"]]),
+        ('"Test\nID";file\n1;a\n', ["Test\nID", "file"], [["1", "a"]]),
+        ("id,file,note\n#12,a\n# later, in rain\n", ["id", "file", "note"], [["#12", "a", ""]]),
+    ],
+)
+def test_rows_that_look_like_something_else(tmp_path, text, header, rows):
+    sheet = open_sheet(write(tmp_path / "t.csv", text), ["file"])
+    assert (sheet.header, [cells for _, cells in sheet.rows]) == (header, rows)
 
 
 def test_parquet_as_other_programs_write_it(tmp_path):
