@@ -34,7 +34,26 @@ _INPUTS: dict[str, tuple[type, str, str]] = {
     "std": (str, "S[,S,S]", "What the pixels are then divided by."),
     "classes": (str, "FILE|A,B,…", "The names of the classes, in the model's order."),
     "training": (Path, "PATH", "The images that the model was trained on."),
+    "trust_model": (bool, "", "Load a model file that can run code as it loads, such as a .pt2."),
+    "outputs": (str, "KIND", "What the scores are: probabilities, percent, logits or log-probabilities."),
+    "model_output": (str, "NAME|N", "Which of the model's outputs holds the scores."),
+    "bits": (int, "N", "The bit depth of images whose files do not state it."),
+    "pixel_range": (str, "BLACK,WHITE", "In place of --bits: the values of black and white."),
+    "order": (str, "HOW", "How rows without file names follow a folder: text, folders or natural."),
+    "ids": (str, "KIND", "places, where ids count from 0; names, where they are in the files' names."),
+    "labels_are": (str, "KIND", "Whether labels such as 2 are the classes' names or numbers."),
+    "label_column": (str, "TITLE", "The column that holds the true classes."),
 }
+_REPORT_INPUTS = (
+    "images",
+    "classes",
+    "features",
+    "trust_model",
+    "bits",
+    "pixel_range",
+    "labels_are",
+    "label_column",
+)
 
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="Ids or file names that must not be picked.")]
 Labels = Annotated[
@@ -56,8 +75,8 @@ def _with_inputs(
 
     def flag(name: str) -> Parameter:
         kind, metavar, about = _INPUTS[name]
-        option = Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about)
-        default = Parameter.empty if name == "images" and need_images else None
+        option = Option(f"--{name.replace('_', '-')}", metavar=metavar or None, help=about)
+        default = Parameter.empty if name == "images" and need_images else False if kind is bool else None
         return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
 
     def extend(command: Command) -> Command:
@@ -101,7 +120,7 @@ def select(
     say(f"Fill in the column 'label', then run: hairpin images report {shlex.quote(str(out))}")
 
 
-@_with_inputs(("images", "classes", "features"), need_images=False)
+@_with_inputs(_REPORT_INPUTS, need_images=False)
 def report(
     selection: Annotated[
         Path, Argument(metavar="FILE", help="A selection, with some or all labels filled in.")

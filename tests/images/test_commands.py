@@ -1,5 +1,6 @@
 import json
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -173,8 +174,22 @@ def test_the_fashion_example():
         pytest.skip("needs Debian's dataset-fashion-mnist")
     paths = runpy.run_path(str(ROOT / "examples" / "fashion.py"))["write"](Path("fashion"), data)
     del paths["labels"]
-    cli_json("images", "select", **paths, method="gini", budget=100, out="picks.csv")
+    cli_json("images", "select", "--trust-model", **paths, method="gini", budget=100, out="picks.csv")
     assert (
         pd.read_csv("picks.csv")["predicted"].isin(["Shirt", "Pullover", "Coat", "T-shirt", "Dress"]).mean()
         > 0.6
     )
+
+
+def test_features_never_fall_back_on_pixels(from_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    del from_file["features"]
+    result = cli("images", "select", budget=5, out="o.csv", **from_file)
+    assert (result.exit_code, "[images]" in result.stderr, "--features pixels" in result.stderr) == (
+        2,
+        True,
+        True,
+    )
+    assert cli_json("images", "select", budget=5, out="o.csv", method="gini", **from_file)["features"] is None
+    result = cli("images", "select", budget=5, out="o.csv", images=from_file["images"], model="resnet18")
+    assert (result.exit_code, "[images]" in result.stderr) == (2, True)

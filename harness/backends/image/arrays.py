@@ -106,6 +106,7 @@ def cached(key: tuple[object, ...], compute: Callable[[], np.ndarray]) -> np.nda
     except (OSError, ValueError, EOFError):
         array = compute()
     try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # it holds small copies of the user's images
         with replacing(path) as draft:
             np.save(draft, array)
         _drop_oldest(folder)

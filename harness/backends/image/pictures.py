@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 from ....scenarios.io.text import replacing
 from ....selectors.images.pool import Ids
 from ...lettering import font
-from .sources import CONTACT_SHEET, Images, as_picture
+from .files import CONTACT_SHEET
+from .sources import Images, as_picture
 
 _TILE = 112
 _GAP = 10
@@ -56,16 +57,20 @@ def grid(images: Images, ids: Ids, captions: Sequence[Sequence[str]]) -> Image.I
     return sheet
 
 
-def write_contact_sheets(images: Images, ids: Ids, table: Path) -> list[Path]:
+def sheet_paths(table: Path, count: int) -> list[Path]:
+    """The contact sheets that `count` images need."""
+    pages = range(1, -(-count // _TILES_PER_SHEET) + 1)
+    return [table.with_name(f"{table.stem}.sheet{f'-{page}' if page > 1 else ''}.png") for page in pages]
+
+
+def sheets_beside(table: Path) -> list[Path]:
+    return [p for p in table.parent.glob("*.png") if p.name != table.stem == CONTACT_SHEET.sub("", p.name)]
+
+
+def write_contact_sheets(images: Images, ids: Ids, paths: Sequence[Path]) -> None:
     """In the table's order. They leave the prediction out, which would sway whoever labels them."""
-    paths = []
-    for page, start in enumerate(range(0, len(ids), _TILES_PER_SHEET), start=1):
+    for start, path in zip(range(0, len(ids), _TILES_PER_SHEET), paths, strict=True):
         shown = ids[start : start + _TILES_PER_SHEET]
         captions = [[f"id {image}", *([images.name(image)] if images.names else [])] for image in shown]
-        paths.append(table.with_name(f"{table.stem}.sheet{f'-{page}' if page > 1 else ''}.png"))
-        with replacing(paths[-1]) as draft:
+        with replacing(path) as draft:
             grid(images, shown, captions).save(draft, "PNG", compress_level=3)
-    for other in table.parent.iterdir():
-        if other not in paths and other.name != table.stem == CONTACT_SHEET.sub("", other.name):
-            other.unlink()  # a page of a longer selection that this one replaces
-    return paths

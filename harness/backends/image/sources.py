@@ -4,38 +4,40 @@ import hashlib
 import logging
 import math
 import os
-import re
 import warnings
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ....scenarios import limits
 from ....scenarios.errors import InputError
 from ....selectors.images.pool import Ids, Matrix
+from ...budget import counted
 from ...progress import in_batches
 from .arrays import cached, read_array
+from .files import as_viewed, decoded, has_image_ending, list_folder
+from .stated import NOTHING_STATED, Stated
 
 log = logging.getLogger(__name__)
 
 Size = tuple[int, int]  # height, width
+Framing = Callable[[Image.Image], Image.Image]  # brings a picture to the size that a model takes
 
 THUMBNAIL = (28, 28)
-#: Contact sheets may land in the images' own folder, and must not move the ids.
-CONTACT_SHEET = re.compile(r"\.sheet(-\d+)?\.png$")
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 _ARRAY_NAMES = ("images", "x", "x_test", "test_images", "data")
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 _PIXELS_PER_BATCH = 400_000
 _MOST_NAMED = 20
+# Each usual value of white, and what the brightest pixel must exceed to show it. 14 bits reach 16,383.
+_WHITES = {1.0: -1.0, 255.0: 255 / 8, 65535.0: 16383.0}
+_OVERSHOOT = 0.02  # as resampling leaves it
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -75,9 +77,12 @@ class Images(ABC):
     """An image's id is its place in the input, whether or not it can be read."""
 
     path: Path
+    stated: Stated
     count: int
     names: list[str] | None = None
     readable: Ids
+    #: Every file or image that is not used, with the reason.
+    left_out: dict[str, str]
     #: Height, width and channels of the commonest kind of image; 3 channels if any image has them.
     shape: tuple[int, int, int]
     mixed_sizes: bool = False
@@ -88,22 +93,43 @@ class Images(ABC):
     def read(self, ids: Ids, size: Size, channels: int) -> Matrix:
         """Image, height, width, channel; from 0 to 1."""
 
+    def picture(self, image: int) -> Image.Image:
+        return as_picture(self.read(np.array([image]), self.size_of(image), self.shape[2])[0])
+
+    def framed(self, ids: Ids, framing: Framing, channels: int) -> Matrix:
+        """As `read`, with each picture brought to size by `framing`."""
+
+        def pixels(image: int) -> np.ndarray:
+            picture = framing(self.picture(image).convert("L" if channels == 1 else "RGB"))
+            return np.atleast_3d(np.asarray(picture))
+
+        with ThreadPoolExecutor(_THREADS) as threads, warnings.catch_warnings(action="ignore"):
+            return from_bytes(np.array(list(threads.map(pixels, ids))))
+
     def size_of(self, image: int) -> Size:
         return self.shape[:2]
 
     def name(self, image: int) -> str:
         return f"image {image}" if self.names is None else self.names[image]
 
-    def batches(self, ids: Ids, size: Size, channels: int, title: str) -> Iterator[tuple[slice, Matrix]]:
+    def batches(
+        self, ids: Ids, size: Size, channels: int, title: str, framing: Framing | None = None
+    ) -> Iterator[tuple[slice, Matrix]]:
         largest = max(math.prod(size), math.prod(self.shape[:2]) // 16)
         for place, batch in in_batches(ids, max(_PIXELS_PER_BATCH // largest, 8), title):
-            yield place, self.read(batch, size, channels)
+            yield (
+                place,
+                self.framed(batch, framing, channels) if framing else self.read(batch, size, channels),
+            )
 
     @cached_property
     def thumbnails(self) -> NDArray[np.uint8]:
         """Of the readable images."""
-        small = np.empty((len(self.readable), *THUMBNAIL, self.shape[2]), dtype=np.uint8)
-        for place, batch in self.batches(self.readable, THUMBNAIL, self.shape[2], "Reading images"):
+        return self._small(self.readable)
+
+    def _small(self, ids: Ids) -> NDArray[np.uint8]:
+        small = np.empty((len(ids), *THUMBNAIL, self.shape[2]), dtype=np.uint8)
+        for place, batch in self.batches(ids, THUMBNAIL, self.shape[2], "Reading images"):
             small[place] = as_bytes(batch)
         return small
 
@@ -111,22 +137,55 @@ class Images(ABC):
         self.readable = np.setdiff1d(np.arange(self.count), np.array(list(reasons), dtype=np.int64))
         if not len(self.readable):
             raise InputError(f"{self.path}: no image can be read ({self.name(0)}: {reasons[0]}). Check them.")
+        self.left_out |= {self.name(image): reason for image, reason in reasons.items()}
         for image, reason in list(reasons.items())[:_MOST_NAMED]:
             log.warning("%s: %s is skipped (%s). The other ids stay.", self.path, self.name(image), reason)
-        if len(reasons) > _MOST_NAMED:
-            log.warning("%s: %d more images are skipped.", self.path, len(reasons) - _MOST_NAMED)
+        if more := list(reasons)[_MOST_NAMED:]:
+            log.warning("%s: more images are skipped: %s.", self.path, _named(list(map(self.name, more))))
+
+    def _levels(self, low: float, high: float, whites: dict[float, float]) -> tuple[float, float]:
+        """Black and white, for all images whose values together run from `low` to `high`."""
+        found = f"{self.path}: its values run from {low:g} to {high:g}"
+        if stated := self.stated.levels():
+            slack = _OVERSHOOT * (stated[1] - stated[0])
+            if low < stated[0] - slack or high > stated[1] + slack:
+                flag = "--pixel-range" if self.stated.bits is None else "--bits"
+                raise InputError(f"{found}, but {flag} allows {stated[0]:g} to {stated[1]:g}. Correct it.")
+            return stated
+        for white, least in whites.items():
+            if low >= -_OVERSHOOT * white and (least < high <= (1 + _OVERSHOOT) * white or high == 0):
+                return 0.0, white
+        if low < 0:
+            raise InputError(
+                f"{found}, which does not show what black and white are. Give both, as in --pixel-range -1,1. "
+                "If the images are normalised for a model, give the raw ones, with --mean and --std."
+            )
+        raise InputError(
+            f"{found}, which does not show what white is. Give the camera's bit depth, such as "
+            f"--bits {math.ceil(math.log2(high + 1))}, or black and white, as in --pixel-range 0,{high:g}."
+        )
 
 
-def open_images(path: str | Path) -> Images:
+def _named(names: list[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _as_text(name: str) -> str:
+    """A name that is not valid text still has to fit in a UTF-8 file."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def open_images(path: str | Path, stated: Stated = NOTHING_STATED) -> Images:
     path = Path(path).expanduser()
-    if path.suffix.lower() in _SUFFIXES and path.is_file():
+    if has_image_ending(path) and path.is_file():
         raise InputError(f"{path}: is a single image. Name its folder.")
-    return FolderImages(path) if path.is_dir() else ArrayImages(path)
+    return FolderImages(path, stated) if path.is_dir() else ArrayImages(path, stated)
 
 
 class ArrayImages(Images):
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, stated: Stated) -> None:
+        self.path, self.stated, self.left_out = path, stated, {}
         self._array = _channels_last(read_array(path, _ARRAY_NAMES), path)
         self.count, height, width, channels = self._array.shape
         limits.check_count(height * width, limits.IMAGE_PIXELS, "pixels an image", path, "Scale them down.")
@@ -138,24 +197,15 @@ class ArrayImages(Images):
             rows = np.ascontiguousarray(self._array[start : start + step])
             digest.update(rows.data)
             lows[start : start + step], highs[start : start + step] = rows.min((1, 2, 3)), rows.max((1, 2, 3))
-        self.fingerprint = digest.hexdigest()
         broken = np.flatnonzero(~(np.isfinite(lows) & np.isfinite(highs)))
         self._skip(dict.fromkeys(broken.tolist(), "it holds NaN or infinity"))
-        self._black, self._white = self._levels(lows[self.readable].min(), highs[self.readable].max())
-
-    def _levels(self, low: float, high: float) -> tuple[float, float]:
-        if self._array.dtype == np.uint8 and high > 1:
-            return 0.0, 255.0
-        for white in (1.0, 255.0, 65535.0):
-            # Resampling overshoots a little.
-            if low >= -0.02 * white and white / 8 < max(high, 1) <= 1.02 * white:
-                return 0.0, white
-        log.warning(
-            "%s: values run from %.3g to %.3g, not from 0 to 1 or 255, and are stretched to that. If they are "
-            "already normalised, a model needs the raw images, with --mean and --std.",
-            *(self.path, low, high),
-        )
-        return float(low), float(max(high, low + 1e-9))
+        low, high = float(lows[self.readable].min()), float(highs[self.readable].max())
+        # A depth that is stated for a camera's images does not hold for training images in 8 bits.
+        if self._array.dtype == np.uint8 and high > 1 and (stated.levels() or (0, 255))[1] >= 255:
+            self._black, self._white = 0.0, 255.0
+        else:
+            self._black, self._white = self._levels(low, high, _WHITES)
+        self.fingerprint = f"{digest.hexdigest()} {self._black} {self._white}"
 
     def read(self, ids: Ids, size: Size, channels: int) -> Matrix:
         batch = (np.asarray(self._array[ids], dtype=np.float32) - self._black) / (self._white - self._black)
@@ -184,49 +234,67 @@ def _channels_last(array: np.ndarray, path: Path) -> np.ndarray:
     )
 
 
-def _decoded(path: Path) -> Image.Image:
-    """As a viewer shows it: upright, on white, 8 bits of grey or RGB."""
-    with Image.open(path, formats=_FORMATS) as opened:
-        if opened.width * opened.height > limits.IMAGE_PIXELS:
-            raise ValueError(f"it has over {limits.IMAGE_PIXELS:,} pixels")
-        picture = ImageOps.exif_transpose(opened)
-    if picture.mode.startswith("I"):
-        picture = Image.fromarray(as_bytes(np.asarray(picture, dtype=np.float32).clip(0, 65535) / 65535))
-    elif picture.mode == "F" and np.asarray(picture).max() <= 1:
-        picture = Image.fromarray(as_bytes(np.asarray(picture).clip(0, 1)))
-    mode = "L" if picture.mode in ("1", "L", "LA", "F") else "RGB"
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert(mode)
-
-
 class FolderImages(Images):
     """The image files in a folder and below it, in the order of their paths as text."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        found = (file.relative_to(path).as_posix() for file in path.rglob("*") if not file.is_dir())
-        self._files = sorted(
-            name
-            for name in found
-            if name.lower().endswith(_SUFFIXES) and "/." not in f"/{name}" and not CONTACT_SHEET.search(name)
-        )
+    def __init__(self, path: Path, stated: Stated) -> None:
+        self.path, self.stated = path, stated
+        with warnings.catch_warnings(action="ignore"):
+            self._files, others = list_folder(path)
+        self.count, self.names = len(self._files), list(map(_as_text, self._files))
+        self.left_out = {_as_text(name): reason for name, reason in others.items()}
+        self._name_what_is_left_out()
         if not self._files:
             raise InputError(f"{path}: holds no image. Name a folder of PNG or JPEG files, or an array file.")
-        self.count = len(self._files)
-        # A name that is not valid text still has to fit in a UTF-8 file.
-        self.names = [name.encode(errors="backslashreplace").decode() for name in self._files]
-        self.fingerprint = hashlib.sha256(
-            repr([self._stamp(name) for name in self._files]).encode()
-        ).hexdigest()
-        survey = cached(("survey", self.fingerprint), self._survey)
+        stamps = hashlib.sha256(repr([self._stamp(name) for name in self._files]).encode()).hexdigest()
+        survey = cached(("files", stamps), self._survey)
         self._skip({int(image): survey["fault"][image].decode() for image in np.flatnonzero(survey["fault"])})
-        self._shapes = np.array(survey["shape"])
+        if films := [self.name(image) for image in np.flatnonzero(survey["frames"] > 1).tolist()]:
+            log.warning(
+                "%s: only the first frame is read of %s: %s.",
+                path,
+                counted(len(films), "file"),
+                _named(films),
+            )
+        self._shapes, self._kinds = np.array(survey["shape"]), np.array(survey["kind"])
         shapes = self._shapes[self.readable]
         sizes = Counter(map(tuple, shapes[:, :2].tolist()))
         height, width = sizes.most_common(1)[0][0]
         self.shape, self.mixed_sizes = (height, width, int(shapes[:, 2].max())), len(sizes) > 1
-        self.thumbnails = survey["thumbnail"][self.readable, ..., : self.shape[2]]
+
+        self._levels_by_kind = {
+            kind: self._deep_levels(survey["extremes"], deep, whites)
+            for kind, whites in ((b"i", {65535.0: _WHITES[65535.0]}), (b"f", _WHITES))
+            if len(deep := np.flatnonzero(self._kinds == kind))
+        }
+        self.fingerprint = f"{stamps} {self._levels_by_kind}"
+        thumbnails = np.array(survey["thumbnail"][..., : self.shape[2]])
+        if len(deep := np.flatnonzero(self._kinds)):
+            thumbnails[deep] = cached(("deep", self.fingerprint), lambda: self._small(deep))
+        self.thumbnails = thumbnails if len(self.readable) == self.count else thumbnails[self.readable]
+
+    def _name_what_is_left_out(self) -> None:
+        by_reason = defaultdict(list)
+        for name, reason in self.left_out.items():
+            by_reason[reason].append(name)
+        for reason, names in by_reason.items():
+            log.warning(
+                "%s: %s left out (%s): %s.", self.path, counted(len(names), "file"), reason, _named(names)
+            )
+
+    def _deep_levels(self, extremes: np.ndarray, ids: Ids, whites: dict[float, float]) -> tuple[float, float]:
+        lows, highs = extremes[ids].T
+        black, white = self._levels(float(lows.min()), float(highs.max()), whites)
+        # Beside files of 16 bits, those of 12 or fewer would pass for black.
+        dark = ids[(highs > black) & (highs - black <= (white - black) / 16)]
+        if len(dark) and self.stated.levels() is None:
+            flag = "--pixel-range 0,1" if white == 1 else f"--bits {round(math.log2(white))}"
+            raise InputError(
+                f"{self.path}: white is {white:g} in some files, but {counted(len(dark), 'file')} would then be "
+                f"nearly black: {_named(list(map(self.name, dark)))}. Give {flag} if that is right; "
+                "if their bit depth differs, keep them in a folder of their own."
+            )
+        return black, white
 
     def size_of(self, image: int) -> Size:
         return int(self._shapes[image, 0]), int(self._shapes[image, 1])
@@ -239,18 +307,29 @@ class FolderImages(Images):
         return name, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
 
     def _survey(self) -> np.ndarray:
-        survey = np.zeros(
-            self.count, [("shape", "i4", 3), ("fault", "S60"), ("thumbnail", "u1", (*THUMBNAIL, 3))]
-        )
+        """A file of more than 8 bits gets its `kind` of number and its `extremes`, since its look is still open."""
+        facts = [
+            ("shape", "i4", 3),
+            ("frames", "i4"),
+            ("kind", "S1"),
+            ("extremes", "f8", 2),
+            ("fault", "S60"),
+        ]
+        survey = np.zeros(self.count, [*facts, ("thumbnail", "u1", (*THUMBNAIL, 3))])
 
         def inspect(image: int) -> None:
             try:
-                picture = _decoded(self.path / self._files[image])
+                file = decoded(self.path / self._files[image])
+                picture = as_viewed(file)
             except Exception as error:  # decoders raise nearly every kind
                 unknown = isinstance(error, Image.UnidentifiedImageError)
                 reason = "not an image" if unknown else getattr(error, "strerror", None) or str(error)
                 survey["fault"][image] = (reason or "damaged").encode("ascii", "replace")
                 return
+            if isinstance(file.pixels, np.ndarray):
+                survey["kind"][image] = "f" if file.pixels.dtype.kind == "f" else "i"
+                survey["extremes"][image] = file.pixels.min(), file.pixels.max()
+            survey["frames"][image] = file.frames
             survey["shape"][image] = picture.height, picture.width, len(picture.mode)
             survey["thumbnail"][image] = picture.resize(THUMBNAIL, Image.Resampling.BILINEAR).convert("RGB")
 
@@ -259,16 +338,14 @@ class FolderImages(Images):
                 list(threads.map(inspect, batch))
         return survey
 
-    def read(self, ids: Ids, size: Size, channels: int) -> Matrix:
-        def resized(image: int) -> np.ndarray:
-            try:
-                picture = _decoded(self.path / self._files[image])
-            except Exception:
-                raise InputError(
-                    f"{self.path}: {self.name(image)} changed while in use. Try again."
-                ) from None
-            picture = picture.resize(size[::-1], Image.Resampling.BILINEAR)
-            return np.asarray(picture.convert("L" if channels == 1 else "RGB")).reshape(*size, channels)
+    def picture(self, image: int) -> Image.Image:
+        try:
+            file = decoded(self.path / self._files[image])
+            return as_viewed(file, self._levels_by_kind.get(self._kinds[image], (0, 1)))
+        except Exception:
+            raise InputError(f"{self.path}: {self.name(image)} changed while in use. Try again.") from None
 
-        with ThreadPoolExecutor(_THREADS) as threads, warnings.catch_warnings(action="ignore"):
-            return from_bytes(np.array(list(threads.map(resized, ids))))
+    def read(self, ids: Ids, size: Size, channels: int) -> Matrix:
+        return self.framed(
+            ids, lambda picture: picture.resize(size[::-1], Image.Resampling.BILINEAR), channels
+        )

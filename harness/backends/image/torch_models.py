@@ -12,19 +12,29 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.overrides import TorchFunctionMode
 
 from ....scenarios.errors import InputError, require_extra, suggestion
-from ....selectors.images.pool import Activations, Ids, Matrix
+from ....selectors.images.pool import Ids, Matrix
 from ...plugins.user_code import describe_failure, load_object
-from .networks import Network, in_fixed_batches
+from .networks import Network, Outputs, in_fixed_batches
+from .stated import Meaning
+
+_SAFE_WEIGHTS = "model.safetensors"
+_LEAST_PROBABILITY = 1e-7
 
 
 def best_device() -> Any:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def logits_in(output: Any) -> Any:
-    if isinstance(output, Mapping):
-        return output["logits"]
-    return output[0] if isinstance(output, tuple | list) else output
+def _tensors_in(output: Any) -> dict[str, Any]:
+    """By name, or by place where they have none."""
+    if not isinstance(output, Mapping):
+        parts = output if isinstance(output, tuple | list) else [output]
+        output = dict(zip(getattr(output, "_fields", range(len(parts))), parts, strict=True))
+    return {str(name): part for name, part in output.items() if torch.is_tensor(part)}
+
+
+def _as_array(tensor: Any) -> np.ndarray:
+    return (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
 
 
 class _LayerInputs(TorchFunctionMode):
@@ -58,33 +68,32 @@ class TorchNetwork(Network):
             torch.from_numpy(batch).to(self.device, self._kind).clone(memory_format=torch.contiguous_format)
         )
 
-    def __call__(self, batch: Matrix) -> np.ndarray:
-        def run(part: Matrix) -> np.ndarray:
-            return logits_in(self.module(self.tensor(part))).float().cpu().numpy()
+    def _scores(self, batch: Matrix) -> Any:
+        return _tensors_in(self.module(self.tensor(batch)))[self.output].reshape(len(batch), -1)
+
+    def __call__(self, batch: Matrix) -> Outputs:
+        def run(part: Matrix) -> Outputs:
+            return {name: _as_array(one) for name, one in _tensors_in(self.module(self.tensor(part))).items()}
 
         with torch.no_grad():
             return in_fixed_batches(run, batch, self._fixed_batch)
 
-    def activations(self, batch: Matrix) -> Activations:
-        sizes: list[int] = []
-
-        def run(part: Matrix) -> np.ndarray:
+    def neurons(self, batch: Matrix) -> Outputs:
+        def run(part: Matrix) -> Outputs:
             with _LayerInputs() as inputs:
-                logits = logits_in(self.module(self.tensor(part))).reshape(len(part), -1)
+                scores = self._scores(part)
             layers = [layer for layer in inputs.seen if len(layer) == len(part)]
             if not layers:
                 raise InputError("The white-box methods find no convolution or linear layer in this model.")
-            layers = [*(layers[1:] or layers), logits]  # the first takes in the image itself
-            sizes[:] = [layer.shape[1] for layer in layers]
-            return torch.cat(layers, dim=1).float().cpu().numpy()
+            layers = [*(layers[1:] or layers), scores]  # the first takes in the image itself
+            return {str(depth): _as_array(layer.float()) for depth, layer in enumerate(layers)}
 
         with torch.no_grad():
-            neurons = in_fixed_batches(run, batch, self._fixed_batch)
-        trace, logits = np.split(neurons[:, -sum(sizes[-2:]) :], [sizes[-2]], axis=1)
-        predicted = logits.argmax(axis=1) if sizes[-1] > 1 else (logits[:, 0] > 0).astype(np.int64)
-        return Activations(neurons, tuple(sizes), trace, predicted)
+            return in_fixed_batches(run, batch, self._fixed_batch)
 
-    def tuned(self, batches: Iterable[tuple[Matrix, Ids]], steps: int, rate: float) -> "TorchNetwork":
+    def tuned(
+        self, batches: Iterable[tuple[Matrix, Ids]], steps: int, rate: float, meaning: Meaning
+    ) -> "TorchNetwork":
         # It stays in evaluation mode: selected images are untypical, and would skew batch norm's statistics.
         tuned = copy.copy(self)
         tuned.module = module = copy.deepcopy(self.module)
@@ -93,11 +102,19 @@ class TorchNetwork(Network):
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
         for inputs, labels in batches:
             optimiser.zero_grad()
-            logits = logits_in(module(self.tensor(inputs))).reshape(len(labels), -1)
-            _loss(logits, torch.from_numpy(labels).to(self.device)).backward()
+            _loss(tuned._scores(inputs), torch.from_numpy(labels).to(self.device), meaning).backward()
             optimiser.step()
             schedule.step()
         return tuned
+
+
+def _loss(scores: torch.Tensor, targets: torch.Tensor, meaning: Meaning) -> torch.Tensor:
+    if meaning in ("probabilities", "percent"):
+        scores = (scores / (100 if meaning == "percent" else 1)).clamp_min(_LEAST_PROBABILITY).log()
+    if scores.shape[1] > 1:
+        return cross_entropy(scores, targets)
+    logits = scores if meaning == "logits" else scores.exp().logit(_LEAST_PROBABILITY)
+    return binary_cross_entropy_with_logits(logits[:, 0], targets.to(logits.dtype))
 
 
 def from_function(reference: str) -> TorchNetwork:
@@ -136,9 +153,29 @@ def exported(path: Path) -> TorchNetwork:
     return network
 
 
-def pretrained(name: str, flag: str, remedy: str, **options: Any) -> Any:
+def _has_safe_weights(name: str) -> bool:
+    """For a model outside timm's own list. Without this file, timm would fall back on a pickle."""
+    source, _, place = name.partition(":")
+    if source == "local-dir":
+        return Path(place, _SAFE_WEIGHTS).is_file()
+    repository, _, revision = place.partition("@")
+    try:
+        require_extra("images", "huggingface_hub").hf_hub_download(
+            repository, _SAFE_WEIGHTS, revision=revision or None
+        )
+    except Exception:
+        return False
+    return True
+
+
+def pretrained(name: str, flag: str, remedy: str, trusted: bool, **options: Any) -> Any:
     """A timm model. Its weights are downloaded once; after that no network is needed."""
     timm = require_extra("images", "timm")
+    if ":" in name and not trusted and not _has_safe_weights(name):
+        raise InputError(
+            f"{flag} {name}: no {_SAFE_WEIGHTS} can be had for it, and other weights would be unpickled, which can "
+            "run code. If you trust its maker, give --trust-model."
+        )
     if ":" not in name and not timm.is_model(name):
         raise InputError(
             f"{flag} {name}: is no file and no timm model. {suggestion(name, timm.list_models())} {remedy}"
@@ -146,7 +183,7 @@ def pretrained(name: str, flag: str, remedy: str, **options: Any) -> Any:
     try:
         hub_id = None if ":" in name else timm.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id
         held = hub_id and require_extra("images", "huggingface_hub").try_to_load_from_cache(
-            hub_id, "model.safetensors"
+            hub_id, _SAFE_WEIGHTS
         )
         overlay = {"file": held} if isinstance(held, str) else None
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options).eval()
@@ -155,15 +192,15 @@ def pretrained(name: str, flag: str, remedy: str, **options: Any) -> Any:
         raise InputError(f"{flag} {name}: cannot be loaded or downloaded ({cause}). {remedy}") from None
 
 
-def from_timm(name: str) -> TorchNetwork:
-    module = pretrained(name, "--model", "For your own, write python:FILE:FUNCTION, FILE.pt2 or FILE.onnx.")
-    network, facts = TorchNetwork(module), module.pretrained_cfg
+def from_timm(name: str, trusted: bool) -> TorchNetwork:
+    remedy = "For your own, write python:FILE:FUNCTION, FILE.pt2 or FILE.onnx."
+    module = pretrained(name, "--model", remedy, trusted)
+    data = require_extra("images", "timm.data")
+    network, facts = TorchNetwork(module), data.resolve_model_data_config(module)
     network.channels, network.size = facts["input_size"][0], tuple(facts["input_size"][1:])
-    network.mean, network.std, network.resizes = facts["mean"], facts["std"], True
+    network.mean, network.std = facts["mean"], facts["std"]
+    # Its last step would make a tensor. Those before it scale, and crop or pad.
+    transform = data.create_transform(**facts, use_prefetcher=True)
+    transform.transforms.pop()
+    network.framing = transform
     return network
-
-
-def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    if logits.shape[1] == 1:
-        return binary_cross_entropy_with_logits(logits[:, 0], targets.to(logits.dtype))
-    return cross_entropy(logits, targets)

@@ -17,12 +17,13 @@ from ....selectors.images.pool import UNLABELLED, Ids
 from ...backends.image.labels import NO_FAULT, Labels
 from ...budget import whole_number
 from ...output.writing import REPORT_NAME, write_csv
-from ...results.statistics import LEVEL
+from ...results.statistics import LEVEL, holm
 from ...store.store import holds_results
-from ..setup import Names, names, output_folder
+from ..setup import Names, names
 from .faults import group
-from .methods import Round, choose_contenders, take_turns
-from .page import made_by, write_comparison_page
+from .methods import Round, Turn, choose_contenders, take_turns
+from .page import write_comparison_page
+from .saving import TABLES, guarded_tables, job, provenance
 from .subject import ImageInputs, PathLike, Subject
 
 DEFAULT_METHODS = "scout,gini,maxp,ats,random"
@@ -61,15 +62,35 @@ def compare_selectors(
     contenders, budgets = choose_contenders(methods, config), _budgets(budget)
     whole_number(repetitions, "--repetitions", 1)
     whole_number(seed, "--seed", 0, 2**31 - 1)
-    folder = None if out is None else output_folder(out, "images-compare")
-    if folder is not None and holds_results(folder):
-        raise InputError(
-            f"--out {folder}: holds other results, whose report would be lost. Name another folder."
-        )
-    subject = Subject(inputs)
-    round_ = Round.of(subject, exclude)
-    truth = subject.all_labels(labels, round_.open_rows)
-    chosen = list(take_turns(contenders, round_, budgets, repetitions, seed))
+    flags: dict[str, Any] = {
+        "labels": labels,
+        "budget": budgets,
+        "methods": names(methods),
+        "repetitions": repetitions,
+    }
+    flags = asdict(inputs) | flags | {"exclude": exclude, "config": config, "seed": seed}
+    with guarded_tables(out, job("compare", *flags.values()), REPORT_NAME) as folder:
+        if folder is not None and holds_results(folder):
+            raise InputError(
+                f"--out {folder}: holds other results, whose report would be lost. Name another folder."
+            )
+        subject = Subject(inputs)
+        round_ = Round.of(subject, exclude)
+        truth = subject.all_labels(labels, round_.open_rows)
+        subject.features()  # which the diversity needs, whatever the methods
+        chosen = list(take_turns(contenders, round_, budgets, repetitions, seed))
+        result = _scored(chosen, round_, truth, seed, folder)
+        if folder is not None:
+            for name in TABLES:
+                write_csv(getattr(result, name), folder / f"{name}.csv")
+            write_comparison_page(result, folder / REPORT_NAME, provenance(["compare"], flags))
+    return result
+
+
+def _scored(
+    chosen: list[Turn], round_: Round, truth: Labels, seed: int, folder: Path | None
+) -> SelectorComparison:
+    subject = round_.subject
     faults = _faults(subject, truth, seed)
     total = len(set(faults[round_.open_rows].tolist()) - {NO_FAULT})
     found = [set(faults[turn.rows].tolist()) - {NO_FAULT} for turn in chosen]
@@ -82,21 +103,9 @@ def compare_selectors(
     cells = runs.groupby(["budget", "method"], sort=False)
     summary = cells[list(_METRICS)].mean().join(cells["fdr"].agg(fdr_min="min", fdr_max="max", fdr_sd="std"))
     summary["overlap"] = cells["faults"].agg(lambda own: _overlap([found[row] for row in own.index]))
-    result = SelectorComparison(
+    return SelectorComparison(
         runs, summary.reset_index(), paired_tests(runs, ("faults", "diversity")), total, folder
     )
-    if folder is not None:
-        for name in ("runs", "summary", "pairs"):
-            write_csv(getattr(result, name), folder / f"{name}.csv")
-        flags: dict[str, Any] = {
-            "labels": labels,
-            "budget": budgets,
-            "methods": names(methods),
-            "repetitions": repetitions,
-        }
-        flags |= {"exclude": exclude, "config": config, "seed": seed}
-        write_comparison_page(result, folder / REPORT_NAME, made_by(["compare"], asdict(inputs) | flags))
-    return result
 
 
 def _budgets(given: int | str | Sequence[int]) -> list[int]:
@@ -142,8 +151,7 @@ def paired_tests(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
             differences = (both[a] - both[b])[varies | (both.index.get_level_values("repetition") == 0)]
             p = stats.wilcoxon(differences).pvalue if len(differences) > 1 and differences.any() else 1.0
             tests.append((float(p), a, b, float((both[a] - both[b]).mean()), len(differences)))
-        corrected = 0.0
-        for rank, (p, a, b, difference, count) in enumerate(sorted(tests)):
-            corrected = max(corrected, min(1.0, p * (len(tests) - rank)))
-            rows.append((metric, a, b, difference, count, p, corrected, corrected < LEVEL))
+        tests.sort()
+        for (p, *facts), corrected in zip(tests, holm([test[0] for test in tests]).tolist(), strict=True):
+            rows.append((metric, *facts, p, corrected, corrected < LEVEL))
     return pd.DataFrame(rows, columns=["metric", "a", "b", "difference", "n", "p", "p_holm", "significant"])

@@ -14,18 +14,29 @@ from sklearn.cluster import HDBSCAN
 from sklearn.metrics import pairwise_distances
 
 from ....scenarios.errors import InputError, require_extra
-from ....scenarios.io.sheets import open_sheet
+from ....scenarios.io.sheets import Sheet, open_sheet
 from ....scenarios.io.spelling import fold, is_blank, unescape_formula
 from ....selectors.images.diversity import min_max_scaled
 from ....selectors.images.pool import UNLABELLED, Ids, Matrix
-from ...backends.image.labels import LABEL_COLUMNS, NO_FAULT, Classes, read_class_names, read_ids, read_labels
+from ...backends.image.labels import (
+    LABEL_COLUMNS,
+    NO_FAULT,
+    Classes,
+    check_class_order,
+    label_columns,
+    read_class_names,
+    read_ids,
+    read_labels,
+)
 from ...backends.image.matching import FILE_COLUMNS, ID_COLUMNS, Matcher, column, whole
 from ...backends.image.sources import open_images
+from ...backends.image.stated import LabelKind, Stated
 from ...budget import counted, whole_number
 from ...output.writing import write_csv
 from .features import features_of
-from .page import made_by, write_page
-from .select import identified, read_record, table_path
+from .page import write_page
+from .saving import guarded_report, guarded_table, job, provenance, read_record
+from .select import identified
 from .subject import ImageInputs, PathLike, Subject
 
 log = logging.getLogger(__name__)
@@ -176,28 +187,22 @@ def find_faults(
 ) -> Faults:
     """Group the mispredictions among the labelled images. `out` gets the table, with a page of galleries beside it."""
     whole_number(seed, "--seed", 0, 2**31 - 1)
-    path = None if out is None else table_path(out, inputs, labels, derived=True)
-    subject = Subject(inputs)
-    known = subject.labels(labels).classes
-    rows = np.flatnonzero(known != UNLABELLED)
-    if not len(rows):
-        raise InputError(f"{labels}: holds no label. Fill in its column 'label'.")
-    table, grouping = _tabled(
-        subject.matcher,
-        subject.classes,
-        subject.ids[rows],
-        known[rows],
-        subject.predicted[rows],
-        inputs.features,
-        seed,
-    )
-    found = Faults(table, grouping, len(known) - len(rows), None, report=path and path.with_suffix(".html"))
-    if path is not None:
-        write_csv(table, path)
-        made = made_by(
-            ["faults"], asdict(inputs) | {"training": None, "labels": labels, "seed": seed, "out": out}
+    maker = job("faults", inputs.images, inputs.model, inputs.probabilities, labels)
+    with guarded_table(out, maker, inputs, labels) as path:
+        subject = Subject(inputs)
+        known = subject.labels(labels).classes
+        rows = np.flatnonzero(known != UNLABELLED)
+        if not len(rows):
+            raise InputError(f"{labels}: holds no label. Fill in its column 'label'.")
+        labelled = subject.ids[rows], known[rows], subject.predicted[rows]
+        table, grouping = _tabled(subject.matcher, subject.classes, *labelled, inputs.features, seed)
+        found = Faults(
+            table, grouping, len(known) - len(rows), None, report=path and path.with_suffix(".html")
         )
-        write_page(found, subject.images, path.with_suffix(".html"), made)
+        if path is not None:
+            write_csv(table, path)
+            flags = asdict(inputs) | {"training": None, "labels": labels, "seed": seed, "out": out}
+            write_page(found, subject.images, path.with_suffix(".html"), provenance(["faults"], flags))
     return found
 
 
@@ -209,56 +214,87 @@ def report_selection(
     features: PathLike | None = None,
     seed: int = 0,
     out: PathLike | None = None,
+    **stated: Any,
 ) -> Faults:
-    """The faults in a selection whose labels are wholly or partly filled in. `out` gets the HTML page."""
+    """The faults in a selection whose labels are wholly or partly filled in. `out` gets the HTML page.
+
+    The other keywords are those of `ImageInputs` that settle how files are read, such as `bits`.
+    """
     whole_number(seed, "--seed", 0, 2**31 - 1)
     path = Path(selection).expanduser()
-    page = None if out is None else _page_path(Path(out).expanduser())
-    sheet = open_sheet(path, ("predicted", *LABEL_COLUMNS, *ID_COLUMNS, *FILE_COLUMNS))
-    guess, label = column(sheet, ("predicted",)), column(sheet, LABEL_COLUMNS)
-    if guess is None or label is None:
-        lacking = "predicted" if guess is None else "label"
-        raise InputError(f"{path}: has no column '{lacking}'. Name a file from `hairpin images select`.")
-    record, rows = read_record(path), list(sheet.rows)
-    if images is None and not record:
-        raise InputError(f"{path}: the record of how it was made is not beside it. Give --images.")
-    matcher = Matcher(open_images(images or _recorded_path(record, "images")))
-    if features is None and (features := record.get("inputs", {}).get("features")):
-        features = own if (own := _recorded_path(record, "features")).is_file() else features
-    names = record.get("classes") or _names_in([cells[at] for _, cells in rows for at in (guess, label)])
-    known = Classes(names if classes is None else read_class_names(classes))
-
-    labels, predicted = read_labels(path, matcher, known).classes, np.full(matcher.images.count, UNLABELLED)
-    for image, (line, cells) in matcher.rows(sheet, rows, matcher.key_column(sheet)):
-        predicted[image] = known.code(cells[guess], f"{path}, line {line}")
-        if predicted[image] == UNLABELLED:
+    with guarded_report(out, path) as page:
+        sheet = open_sheet(path, ("predicted", *LABEL_COLUMNS, *ID_COLUMNS, *FILE_COLUMNS))
+        if column(sheet, ["predicted"]) is None:
+            raise InputError(f"{path}: has no column 'predicted'. Name a file from `hairpin images select`.")
+        record = read_record(path)
+        matcher = _images_picked_from(path, record, images, stated)
+        if features is None and (features := record.get("inputs", {}).get("features")):
+            features = own if (own := record["places"].get("features")) and own.is_file() else features
+        known, labels, predicted = _filled_in(sheet, matcher, record.get("classes"), classes)
+        selected = read_ids(path, matcher)
+        ids = selected[(labels[selected] != UNLABELLED) & np.isin(selected, matcher.images.readable)]
+        if not len(ids):
             raise InputError(
-                f"{path}, line {line}: its cell 'predicted' is empty. Put the model's class back."
+                f"{path}: holds no label yet. Write each image's true class in the column 'label'."
             )
-    selected = read_ids(path, matcher)
-    ids = selected[(labels[selected] != UNLABELLED) & np.isin(selected, matcher.images.readable)]
-    if not len(ids):
-        raise InputError(f"{path}: holds no label yet. Write each image's true class in the column 'label'.")
-    table, grouping = _tabled(matcher, known, ids, labels[ids], predicted[ids], features, seed)
-    front = pd.DataFrame(record["front"]) if record.get("front") else None
-    caution = None if record.get("method") == "random" else BIAS
-    found = Faults(table, grouping, len(selected) - len(ids), caution, front, page)
-    if page is not None:
-        flags = {"images": images, "classes": classes, "features": features, "seed": seed}
-        write_page(found, matcher.images, page, made_by(["report", selection], flags, record))
+        table, grouping = _tabled(matcher, known, ids, labels[ids], predicted[ids], features, seed)
+        front = pd.DataFrame(record["front"]) if record.get("front") else None
+        caution = None if record.get("method") == "random" else BIAS
+        found = Faults(table, grouping, len(selected) - len(ids), caution, front, page)
+        if page is not None:
+            flags = {"images": images, "classes": classes, "features": features, "seed": seed} | stated
+            write_page(found, matcher.images, page, provenance(["report", selection], flags, record))
     return found
 
 
-def _page_path(out: Path) -> Path:
-    if out.suffix.lower() in (".html", ".htm"):
-        return out
-    if out.is_file():
-        raise InputError(f"--out {out}: is not a page. Name a folder, or a file that ends in .html.")
-    return out / "report.html"
+def _images_picked_from(
+    path: Path, record: dict[str, Any], given: PathLike | None, stated: dict[str, Any]
+) -> Matcher:
+    if given is None and not record:
+        raise InputError(f"{path}: the record of how it was made is not beside it. Give --images.")
+    if given is None and not record["places"]["images"].exists():
+        raise InputError(
+            f"{path}: its images are not at {record['places']['images']} any more. Give --images."
+        )
+    stated = {name: value for name, value in stated.items() if value is not None}
+    depth = {name: record.get("inputs", {}).get(name) for name in ("bits", "pixel_range")}
+    defaults = {"ids": "places", "order": record.get("inputs", {}).get("order")} | (
+        {} if depth.keys() & stated else depth
+    )
+    images = open_images(given or record["places"]["images"], Stated(**defaults | stated))
+    if images.names is None and record.get("pool", images.count) != images.count:
+        raise InputError(
+            f"{path}: was picked from {record['pool']} images, but {images.path} holds {images.count:,}, so its "
+            "ids may mean others. Give those that it was picked from as --images."
+        )
+    return Matcher(images)
 
 
-def _recorded_path(record: dict[str, Any], key: str) -> Path:
-    return Path(record["directory"], Path(record["inputs"][key]).expanduser())
+def _filled_in(
+    sheet: Sheet, matcher: Matcher, recorded: list[str] | None, given: PathLike | Sequence[str] | None
+) -> tuple[Classes, Ids, Ids]:
+    """A selection's classes, and each image's label and prediction."""
+    rows, guess = list(sheet.rows), column(sheet, ["predicted"]) or 0
+    typed = label_columns(sheet, rows, matcher.images.stated.label_column)
+    if not typed:
+        raise InputError(
+            f"{sheet.path}: has no column 'label'. Name the one with the classes by --label-column."
+        )
+    names = recorded or _names_in([cells[at] for _, cells in rows for at in (guess, typed[0])])
+    known = Classes(names) if given is None else Classes(read_class_names(given), given=True)
+    # Predictions that were written before the classes had names are places, whatever the names are now.
+    kind: LabelKind | None = "numbers" if recorded and Classes(recorded).unnamed else None
+    predicted = np.full(matcher.images.count, UNLABELLED)
+    for image, (line, cells) in matcher.rows(sheet, rows, matcher.key_column(sheet, rows)):
+        predicted[image] = known.code(cells[guess], f"{sheet.path}, line {line}", kind)
+        if predicted[image] == UNLABELLED:
+            raise InputError(
+                f"{sheet.path}, line {line}: its cell 'predicted' is empty. Put the model's class back."
+            )
+    labels = read_labels(sheet.path, matcher, known)
+    if recorded:
+        check_class_order(sheet.path, labels, predicted, len(known.names))
+    return known, labels.classes, predicted
 
 
 def _names_in(cells: list[str]) -> list[str]:

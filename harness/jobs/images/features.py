@@ -1,7 +1,6 @@
 """What images look like, as vectors: from a pretrained backbone, the user's file, or the pixels."""
 
 import hashlib
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,9 @@ from ...backends.image.matching import Matcher
 from ...backends.image.scores import read_scores
 from ...backends.image.sources import Images
 
-log = logging.getLogger(__name__)
-
 DEFAULT_BACKBONE = "resnet18"
 _BACKBONES = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k", "vgg16": "vgg16.tv_in1k"}
-_FILE_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".pt", ".pkl")
+_FILE_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".pt", ".pkl")
 _COLOUR_CELL = 4
 _SMALL_SIDE = 48
 _LARGER_SIDE = 96
@@ -42,8 +39,10 @@ def features_of(matcher: Matcher, choice: str | Path | None, rows: Ids | None = 
         try:
             return features_of(matcher, DEFAULT_BACKBONE, rows)
         except InputError as error:
-            log.warning("Features come from the pixels, since the pretrained ones are not at hand. %s", error)
-            choice = "pixels"
+            advice = "" if _REMEDY in str(error) else "\nOr give --features pixels, which needs nothing more."
+            raise InputError(
+                f"The default features, {DEFAULT_BACKBONE}'s, are not at hand. {error}{advice}"
+            ) from None
     if choice == "pixels":
         return pixel_features(images.thumbnails[chosen]), "pixels"
     path = Path(choice).expanduser()
@@ -67,11 +66,12 @@ class Backbone:
         from ...backends.image.torch_models import best_device, pretrained
 
         self._images, self._device = images, best_device()
+        trusted = images.stated.trust_model
         if name.startswith(("vit_", "deit", "beit", "eva")):  # one size, and no stages
-            network = pretrained(name, "--features", _REMEDY, num_classes=0)
+            network = pretrained(name, "--features", _REMEDY, trusted, num_classes=0)
             self._side, self._stages = network.pretrained_cfg["input_size"][1], None
         else:
-            network = pretrained(name, "--features", _REMEDY, features_only=True)
+            network = pretrained(name, "--features", _REMEDY, trusted, features_only=True)
             small = name.startswith("vgg") or (images.shape[2] == 1 and max(images.shape[:2]) <= _SMALL_SIDE)
             strides = network.feature_info.reduction()
             middle = max((at for at, stride in enumerate(strides) if stride <= 16), default=0)
@@ -79,7 +79,7 @@ class Backbone:
             self._stages = (middle,) if small else (middle, len(strides) - 1)
             if small:  # the later stages need not run
                 network = pretrained(
-                    name, "--features", _REMEDY, features_only=True, out_indices=self._stages
+                    name, "--features", _REMEDY, trusted, features_only=True, out_indices=self._stages
                 )
         self._name, self._facts = name, network.pretrained_cfg
         self._network = network.to(self._device, memory_format=torch.channels_last)

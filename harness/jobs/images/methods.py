@@ -18,6 +18,7 @@ from ...budget import whole_number
 from ...plugins.config import Config
 from ...progress import progress
 from ..setup import Names, names
+from .saving import shown
 from .subject import PathLike, Subject
 
 log = logging.getLogger(__name__)
@@ -136,9 +137,13 @@ def choose_contenders(methods: Names, config: PathLike | None) -> dict[str, Meth
             f"--methods {','.join(given)}: must name one or more, each once, such as scout,gini."
         )
     is_file = (".csv", ".xlsx", ".txt")
-    return {
-        n: Path(n).expanduser() if n.lower().endswith(is_file) else choose_method(n, config) for n in given
-    }
+    contenders: dict[str, Method | Path] = {}
+    for number, name in enumerate(given, start=1):
+        title = shown(name) if shown(name) not in contenders else f"{shown(name)} ({number})"
+        contenders[title] = (
+            Path(name).expanduser() if name.lower().endswith(is_file) else choose_method(name, config)
+        )
+    return contenders
 
 
 def take_turns(

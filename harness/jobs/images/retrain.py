@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,9 +22,10 @@ from ...budget import whole_number
 from ...output.writing import write_csv
 from ...plugins.user_code import describe_failure
 from ...progress import progress
-from ..setup import Names, output_folder
+from ..setup import Names
 from .compare import paired_tests
-from .methods import Round, choose_contenders, take_turns
+from .methods import Method, Round, choose_contenders, take_turns
+from .saving import TABLES, guarded_tables, job
 from .subject import ImageInputs, PathLike, Subject
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,14 @@ class Retraining:
     def to_json(self) -> dict[str, Any]:
         tables = {name: getattr(self, name).to_dict("records") for name in ("summary", "pairs", "runs")}
         return {"before": self.before, "held_out": self.held_out, **tables, "out": self.out}
+
+
+class _Schedule(NamedTuple):
+    budget: int
+    repetitions: int
+    steps: int
+    learning_rate: float
+    seed: int
 
 
 class _Examples(NamedTuple):
@@ -94,8 +103,38 @@ def retrain(
         raise InputError("--training and --training-labels belong together. Give both.")
     if inputs.model is None:
         raise InputError("Retraining needs the model itself. Give --model.")
-    folder = None if out is None else output_folder(out, "images-retrain")
-    subject = Subject(inputs)
+    settings = (
+        labels,
+        training_labels,
+        exclude,
+        config,
+        list(contenders),
+        budget,
+        repetitions,
+        steps,
+        learning_rate,
+    )
+    with guarded_tables(out, job("retrain", *asdict(inputs).values(), *settings, seed)) as folder:
+        subject = Subject(inputs)
+        schedule = _Schedule(budget, repetitions, steps, learning_rate, seed)
+        result = replace(
+            _measured(subject, contenders, labels, training_labels, exclude, schedule), out=folder
+        )
+        if folder is not None:
+            for name in TABLES:
+                write_csv(getattr(result, name), folder / f"{name}.csv")
+    return result
+
+
+def _measured(
+    subject: Subject,
+    contenders: dict[str, Method | Path],
+    labels: PathLike,
+    training_labels: PathLike | None,
+    exclude: PathLike | None,
+    schedule: _Schedule,
+) -> Retraining:
+    budget, repetitions, steps, learning_rate, seed = schedule
     model = subject.model
     if not model.network.trainable:
         raise InputError(
@@ -144,11 +183,7 @@ def retrain(
         rows.append({"method": name, "budget": budget, "repetition": repetition, **after, **gains})
     runs = pd.DataFrame(rows)
     summary = runs.drop(columns=["budget", "repetition"]).groupby("method", sort=False).mean().reset_index()
-    result = Retraining(runs, summary, paired_tests(runs, list(gains)), before, len(held_out), folder)
-    if folder is not None:
-        for name in ("runs", "summary", "pairs"):
-            write_csv(getattr(result, name), folder / f"{name}.csv")
-    return result
+    return Retraining(runs, summary, paired_tests(runs, list(gains)), before, len(held_out), None)
 
 
 def _retrained(
@@ -163,14 +198,14 @@ def _retrained(
                 pixels, labels = [], []
                 for source, rng in zip(sources, streams, strict=True):
                     drawn = rng.integers(len(source.ids), size=source.per_step)
-                    pixels.append(source.images.read(source.ids[drawn], model.size, model.channels))
+                    pixels.append(model.read(source.images, source.ids[drawn]))
                     labels.append(source.labels[drawn])
                 yield model.prepared(np.concatenate(pixels)), np.concatenate(labels)
                 advance((step + 1) / steps)
 
     tuned = copy.copy(model)
     try:
-        tuned.network = model.network.tuned(batches(), steps, rate)
+        tuned.network = model.network.tuned(batches(), steps, rate, model.meaning)
     except RuntimeError as error:
         raise InputError(f"--model {model.spec}: training failed with {describe_failure(error)}.") from None
     return tuned
@@ -184,14 +219,12 @@ class _Exam:
         self._strengths = np.random.default_rng(seed).uniform(-1, 1, (len(_TRANSFORMS), len(ids)))
 
     def accuracies(self, model: Model) -> dict[str, float]:
-        outputs = []
-        for place, batch in self._images.batches(self._ids, model.size, model.channels, "Measuring accuracy"):
+        predicted = []
+        for place, batch in model.batches(self._images, self._ids, "Measuring accuracy"):
             changed = [
                 np.array(list(map(transform, batch, strengths[place].tolist())))
                 for transform, strengths in zip(_TRANSFORMS, self._strengths, strict=True)
             ]
-            outputs.append([model.scores(copy) for copy in (batch, *changed)])
-        right = [
-            model.probabilities(parts).argmax(axis=1) == self._labels for parts in zip(*outputs, strict=True)
-        ]
+            predicted.append([model.probabilities(one).argmax(axis=1) for one in (batch, *changed)])
+        right = np.hstack(predicted) == self._labels
         return {"unselected": float(right[0].mean()), "transformed": float(np.mean(right[1:]))}

@@ -1,25 +1,22 @@
 """`hairpin images select`: which images to label."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ....scenarios.errors import InputError
-from ....scenarios.io.text import read_text, replacing
 from ....selectors.images.pool import Front, Ids
-from ...backends.image.labels import LABEL_COLUMNS
-from ...backends.image.matching import column, headed_sheet
-from ...backends.image.pictures import write_contact_sheets
+from ...backends.image.pictures import sheet_paths, sheets_beside, write_contact_sheets
 from ...backends.image.sources import Images
 from ...budget import whole_number
-from ...output.writing import json_text, output_path, write_csv
+from ...output.writing import guarded_file, write_csv
 from .methods import Round, choose_method
-from .page import made_by, write_selection_page
+from .page import write_selection_page
+from .saving import guarded_table, job, provenance, record_path, shown, write_record
 from .subject import ImageInputs, PathLike, Subject
 
 
@@ -34,12 +31,18 @@ class Selection:
     out: Path | None
     sheets: list[Path]
     report: Path | None
+    #: Every file or image that could not be picked, with the reason.
+    left_out: dict[str, str]
 
     def to_json(self) -> dict[str, Any]:
         facts = {
             name: getattr(self, name) for name in ("method", "seconds", "features", "out", "sheets", "report")
         }
-        return facts | {"budget": len(self.table), "ids": self.table["id"].tolist()}
+        return facts | {
+            "budget": len(self.table),
+            "ids": self.table["id"].tolist(),
+            "left_out": self.left_out,
+        }
 
 
 def select_images(
@@ -58,89 +61,56 @@ def select_images(
     whole_number(budget, "--budget", 1)
     whole_number(seed, "--seed", 0)
     earlier = [labelled] if isinstance(labelled, str | Path) else list(labelled)
-    path = None if out is None else table_path(out, inputs, exclude, config, *earlier)
-    subject = Subject(inputs)
-    picks, seconds = Round.of(subject, exclude, earlier).pick(chosen, budget, seed)
-    table = identified(subject.images, subject.ids[picks.rows]).assign(
-        predicted=[subject.classes.names[code] for code in subject.predicted[picks.rows]],
-        confidence=subject.probabilities[picks.rows].max(axis=1).round(4),
-        label=None,
-    )
-    front, sheets, page = _front_table(picks.front), [], None
-    if path is not None:
+    maker = job("select", inputs.images)
+    with ExitStack() as guards:
+        path = guards.enter_context(guarded_table(out, maker, inputs, exclude, config, *earlier))
+        old_sheets = [] if path is None else sheets_beside(path)
+        for file in [] if path is None else [record_path(path), *old_sheets]:
+            guards.enter_context(guarded_file(file, *maker))
+        subject = Subject(inputs)
+        picks, seconds = Round.of(subject, exclude, earlier).pick(chosen, budget, seed)
+        images, ids, front = subject.images, subject.ids[picks.rows], _front_table(picks.front)
+        table = identified(images, ids).assign(
+            predicted=[subject.classes.names[code] for code in subject.predicted[picks.rows]],
+            confidence=subject.probabilities[picks.rows].max(axis=1).round(4),
+            label=None,
+        )
+        selection = Selection(
+            table, method, seconds, subject.features_name, front, path, [], None, images.left_out
+        )
+        if path is None:
+            return selection
+
+        sheets = sheet_paths(path, len(ids))
+        for sheet in set(sheets) - set(old_sheets):
+            guards.enter_context(guarded_file(sheet, *maker))
         write_csv(table, path)
-        sheets = write_contact_sheets(subject.images, subject.ids[picks.rows], path)
-        record = {
+        write_contact_sheets(images, ids, sheets)
+        for sheet in set(old_sheets) - set(sheets):
+            sheet.unlink()  # a page of a longer selection that this one replaces
+        flags = {"method": method, "budget": budget, "exclude": shown(exclude), "seed": seed}
+        facts = {
             "hairpin": version("hairpin"),
-            "directory": Path.cwd(),
-            "inputs": asdict(inputs) | {"features": subject.features_name or inputs.features},
-            "method": method,
             "options": chosen.options.model_dump(),
-            "budget": budget,
-            "seed": seed,
-            "exclude": exclude,
-            "labelled": earlier,
-            "pool": subject.images.count,
+            "labelled": shown(earlier),
+            "pool": images.count,
             "classes": subject.classes.names,
             "front": None if front is None else front.to_dict("list"),
         }
-        with replacing(record_path(path)) as draft:
-            draft.write_text(json_text(record, indent=1), encoding="utf-8")
-        words = ["select", *(word for file in earlier for word in ("--labelled", file))]
-        flags = {
-            "method": method,
-            "budget": budget,
-            "exclude": exclude,
-            "config": config,
-            "seed": seed,
-            "out": out,
-        }
-        page = write_selection_page(
-            table, method, front, subject.images, path, made_by(words, asdict(inputs) | flags)
+        write_record(
+            path, asdict(inputs) | {"features": subject.features_name or inputs.features}, flags | facts
         )
-    return Selection(table, method, seconds, subject.features_name, front, path, sheets, page)
+        words = ["select", *(word for file in earlier for word in ("--labelled", file))]
+        made = provenance(words, asdict(inputs) | flags | {"config": config, "out": out})
+        return replace(
+            selection, sheets=sheets, report=write_selection_page(table, method, front, images, path, made)
+        )
 
 
 def identified(images: Images, ids: Ids) -> pd.DataFrame:
     if images.names is None:
         return pd.DataFrame({"id": ids})
     return pd.DataFrame({"id": ids, "file": [images.names[image] for image in ids]})
-
-
-def record_path(table: Path) -> Path:
-    return table.with_name(f"{table.stem}.selection.json")
-
-
-def read_record(table: Path) -> dict[str, Any]:
-    """How a selection was made; empty where its table has travelled alone."""
-    path = record_path(table)
-    if not path.is_file():
-        return {}
-    try:
-        record = json.loads(read_text(path))
-        ImageInputs(**record["inputs"])
-        return record | {"directory": str(record["directory"]), "classes": list(map(str, record["classes"]))}
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path}: is damaged. Delete it, and give --images and --classes.") from None
-
-
-def table_path(out: PathLike, inputs: ImageInputs, *others: PathLike | None, derived: bool = False) -> Path:
-    """Labels cost more than anything else here, so a file that holds some is never replaced.
-
-    A table of faults is `derived`: it only repeats another file's labels, and may replace its own kind.
-    """
-    sources = (*asdict(inputs).values(), *others)
-    path = output_path(
-        out, *(Path(source).expanduser() for source in sources if isinstance(source, str | Path))
-    )
-    if path.suffix.lower() in (".xlsx", ".npy", ".npz", ".png", ".json", ".html"):
-        raise InputError(f"--out {path}: the table is written as CSV. End the name in .csv.")
-    sheet = headed_sheet(path, LABEL_COLUMNS) if path.is_file() else None
-    if sheet is not None and not (derived and sheet.header[-3:] == ["label", "predicted", "fault"]):
-        position = column(sheet, LABEL_COLUMNS) or 0
-        if any(cells[position].strip() for _, cells in sheet.rows):
-            raise InputError(f"--out {path}: holds labels, which would be lost. Name another file.")
-    return path
 
 
 def _front_table(front: Front | None) -> pd.DataFrame | None:

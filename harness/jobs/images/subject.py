@@ -1,8 +1,8 @@
 """The images and the model that a command is about, and whatever has been worked out about them so far."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,27 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....scenarios.errors import InputError
-from ....scenarios.io.spelling import fold
 from ....scenarios.variables import Floats
 from ....selectors.images.pool import UNLABELLED, Activations, Ids, Matrix
-from ...backends.image.labels import Classes, Labels, read_class_names, read_labels
+from ...backends.image.labels import Classes, Labels, check_class_order, read_class_names, read_labels
 from ...backends.image.matching import Matcher
-from ...backends.image.models import Model, Numbers
-from ...backends.image.scores import as_probabilities, read_scores
+from ...backends.image.models import Model, Numbers, warn_of_one_class
+from ...backends.image.scores import read_probabilities
 from ...backends.image.sources import Images, open_images
+from ...backends.image.stated import Stated
 from .features import features_of
 
 log = logging.getLogger(__name__)
 
 PathLike = str | Path
 
-_ONE_CLASS_SHARE = 0.9
-_FEWEST_TO_JUDGE = 20
 _NUDGE_SHARE = 1 / 32
 
 
 @dataclass(frozen=True)
-class ImageInputs:
+class ImageInputs(Stated):
     """The images and the model under test. Each field is the flag of that name."""
 
     images: PathLike
@@ -51,41 +49,27 @@ class Subject:
         if inputs.model is None and inputs.probabilities is None:
             raise InputError("There are no predictions to go by. Give --model or --probabilities.")
         self.inputs = inputs
-        self.images = open_images(inputs.images)
+        self.images = open_images(inputs.images, inputs)
         self.ids = self.images.readable
         self.matcher = Matcher(self.images)
         names = None if inputs.classes is None else read_class_names(inputs.classes)
         if inputs.probabilities is None:
-            self.probabilities, columns = self.predict(lambda batch: batch, "Running the model"), None
+            batches = self.model.batches(self.images, self.ids, "Running the model")
+            self.probabilities = np.vstack([self.model.probabilities(batch) for _, batch in batches])
+            columns = None
         else:
             path = Path(inputs.probabilities).expanduser()
-            scores, columns = read_scores(path, self.matcher, ("probabilities", "logits", "probs"))
-            if names and columns and sorted(map(fold, names)) == sorted(set(map(fold, columns))):
-                scores = scores[:, [list(map(fold, columns)).index(fold(name)) for name in names]]
-            self.probabilities = as_probabilities(scores, str(path))
+            self.probabilities, columns = read_probabilities(path, self.matcher, names)
         self.predicted = self.probabilities.argmax(axis=1)
         count = self.probabilities.shape[1]
         if names is not None and len(names) != count:
             raise InputError(
                 f"--classes: names {len(names)} classes, but the model has {count}. Name each once."
             )
-        if columns is not None and len(columns) != count:
-            columns = None
-        self.classes = Classes(names or columns or [str(code) for code in range(count)])
+        self.classes = Classes(names or columns or [str(code) for code in range(count)], names is not None)
         #: Which features were used, once any were.
         self.features_name: str | None = None
-        self._warn_of_one_class()
-
-    def _warn_of_one_class(self) -> None:
-        counts = np.bincount(self.predicted)
-        least = _ONE_CLASS_SHARE if self.probabilities.shape[1] > 2 else 0.98
-        if len(self.ids) >= _FEWEST_TO_JUDGE and counts.max() >= least * len(self.ids):
-            log.warning(
-                "%.0f%% of the predictions are the class '%s'. The preprocessing may be wrong: the model gets "
-                "pixels from 0 to 1, so check --mean, --std and --resize.",
-                100 * counts.max() / len(self.ids),
-                self.classes.names[counts.argmax()],
-            )
+        warn_of_one_class(self.predicted, self.classes.names)
 
     @cached_property
     def model(self) -> Model:
@@ -98,12 +82,7 @@ class Subject:
     def training(self) -> Images:
         if self.inputs.training is None:
             raise InputError("This needs the images that the model was trained on. Give --training.")
-        return open_images(self.inputs.training)
-
-    def predict(self, change: Callable[[Matrix], Matrix], title: str, ids: Ids | None = None) -> Floats:
-        model = self.model
-        batches = self.images.batches(self.ids if ids is None else ids, model.size, model.channels, title)
-        return model.probabilities([model.scores(change(batch)) for _, batch in batches])
+        return open_images(self.inputs.training, self.inputs)
 
     def rows(self, ids: Ids) -> Ids:
         """In the same order, less those that cannot be read."""
@@ -112,7 +91,9 @@ class Subject:
     def labels(self, path: PathLike) -> Labels:
         """By row."""
         found = read_labels(path, self.matcher, self.classes)
-        return Labels(found.classes[self.ids], None if found.faults is None else found.faults[self.ids])
+        by_row = replace(found, classes=found.classes[self.ids])
+        check_class_order(path, by_row, self.predicted, len(self.classes.names))
+        return replace(by_row, faults=None if found.faults is None else found.faults[self.ids])
 
     def all_labels(self, path: PathLike, rows: Ids) -> Labels:
         """By row, for a measurement that needs the label of each of these."""
@@ -166,11 +147,11 @@ class Subject:
         height, width = model.size
         step = max(1, round(min(model.size) * _NUDGE_SHARE))
         corners = ((0, step), (2 * step, step), (step, 0), (step, 2 * step))
-        for _, batch in self.images.batches(self.ids, model.size, model.channels, "Nudging the images"):
+        for _, batch in model.batches(self.images, self.ids, "Nudging the images"):
             padded = np.pad(batch, ((0, 0), (step, step), (step, step), (0, 0)), mode="edge")
             copies = [padded[:, top : top + height, left : left + width] for top, left in corners]
-            outputs.append([model.scores(copy) for copy in (*copies, batch[:, :, ::-1])])
-        nudged = [model.probabilities(batches) for batches in zip(*outputs, strict=True)]
+            outputs.append([model.probabilities(copy) for copy in (*copies, batch[:, :, ::-1])])
+        nudged = [np.vstack(batches) for batches in zip(*outputs, strict=True)]
         if nudged[0].shape != self.probabilities.shape:
             raise InputError(
                 f"--model {model.spec}: has {nudged[0].shape[1]} classes, but {self.inputs.probabilities} has "
@@ -186,16 +167,9 @@ class Subject:
 
     @cached_property
     def _activations(self) -> Activations:
-        return self._inside(self.images)
+        return self.model.activations(self.images)
 
     @cached_property
     def _training_activations(self) -> Activations:
-        return self._inside(self.training)
-
-    def _inside(self, images: Images) -> Activations:
-        model = self.model
-        batches = images.batches(images.readable, model.size, model.channels, f"Tracing {images.path.name}")
-        parts = [model.network.activations(model.prepared(batch)) for _, batch in batches]
-        neurons, sizes = np.vstack([part.neurons for part in parts]), parts[0].layer_sizes
-        trace = neurons[:, -sum(sizes[-2:]) : -sizes[-1]]
-        return Activations(neurons, sizes, trace, np.concatenate([part.predicted for part in parts]))
+        training = self.training
+        return self.model.activations(training)
