@@ -20,6 +20,8 @@ from .jobs.images.select import select_images as select_images
 from .jobs.images.subject import ImageInputs as ImageInputs
 from .jobs.import_sessions import import_sessions as import_sessions
 from .jobs.listing import list_available as list_available
+from .jobs.recheck import Rechecked as Rechecked
+from .jobs.recheck import replay_violations as replay_violations
 from .jobs.regress.job import regress as regress
 from .jobs.regress.job import train_oracle as train_oracle
 from .jobs.replay import Replay as Replay

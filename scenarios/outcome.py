@@ -22,6 +22,11 @@ def judge(broken: bool, failed: bool, invalid: bool) -> Status:
     return "invalid" if invalid else "error" if failed else "pass"
 
 
+def is_avoidable(reference: Status | None) -> bool | None:
+    """For a violation, from the status of the reference's run."""
+    return reference == "pass" if reference in VERDICTS else None
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """A scenario with its measures. An outcome from a prior may lack some measures and its duration.

@@ -33,6 +33,13 @@ Rehearse = Annotated[
         metavar="B", help="A cheap backend on which the generator may try scenarios first. Never counted."
     ),
 ]
+Reference = Annotated[
+    str | None,
+    Option(
+        metavar="BACKEND|DRIVER",
+        help="A failure is avoidable where this passes. Default: on sim an ideal driver, else none.",
+    ),
+]
 Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same tests. Default: 0.")]
 Workers = Annotated[
     int | None,
@@ -98,7 +105,15 @@ SEARCH = {
         "target": Target,
         "prior": Prior,
     },
-    **{"rehearse": Rehearse, "seed": Seed, "workers": Workers, **NEW_RIG, "label": Label, "out": OutFolder},
+    **{
+        "rehearse": Rehearse,
+        "reference": Reference,
+        "seed": Seed,
+        "workers": Workers,
+        **NEW_RIG,
+        "label": Label,
+        "out": OutFolder,
+    },
 }
 
 

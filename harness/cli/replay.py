@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,7 @@ from .ending import Ending
 from .output import print_json, print_table, say, working
 
 if TYPE_CHECKING:
+    from ..jobs.recheck import Rechecked
     from ..jobs.replay import Replay
 
 
@@ -28,8 +30,16 @@ def replay(
         list[str] | None, Option("--set", metavar="VAR=VALUE", help="Change a variable.")
     ] = None,
     repeat: Annotated[
-        int, Option(metavar="N", help="Run it N times, from the second on with new seeds.")
-    ] = 1,
+        int | None,
+        Option(
+            metavar="N",
+            help="Run it N times, from the second on with new seeds. Default: 1; with --violations, up to 10.",
+        ),
+    ] = None,
+    violations: Annotated[
+        bool,
+        Option("--violations", help="Run every violation of the folder again, to see how often it recurs."),
+    ] = False,
     seed: Annotated[int | None, Option(metavar="N", help="Default: the test's own, or 0.")] = None,
     out: Annotated[
         Path | None,
@@ -49,6 +59,23 @@ def replay(
         if ending.as_json:
             print_json({"recording": shown})
         return
+    if violations:
+        own = {
+            "a test's number": test,
+            "--backend": backend,
+            "--set": changes or None,
+            "--seed": seed,
+            "--out": out,
+        }
+        own |= {"--beside": beside, "--driver": options.pop("driver"), "--space": options.pop("space")}
+        for name in (name for name, given in own.items() if given is not None):
+            raise InputError(
+                f"--violations: runs the folder's own tests on its own backend. Leave out {name}."
+            )
+        options |= {} if repeat is None else {"repeat": repeat}
+        with working():
+            found = harness.replay_violations(source, progress=True, **options)
+        ending.conclude(found.gate, found.to_json, lambda: _print_rechecked(found, source))
     for change in changes or ():
         if "=" not in change:
             raise InputError(f"--set {change}: gives no value. Write --set VARIABLE=VALUE.")
@@ -56,7 +83,7 @@ def replay(
     options |= {
         "backend": backend,
         "changes": values,
-        "repeat": repeat,
+        "repeat": 1 if repeat is None else repeat,
         "seed": seed,
         "out": out,
         "beside": beside,
@@ -87,3 +114,19 @@ def _print_replay(result: Replay) -> None:
         say("This backend gives no trace, so there is nothing to play and no GIF.")
     for path in result.files:
         say(f"Wrote {path}")
+
+
+def _print_rechecked(found: Rechecked, folder: Path) -> None:
+    if found.tests.empty:
+        say("No violation has run again.")
+        return
+    print_table(
+        ["Test", "Further runs", "Violations", "Recurs, with a 95% interval"],
+        [
+            [test, runs, violations, f"{violations / runs:.0%} [{low:.0%}, {high:.0%}]"]
+            for test, runs, violations, low, high in found.tests.itertuples(index=False)
+        ],
+    )
+    say(
+        f"The runs are stored. To see them beside each way to fail: hairpin report {shlex.quote(str(folder))}"
+    )

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     },
     flags.NEW_RIG,
     flags.GATE,
+    reference=flags.Reference,
 )
 def evaluate(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table with a column for each variable.")],

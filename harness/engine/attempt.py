@@ -17,6 +17,7 @@ from ..store.log import Ask, Try
 
 # Thirty years. Sums of anything shorter stay exact enough to hold against a budget.
 _LONGEST_RUN_S = 1e9
+_LONGEST_SIGNATURE = 200
 
 
 class WorkerLostError(Exception):
@@ -112,8 +113,13 @@ def checked(run: Run, space: Space) -> Run:
     if run.error is not None or run.invalid:
         error = str(run.error or ("cannot be set up" if run.invalid else "failed without a message"))
     if error is not None:
-        error = error[: limits.ERROR_CHARACTERS].encode(errors="replace").decode()
-    return Run(measures, duration_s, error, run.trace, run.files, bool(run.invalid))
+        error = _storable(error, limits.ERROR_CHARACTERS)
+    signature = _storable(str(run.signature), _LONGEST_SIGNATURE) if run.signature else None
+    return Run(measures, duration_s, error, run.trace, run.files, bool(run.invalid), signature)
+
+
+def _storable(text: str, most: int) -> str:
+    return text[:most].encode(errors="replace").decode()
 
 
 def _measures_in(given: Mapping[str, float], space: Space) -> tuple[dict[str, float], str | None]:

@@ -33,13 +33,14 @@ from .executors.ray import RayExecutor
 from .plan import Plan, number_base
 from .progress import SessionProgress
 from .search import Searcher
-from .session import OnDemand, Rules, Session
+from .session import OnDemand, Reference, Rules, Session
 from .sources import Source
 
 log = logging.getLogger(__name__)
 
 GIVEN_PRIOR = SessionKey("prior", "given", 1)
 NO_SEED = -1
+_COMPANIONS: tuple[Role, ...] = ("rehearsal", "reference")
 _MOST_WORKERS_UNASKED = 8
 _PRIOR_ROWS_AT_ONCE = 1000
 _LIBRARIES = ("hairpin", "numpy", "scipy", "scikit-learn", "numba", "causal-learn", "dowhy", "pymoo")
@@ -122,9 +123,15 @@ class Campaign:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def open_rehearsals(self) -> None:
+    def open_companions(self) -> None:
+        """The reference and the backends to rehearse on, so that no mistake waits until its turn has come."""
+        self._searcher.open_reference()
         for choice in self.plan.generators:
             self._searcher.rehearsal_for(choice.name)
+
+    def reference_for(self, key: SessionKey) -> Reference | None:
+        past = self.store.log(key.companion("reference")) if self.store else SessionLog()
+        return self._searcher.reference_for(key, self.journal, past)
 
     def journal(self, key: SessionKey, entry: Entry) -> None:
         if self.store:
@@ -293,13 +300,10 @@ class Campaign:
             else PackedOutcomes.of(self.executor.space, ())
         )
         past = self._watched(key, self.plan.budget_of(key))
-        return Assignment(
-            key,
-            prior.points,
-            prior.numbers,
-            past,
-            store.log(key.rehearsal) if key.role == "test" else SessionLog(),
+        rehearsed, references = (
+            store.log(key.companion(role)) if key.role == "test" else SessionLog() for role in _COMPANIONS
         )
+        return Assignment(key, prior.points, prior.numbers, past, rehearsed, references)
 
     def _prior_key(self, store: Store, session: SessionKey) -> SessionKey:
         if not self.plan.prior.random_runs:

@@ -76,6 +76,12 @@ class Clock:
         charged_s = max(self._stated_s / (self._stated_runs or 1), float(round(attempt.wall_s)))
         return None if self.kind is None and attempt.status in VERDICTS else charged_s, start_s + charged_s
 
+    def pass_time(self, until_s: float) -> float:
+        """For a run that is no test. The wall clock has seen it by itself."""
+        if self.kind == "simulated":
+            self._last_end_s = max(self._last_end_s, until_s)
+        return until_s
+
     def advance(self, tell: Tell) -> None:
         self._last_end_s, self._runs = max(self._last_end_s, tell.ended_s), self._runs + 1
         if tell.error is None and tell.duration_s is None:

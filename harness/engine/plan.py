@@ -170,6 +170,7 @@ class Plan(BaseModel):
     seed: int = 0
     max_errors: int = DEFAULT_MAX_ERRORS
     label: str | None = None
+    reference: Rig | None = None  # what each failure is held against
     rehearsal: Rig | None = None
     own_rehearsals: dict[str, Rig] = {}  # by generator, for the variants that name one
     flags: dict[str, str] = {}  # as the user gave them
@@ -203,11 +204,11 @@ class Plan(BaseModel):
         store.set("folder", str(store.folder.resolve()))
 
     def with_rigs(self, change: Callable[[Rig], Rig]) -> Self:
+        rigs = {
+            name: change(rig) for name in ("rig", "reference", "rehearsal") if (rig := getattr(self, name))
+        }
         own = {name: change(rig) for name, rig in self.own_rehearsals.items()}
-        rehearsal = self.rehearsal and change(self.rehearsal)
-        return self.model_copy(
-            update={"rig": change(self.rig), "rehearsal": rehearsal, "own_rehearsals": own}
-        )
+        return self.model_copy(update=rigs | {"own_rehearsals": own})
 
     def budget_of(self, session: SessionKey) -> Budget:
         return Budget(tests=self.prior.random_runs) if session.role == "prior" else self.budget
@@ -233,8 +234,12 @@ class Plan(BaseModel):
 
     @property
     def all_rigs(self) -> list[Rig]:
-        """The one for tests, then those for rehearsals."""
-        return [rig for rig in (self.rig, self.rehearsal, *self.own_rehearsals.values()) if rig is not None]
+        """The one for tests comes first."""
+        return [
+            rig
+            for rig in (self.rig, self.reference, self.rehearsal, *self.own_rehearsals.values())
+            if rig is not None
+        ]
 
     def announce_users_code(self) -> None:
         for rig in self.all_rigs:

@@ -1,4 +1,4 @@
-"""A generator's session, with its prior and its rehearsals: runs on a cheap backend that are never counted."""
+"""A generator's session, with the runs that guide it and are never counted: rehearsals, and those of the reference."""
 
 import logging
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
 from ...scenarios.variables import Scenario
 from ..plugins.config import Choice
-from ..store.log import Journal
+from ..store.log import Journal, SessionKey, SessionLog
 from .executors import Executor, Order, close_together
 from .executors.local import LocalExecutor, run_on
 from .executors.messages import Assignment
 from .plan import NUMBERS_PER_SESSION, Plan, Rig
-from .session import OnDemand, Rules, Session
+from .session import OnDemand, Reference, Rules, Session
 from .sources import Proposal, Proposals
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class Searcher:
     def __init__(self, plan: Plan, executor: Executor, rig_number: int = 0) -> None:
         self._plan, self._executor, self._rig_number = plan, executor, rig_number
         self._rehearsals: dict[str, RehearsalExecutor] = {}
+        self._reference: LocalExecutor | None = None
 
     def rehearsal_for(self, generator: str) -> "RehearsalExecutor | None":
         """Opened at the first call."""
@@ -41,6 +42,29 @@ class Searcher:
         if (key := rig.model_dump_json()) not in self._rehearsals:
             self._rehearsals[key] = RehearsalExecutor(rig, self._executor.space, self._rig_number)
         return self._rehearsals[key]
+
+    def open_reference(self) -> LocalExecutor | None:
+        if (rig := self._plan.reference) is not None and self._reference is None:
+            try:
+                self._reference = LocalExecutor(
+                    lambda _: rig.open(replace(self._executor.space, pool=None), self._rig_number)
+                )
+            except HairpinError as error:
+                raise type(error)(f"--reference {rig.driver or rig.backend.name}: {error}") from None
+        return self._reference
+
+    def reference_for(self, key: SessionKey, journal: Journal, past: SessionLog) -> Reference | None:
+        rig, executor = self._plan.reference, self.open_reference()
+        if rig is None or executor is None or key.role != "test":
+            return None
+        session = OnDemand(
+            key.companion("reference"),
+            executor,
+            journal,
+            Rules(None, rig.retries, self._plan.max_errors),
+            past,
+        )
+        return Reference(session, is_costly=rig.declared.needs_rig)
 
     def run(self, assignment: Assignment, journal: Journal) -> None:
         plan, key, space = self._plan, assignment.key, self._executor.space
@@ -52,7 +76,7 @@ class Searcher:
             choice = next(choice for choice in plan.generators if choice.name == key.generator)
             if cheap := self.rehearsal_for(choice.name):
                 rules = Rules(None, retries=0, max_errors=0, seed_path=(*seed_path, "rehearsal"))
-                session = OnDemand(key.rehearsal, cheap, journal, rules, assignment.rehearsed)
+                session = OnDemand(key.companion("rehearsal"), cheap, journal, rules, assignment.rehearsed)
                 rehearse = partial(cheap.rehearse, session)
         prior = PackedOutcomes(space, assignment.prior_points, assignment.prior_numbers)
         with plan.rig.at_home():
@@ -61,13 +85,16 @@ class Searcher:
                 choice, space, seed, prior, key.role, rehearse, plan.budget.seconds is not None
             )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
-        rules = Rules(plan.budget_of(key), plan.rig.retries, plan.max_errors, seed_path, most_tests)
+        reference = self.reference_for(key, journal, assignment.references)
+        rules = Rules(
+            plan.budget_of(key), plan.rig.retries, plan.max_errors, seed_path, most_tests, reference
+        )
         # The matrices are small, and a sum must not depend on how many threads took part in it.
         with threadpool_limits(1, user_api="blas"):
             Session(key, source, self._executor, journal, rules, assignment.past).run()
 
     def close(self) -> None:
-        close_together([cheap.close for cheap in self._rehearsals.values()])
+        close_together([other.close for other in (*self._rehearsals.values(), self._reference) if other])
 
 
 class RehearsalExecutor(LocalExecutor):

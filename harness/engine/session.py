@@ -7,13 +7,13 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 from ...scenarios.errors import BackendUnusableError, HairpinError
-from ...scenarios.outcome import Outcome
+from ...scenarios.outcome import Outcome, is_avoidable
 from ...scenarios.plugin import Run
 from ...scenarios.seeds import derive_seed
 from ...scenarios.variables import Value
@@ -45,6 +45,7 @@ class Rules:
     #: With a test's position, this gives its seed.
     seed_path: Sequence[int | str] = ()
     most_tests: int | None = None  # whatever the budget
+    reference: "Reference | None" = None
 
 
 class Result(NamedTuple):
@@ -88,6 +89,7 @@ class Session:
         self._changed = threading.Condition()
         self._left_over = past.unfinished()
         self._asked, self._heard = len(past.asks), 0
+        self._extra_runs = 0  # of a costly reference
         self._choosing_s = 0.0  # spent in the source, and not yet charged to a test
         self._traced: set[int] = set()
         self._in_flight: dict[int, int] = {}  # each test's rig, by position
@@ -113,7 +115,7 @@ class Session:
             over.set()
         clock.stop()
         self._write(Timed(clock.kind, clock.now))
-        is_spent = clock.spent or self._asked >= self._most_tests
+        is_spent = clock.spent or self._tests_left <= 0
         self._write(Ended("budget" if is_spent else "exhausted" if self._source.exhausted else "generator"))
 
     def advance(self) -> None:
@@ -129,7 +131,7 @@ class Session:
                 self._on_result(result)
             try:
                 if self._failure is None:
-                    self._tell(results)
+                    free_since_s |= self._tell(results)
                     self._fill(
                         {rig: free_since_s.get(rig) for rig in range(self._executor.count) if rig not in busy}
                     )
@@ -160,12 +162,35 @@ class Session:
         self._choosing_s = 0.0
         self._free_since_s = {ask.rig: tell.ended_s for ask, tell, _ in self._unheard}
 
-    def _tell(self, results: Sequence[Result]) -> None:
-        started = time.perf_counter()
+    def _tell(self, results: Sequence[Result]) -> dict[int, float]:
+        """Returns when each rig is free again, if a costly reference has held it up."""
+        held_up = {}
         for result in results:
-            self._source.tell(result.outcome)
-        self._choosing_s += time.perf_counter() - started
+            outcome, (ask, tell, _) = result.outcome, result
+            if (
+                (reference := self._rules.reference)
+                and tell.status == "violation"
+                and not (tell.late and reference.is_costly)
+            ):
+                (held,) = reference.hold([ask])
+                outcome = replace(outcome, avoidable=is_avoidable(held.status))
+                if reference.is_costly and self._clock:
+                    cost_s = held.wall_s if held.duration_s is None else held.duration_s
+                    held_up[ask.rig] = self._clock.pass_time(tell.ended_s + cost_s)
+                    self._extra_runs += 1
+            started = time.perf_counter()
+            self._source.tell(outcome)
+            self._choosing_s += time.perf_counter() - started
         self._heard += len(results)
+        return held_up
+
+    @property
+    def _tests_left(self) -> float:
+        return (
+            self._most_tests
+            - self._asked
+            - (self._extra_runs if self._rules.budget and self._rules.budget.tests else 0)
+        )
 
     def _fill(self, idle: dict[int, float | None]) -> None:
         """`idle` has each free rig, and when it finished if that was just now."""
@@ -174,7 +199,7 @@ class Session:
             rig for rig, since_s in idle.items() if not clock or clock.has_time_at(clock.start_time(since_s))
         ]
         room = len(rigs) * (1 if clock else self._executor.batch_size)
-        if (wanted := int(min(room, self._most_tests - self._asked))) <= 0:
+        if (wanted := int(min(room, self._tests_left))) <= 0:
             return
         if clock:
             clock.refuse_to_stand_still()
@@ -275,8 +300,9 @@ class Session:
             if clock.kind != kind:
                 self._write(Timed(clock.kind, clock.now))
         error, trouble = (None, run.error) if status == "violation" else (run.error, None)
+        timing = tries, ended_s, wall_s, late
         tell = Tell(
-            ask.position, status, dict(run.measures), duration_s, error, tries, ended_s, wall_s, late, trouble
+            ask.position, status, dict(run.measures), duration_s, error, *timing, trouble, run.signature
         )
         return Result(ask, tell, run if ask.position in self._traced else None)
 
@@ -366,3 +392,16 @@ class OnDemand:
                     del waiting[place]
                     return result
         return None
+
+
+class Reference(NamedTuple):
+    """Another driver or backend. A failure is avoidable where this passes the same scenario, with the same seed."""
+
+    session: OnDemand
+    is_costly: bool
+
+    def hold(self, asks: Sequence[Ask]) -> list[Tell]:
+        return [
+            result.tell
+            for result in self.session.run([Proposal(a.scenario, "reference", a.seed) for a in asks])
+        ]

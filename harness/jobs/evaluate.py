@@ -17,19 +17,20 @@ from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.io.spelling import column_key
 from ...scenarios.io.tables import Table, read_table
 from ...scenarios.io.text import unwritable
+from ...scenarios.outcome import is_avoidable
 from ...scenarios.seeds import row_seed
 from ...scenarios.variables import Value, is_quantity
 from ..backends.logs import RUNS
 from ..budget import Budget, counted
 from ..engine.campaign import Campaign
 from ..engine.plan import Plan
-from ..engine.session import Result
+from ..engine.session import Reference, Result
 from ..engine.sources import Proposal
 from ..output.writing import guarded_file, output_path, write_csv
 from ..results.gate import Gate
 from ..results.record import breaks_gate, frame_of, in_export_order
 from ..store.folder_lock import FolderLock, refuse_busy
-from ..store.log import SessionKey
+from ..store.log import Ask, SessionKey
 from ..store.store import Store, holds_results
 from .folders import refuse_occupied, working_in
 from .planning import TABLE, RigOptions, make_plan
@@ -70,6 +71,7 @@ def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: R
     with ExitStack() as held:
         campaign = held.enter_context(Campaign(plan, folder and folder / RUNS, show_progress=progress))
         _refuse_fixed(rows, campaign.executor.fixed)
+        campaign.open_companions()
         if folder and path:
             _keep_earlier(path, folder)
             store = held.enter_context(Store(folder, writing=True, blank_allowed=True))
@@ -108,6 +110,8 @@ def _run(rows: Table, campaign: Campaign, path: Path | None) -> Evaluation:
     try:
         with campaign.on_demand(_SESSION, len(rows)) as session:
             session.stream(proposals, results.add)
+            if reference := campaign.reference_for(_SESSION):
+                results.hold_against(reference)
     except (HairpinError, KeyboardInterrupt) as stop:
         frame = results.save()
         if isinstance(stop, BackendUnusableError):
@@ -154,6 +158,8 @@ class _ResultsFile:
         self._rows: dict[int, dict[str, Any]] = {}  # by their place in the table
         self._errors: Counter[str] = Counter()
         self._retried: list[int] = []
+        self._violations: dict[int, Ask] = {}
+        self._avoidable: dict[int, bool | None] | None = None
         if store:  # a pipe would get every version of the table, one after the other
             self.save()  # a file that cannot be written must show before any test runs
 
@@ -167,6 +173,8 @@ class _ResultsFile:
             "duration_s": duration_s,
             "status": tell.status,
         }
+        if tell.status == "violation":
+            self._violations[place] = ask
         if tell.status == "error":
             self._errors[str(tell.error)] += 1
         elif tell.attempts > 1:
@@ -174,9 +182,18 @@ class _ResultsFile:
         if self._store and time.monotonic() >= self._next_save:
             self.save()
 
+    def hold_against(self, reference: Reference) -> None:
+        self.save()
+        held = reference.hold([*self._violations.values()])
+        self._avoidable = {
+            place: is_avoidable(tell.status) for place, tell in zip(self._violations, held, strict=True)
+        }
+
     def save(self) -> pd.DataFrame:
         started, space, places = time.monotonic(), self._table.space, sorted(self._rows)
         frame = in_export_order(frame_of([self._rows[place] for place in places], space), space)
+        if self._avoidable is not None and "avoidable" not in frame:
+            frame["avoidable"] = pd.Series(map(self._avoidable.get, places), dtype=object)
         frame = pd.concat([frame, self._own_columns(frame, places)], axis=1)
         if self._path is not None:
             write_csv(frame, self._path)

@@ -11,6 +11,7 @@ from ..budget import Budget, whole_number
 from ..engine.executors.ray import checked_address
 from ..engine.plan import MOST_GENERATORS, Command, Plan, Prior, RayOptions, Rig
 from ..plugins.config import Choice, Config
+from ..plugins.registry import BACKENDS
 from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
 
 DEFAULT_REPETITIONS = 20
@@ -30,6 +31,7 @@ class RigOptions(TypedDict, total=False):
     workers: int | None
     ray: str | None
     driver: str | None
+    reference: str | None
     timeout: str | None
     retries: int | None
     max_errors: int | None
@@ -86,6 +88,12 @@ def make_plan(
     if command == "regress" and "rehearse" in given:
         raise InputError("--rehearse: regress does not rehearse. Leave it out.")
     fields |= choose_rigs(config, given, [choice.name for choice in fields["generators"]], stored)
+    if command == "regress" and "reference" in given:
+        raise InputError("--reference: regress holds failures against the old version. Leave it out.")
+    if command != "regress" and (not stored or "reference" in given):
+        fields["reference"] = _choose_reference(
+            config, fields["rig"], given.get("reference"), fields.get("rigs", 1)
+        )
     fields["flags"] = flags_with(stored.flags if stored else {}, given)
     space = given.get("space", stored and stored.load_space())
     fields["space"] = space_to_dict(choose_space(fields["rig"], space, given.get("target")))
@@ -158,6 +166,29 @@ def choose_rigs(
     return {"rig": rig, "rehearsal": rehearsal, "own_rehearsals": own}
 
 
+def _choose_reference(config: Config, rig: Rig, named: str | None, rigs: int) -> Rig | None:
+    """On a backend that takes a driver, a `python:` or `command:` reference is a driver too."""
+    name = rig.declared.default_reference if named is None else named.strip()
+    if name is None or fold(name) == "none" or (named is None and name == rig.driver):
+        return None
+    kind = name.partition(":")[0]
+    is_backend = config.defines(name) or (kind in BACKENDS.names() and kind not in ("python", "command"))
+    if rig.takes_driver and not (is_backend and name not in rig.declared.built_in_drivers):
+        reference = choose_rig(config, None, name, stored=rig)
+    else:
+        try:
+            reference = choose_rig(config, name).model_copy(
+                update={"timeout_s": rig.timeout_s, "retries": rig.retries}
+            )
+        except InputError as error:
+            raise InputError(str(error).replace("--backend", "--reference", 1)) from None
+    if rigs > 1 and reference.declared.is_exclusive and reference.backend == rig.backend:
+        raise InputError(
+            "--reference: would share a rig with a running test. Give it a backend of its own, or use one worker."
+        )
+    return reference
+
+
 def _driven(config: Config, rig: Rig, driver: str) -> Rig:
     return choose_rig(config, None, driver, stored=rig) if rig.takes_driver else rig
 
@@ -203,7 +234,7 @@ def _choose_generators(wanted: list[str], config: Config, stored: tuple[Choice, 
     return tuple(chosen.values())
 
 
-def _rehearsed_on(rig: Rig | None) -> tuple[Choice, str | None] | None:
+def _identity(rig: Rig | None) -> tuple[Choice, str | None] | None:
     return None if rig is None else (rig.backend, rig.driver)
 
 
@@ -218,15 +249,16 @@ def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
         "--budget or --tests": (stored.budget, plan.budget, stored.budget),
         "--prior": (stored.prior, plan.prior, stored.prior),
         "--rehearse": (
-            *map(_rehearsed_on, (stored.rehearsal, plan.rehearsal)),
+            *map(_identity, (stored.rehearsal, plan.rehearsal)),
             stored.flags.get("rehearse", "none"),
         ),
         "--config": (
-            *(
-                [_rehearsed_on(p.own_rehearsals.get(g.name)) for g in stored.generators]
-                for p in (stored, plan)
-            ),
+            *([_identity(p.own_rehearsals.get(g.name)) for g in stored.generators] for p in (stored, plan)),
             "a generator rehearsed elsewhere",
+        ),
+        "--reference": (
+            *map(_identity, (stored.reference, plan.reference)),
+            stored.flags.get("reference", "the default"),
         ),
         "--seed": (stored.seed, plan.seed, stored.seed),
         "--label": (stored.label, plan.label, stored.label or "none"),

@@ -130,7 +130,7 @@ def dry_run(
     with closing(plan.rig.open(plan.load_space(), 0, folder / RUNS, offline=True)) as backend:
         _check_inputs(plan, backend.space, folder)
         one_test = outline_of(backend)
-    for cheap in plan.all_rigs[1:]:
+    for cheap in filter(None, (plan.rehearsal, *plan.own_rehearsals.values())):
         RehearsalExecutor(cheap, backend.space, offline=True).close()
     sessions = len(plan.generators) * plan.repetitions
     workers = worker_count(options.get("workers"), backend.clock, sessions)
@@ -143,6 +143,7 @@ def dry_run(
         "budget": str(plan.budget),
         "prior": str(plan.prior),
         "rehearse": plan.rehearsal and plan.rehearsal.backend.use,
+        "reference": plan.reference and (plan.reference.driver or plan.reference.backend.use),
         "seed": plan.seed,
         "clock": backend.clock,
         "time": time_in_all(plan, backend.clock, [0.0] * sessions, workers),
@@ -203,7 +204,7 @@ def _start(
     known = None if census is None else named_census(census, plan.load_space())
     with Campaign(plan, folder / RUNS, workers, progress) as campaign:
         prior = _check_inputs(plan, campaign.executor.space, folder)
-        campaign.open_rehearsals()
+        campaign.open_companions()
         with Store(folder, writing=True, blank_allowed=True) as store:
             if not store.blank:  # checked again under the lock, since another process may have come between
                 _refuse_unless_extending(Plan.of(store), plan, folder)

@@ -15,18 +15,22 @@ from ...scenarios.errors import InputError
 from ...scenarios.io.spelling import fold
 from ...scenarios.io.tables import Table, read_table, table_from_frame
 from ...scenarios.io.text import missing_file
-from ...scenarios.outcome import VERDICTS, judge
+from ...scenarios.outcome import VERDICTS, Outcome, is_avoidable, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness
 from ...scenarios.sources.toml import RESERVED_COLUMNS, load_space
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
 from ..engine.plan import Plan
+from ..store.log import SessionKey
 from ..store.store import FILE_NAME, SessionRow, Store
 
 log = logging.getLogger(__name__)
 
-_DETAILS = ["ended_s", "generation_s", "error", "seed", "tries", "troubles"]
+_DETAILS = ["ended_s", "generation_s", "error", "seed", "tries", "troubles", "signature", "avoidable"]
+_RECHECKED = ["test", "runs", "violations"]
+#: The session in which `replay --violations` keeps its runs on the folder's own backend.
+VIOLATIONS_AGAIN = SessionKey("verification", "violations", 1)
 _TESTS_PER_CHUNK = 20_000
 _STATUS_BY_FLAGS = np.array([judge(*flags) for flags in product((False, True), repeat=3)], dtype=object)
 
@@ -56,6 +60,8 @@ class Record:
     late: "Record | None" = None  # the tests that ended past the budget, and are in no count
     #: The other runs that its command made on the backend. Their `generator` is `prior`, `recheck` or `repeat`.
     aside: "Record | None" = None
+    #: What `replay --violations` saw of each test: its further `runs` that gave a verdict, and their `violations`.
+    rechecked: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_RECHECKED, dtype=int))
 
     @property
     def all_runs(self) -> list["Record"]:
@@ -113,6 +119,7 @@ def load_record(
         return record
     chosen = record.space.targeting(target)
     late, aside = (part and _judged(replace(part, space=chosen)) for part in (record.late, record.aside))
+    record = replace(record, details=record.details.assign(avoidable=None), rechecked=record.rechecked[:0])
     return _judged(replace(record, space=chosen, census=None, findings=None, late=late, aside=aside))
 
 
@@ -133,6 +140,8 @@ def from_store(store: Store) -> Record:
         troubles: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
         for spoilt in store.tries(session):
             troubles[spoilt.position] += (spoilt.error,)
+        references = store.sessions(session.key.companion("reference")) if session.key.role == "test" else []
+        held = {ask.seed: tell.status for row in references for ask, tell in store.finished_tests(row)}
         for ask, tell in store.finished_tests(session):
             if ask.role == "recheck" and (tell.status != "violation" or ask.seed in violated):
                 continue  # no news
@@ -153,7 +162,17 @@ def from_store(store: Store) -> Record:
                 repetition=session.key.repetition,
             )
             trouble = troubles.get(ask.position, ()) + ((tell.trouble,) if tell.trouble else ())
-            detail = tell.ended_s, ask.generation_s, tell.error, ask.seed, tell.attempts, trouble
+            avoidable = is_avoidable(held.get(ask.seed)) if tell.status == "violation" else None
+            detail = (
+                tell.ended_s,
+                ask.generation_s,
+                tell.error,
+                ask.seed,
+                tell.attempts,
+                trouble,
+                tell.signature,
+                avoidable,
+            )
             parts["aside" if ask.role != "test" else "late" if tell.late else "counted"].add(test, detail)
     sessions = pd.DataFrame(
         [(row.key.generator, row.key.repetition, row.ending) for row in ran if row.key.role == "test"],
@@ -166,8 +185,10 @@ def from_store(store: Store) -> Record:
         tests = in_export_order(table.frame, space, ["generator", "repetition"])
         return Record(store.folder, space, tests, details, table.points, sessions, plan, clock)
 
+    counted = record(parts["counted"])
     return replace(
-        record(parts["counted"]),
+        counted,
+        rechecked=rechecked(counted, store.log(VIOLATIONS_AGAIN).outcomes()),
         versions=store.setting("versions") or {},
         fixed=store.setting("fixed") or {},
         census=store.setting("census"),
@@ -176,6 +197,21 @@ def from_store(store: Store) -> Record:
         late=record(parts["late"]) if parts["late"].count else None,
         aside=record(parts["aside"]) if parts["aside"].count else None,
     )
+
+
+def rechecked(record: Record, reruns: Sequence[Outcome]) -> pd.DataFrame:
+    """A row for each violating test whose scenario is among the reruns."""
+    verdicts = defaultdict(list)
+    for outcome in reruns:
+        if outcome.error is None:
+            verdicts[tuple(outcome.scenario.values())].append(bool(record.space.broken(outcome.measures)))
+    violating = record.tests[record.tests["status"] == "violation"] if verdicts else record.tests[:0]
+    rows = [
+        (test, len(seen), sum(seen))
+        for test, *values in violating[["test", *record.space.names]].itertuples(index=False)
+        if (seen := verdicts.get(tuple(values)))
+    ]
+    return pd.DataFrame(rows, columns=_RECHECKED, dtype=int)
 
 
 def _is_on_the_system_under_test(session: SessionRow) -> bool:
@@ -251,6 +287,7 @@ def _from_table(table: Table) -> Record:
     details = pd.DataFrame(np.nan, tests.index, _DETAILS)
     details["error"] = pd.Series("recorded as an error", tests.index).where(table.spoilt)
     details["tries"], details["troubles"] = 1, [()] * len(details)
+    details["signature"] = details["avoidable"] = None
     tests["status"] = np.where(table.invalid, "invalid", "")
     if tests["duration_s"].notna().any():
         # A run whose duration is unknown is placed in time as if it were a typical one.

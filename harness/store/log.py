@@ -10,7 +10,7 @@ from ...scenarios.plugin import ClockKind
 from ...scenarios.variables import Scenario
 
 #: Only a `test` is counted. A `recheck` shows whether the backend is still the one that ran the others.
-Role = Literal["test", "prior", "rehearsal", "verification", "recheck"]
+Role = Literal["test", "prior", "rehearsal", "verification", "recheck", "reference"]
 Ending = Literal["budget", "exhausted", "generator"]
 
 
@@ -19,10 +19,9 @@ class SessionKey(Struct, frozen=True, order=True):
     generator: str
     repetition: int  # from 1
 
-    @property
-    def rehearsal(self) -> "SessionKey":
-        """Where this session's rehearsed runs are kept."""
-        return SessionKey("rehearsal", self.generator, self.repetition)
+    def companion(self, role: Role) -> "SessionKey":
+        """Where this session's rehearsals are kept, or its runs of the reference."""
+        return SessionKey(role, self.generator, self.repetition)
 
 
 class Ask(Struct, frozen=True):
@@ -64,10 +63,11 @@ class Tell(Struct, frozen=True):
     wall_s: float = 0.0
     late: bool = False  # ended past the budget
     trouble: str | None = None  # what else was wrong with a violation's run
+    signature: str | None = None
 
     def outcome(self, scenario: Scenario) -> Outcome:
         measures = dict(self.measures) if self.status in VERDICTS else {}
-        return Outcome(dict(scenario), measures, self.duration_s, self.error)
+        return Outcome(dict(scenario), measures, self.duration_s, self.error, self.signature)
 
 
 class Asked(Struct, tag=True):

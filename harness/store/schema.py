@@ -33,6 +33,7 @@ MIGRATIONS = (
     ),
     (
         "ALTER TABLE tells ADD COLUMN trouble TEXT",
+        "ALTER TABLE tells ADD COLUMN signature TEXT",
         """CREATE TABLE tries (
             arrival INTEGER PRIMARY KEY, session INTEGER NOT NULL REFERENCES sessions, position INTEGER NOT NULL,
             error TEXT NOT NULL, measures TEXT NOT NULL, duration_s REAL, wall_s REAL NOT NULL,
@@ -102,9 +103,8 @@ def try_row(spoilt: Try) -> Row:
 
 def tell_row(tell: Tell) -> Row:
     result = tell.status, json.dumps(tell.measures), _real(tell.duration_s), tell.error, tell.attempts
-    return sealed(
-        tell.position, *result, _real(tell.ended_s), _real(tell.wall_s), int(tell.late), tell.trouble
-    )
+    times = _real(tell.ended_s), _real(tell.wall_s), int(tell.late)
+    return sealed(tell.position, *result, *times, tell.trouble, tell.signature)
 
 
 def ask_from(row: Row) -> Ask:
@@ -118,21 +118,8 @@ def try_from(row: Row) -> Try:
 
 
 def tell_from(row: Row) -> Tell:
-    position, status, measures, duration_s, error, attempts, ended_s, wall_s, late, trouble = unsealed(
-        row, "a result"
-    )
-    return Tell(
-        position,
-        status,
-        json.loads(measures),
-        duration_s,
-        error,
-        attempts,
-        ended_s,
-        wall_s,
-        bool(late),
-        trouble,
-    )
+    position, status, measures, *rest = unsealed(row, "a result")
+    return Tell(position, status, json.loads(measures), *rest)
 
 
 def _real(number: float | None) -> float | None:

@@ -46,6 +46,7 @@ class Assignment(Struct, tag=True):
     prior_numbers: Floats
     past: SessionLog
     rehearsed: SessionLog
+    references: SessionLog
 
 
 class Logged(Struct, tag=True):
