@@ -15,7 +15,7 @@ from _cube import cube
 from subjects.waiting import at_once
 
 from hairpin.harness import compare, run
-from hairpin.harness.store.log import Ask, SessionKey, Tell
+from hairpin.harness.store.log import Ask, Asked, SessionKey, Tell, Told
 from hairpin.harness.store.store import Store
 from hairpin.scenarios.variables import Floats
 
@@ -66,9 +66,7 @@ def beside_optuna() -> None:
 def time_and_memory(tests: int, variables: int) -> tuple[float, float]:
     seconds_of_a_run(2)
     seconds = seconds_of_a_run(tests, variables)[1]
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
 def growth() -> None:
@@ -91,11 +89,12 @@ def the_writer() -> None:
         compare("random", 2, tests=2000, workers=2, out=folder, **cube("at_once"))
         busy_s = (time.process_time() - started) / 4000
     with TemporaryDirectory() as folder, Store(Path(folder), writing=True, blank_allowed=True) as store:
-        journal, count = store.journal(SessionKey("test", "random", 1)), 200
-        journal.asked([Ask(position, {"x0": 0.5}, 0) for position in range(1, count + 1)])
+        key, count = SessionKey("test", "random", 1), 200
+        with store.transaction():
+            store.write(key, Asked([Ask(position, {"x0": 0.5}, 0) for position in range(1, count + 1)]))
         started = time.perf_counter()
         for position in range(1, count + 1):
-            journal.told(Tell(position, "pass", {"gap": 1.0}, 2.0, wall_s=2.0))
+            store.write(key, Told([Tell(position, "pass", {"gap": 1.0}, 2.0, wall_s=2.0)]))
         forced_s = (time.perf_counter() - started) / count
     print_table(
         ["Tests", "The writer's time for one", "Tests a second"],

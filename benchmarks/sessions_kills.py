@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 from _common import compared, print_table
 from _cube import cube
-from ray_cluster import TrialCluster
+from _ray_cluster import TrialCluster
 
 from hairpin.harness import compare, resume, run
 from hairpin.harness.results.record import load_record

@@ -56,7 +56,7 @@ def check_the_basics(user, version):
     assert user.completions("hairpin compare --gen") == ["--generators"]
     assert {"driving", "cut-in", "crossing", "lead-braking"} <= set(user.ask("list")["spaces"])
     assert user.ask(f"run {OWN_RIG} --tests 20 --out own")["tests"] == 20
-    assert "Bokeh" in (user.folder / "own" / "report.html").read_text()
+    assert "<svg" in (user.folder / "own" / "report.html").read_text()
     assert "pip install '.[export]'" in user.run("hairpin export own --out own.parquet", code=2)
 
 

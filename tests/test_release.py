@@ -78,7 +78,7 @@ def user(wheel, providers, tmp_path_factory):
     )
     allowed = needed_by(["hairpin", "pytest"])
     hidden = [module for module, names in providers.items() if not names & allowed and module.isidentifier()]
-    assert {"torch", "ray", "pyarrow"} <= set(hidden)
+    assert {"torch", "ray", "scenariogeneration"} <= set(hidden)
     write(site / "sitecustomize.py", HIDE.format(hidden=set(hidden)))
     write(site / "bin" / "python", f'#!/bin/sh\nexec "{sys.executable}" "$@"').chmod(0o755)
     compileall.compile_dir(site, quiet=1)
@@ -131,7 +131,7 @@ def test_the_source_imports_what_is_declared_and_no_more(providers):
     base = named(PROJECT["dependencies"])
     optional = named(text for extra, texts in EXTRAS.items() if extra != "dev" for text in texts)
     assert imported - base - optional == {"pytest"}  # for the contract suite, which only pytest runs
-    assert base - imported == {"bokeh"}  # of which only the JavaScript is used
+    assert not base - imported
 
 
 @pytest.mark.skipif(

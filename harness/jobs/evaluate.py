@@ -125,6 +125,7 @@ def _run(rows: Table, campaign: Campaign, path: Path | None) -> Evaluation:
 
 def _check_values(table: Table) -> None:
     """A number off the space's grid can still be run. An unknown category cannot."""
+    place = table.frame.index.name or "line"
     for column, variable in enumerate(table.space.variables):
         outside = np.isnan(table.points[:, column])
         if outside.any() and not (
@@ -132,7 +133,7 @@ def _check_values(table: Table) -> None:
         ):
             line, value = next(iter(table.frame[variable.name][outside].items()))
             raise InputError(
-                f"{table.path}, line {line}: {variable.name} is {value!r}. It must be {variable.describe()}."
+                f"{table.path}, {place} {line}: {variable.name} is {value!r}. It must be {variable.describe()}."
             )
     if not table.inside.all():
         rows = counted(int((~table.inside).sum()), "row")

@@ -160,7 +160,7 @@ def replay(
                 "Seed": str(first_seed),
             }
             try:
-                files += write_viewer(clips, stem, line, facts, first.files)
+                files += write_viewer(clips, stem, line, facts, first.files, [rig, before])
             except InputError as error:  # the run may have taken minutes, and its result must not be lost
                 log.warning("%s", error)
     runs = pd.DataFrame(
@@ -266,8 +266,9 @@ def changed(scenario: Scenario, changes: Mapping[str, Value], space: Space) -> S
     point = space.point(scenario | values, "--set")
     result = space.scenario(point)
     for name, value in values.items():
-        if result[name] != value:
-            deciding = " and ".join(c.variable for c in space.variables[space.column(name)].when)
+        variable = space.variables[space.column(name)]
+        if variable.code(result[name]) != variable.code(value):
+            deciding = " and ".join(condition.variable for condition in variable.when)
             raise InputError(f"--set: {name} has no effect with this scenario's {deciding}. Set that too.")
     return result
 

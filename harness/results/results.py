@@ -18,6 +18,7 @@ METRICS = ("violations", "distinct", "closeness", "diameter")
 _PER_SESSION = (
     "tests",
     "violations",
+    "violating_runs",
     "distinct",
     "errors",
     "first_violation",

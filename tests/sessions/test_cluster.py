@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 import psutil
 import pytest
-from ray_cluster import TrialCluster
+from _ray_cluster import TrialCluster
 from support import TIMED, cli, rig, wait_until, write
 
 from hairpin.harness import compare, run
