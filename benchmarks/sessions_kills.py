@@ -20,7 +20,7 @@ from _ray_cluster import TrialCluster
 
 from hairpin.harness import compare, resume, run
 from hairpin.harness.results.record import load_record
-from hairpin.harness.store.store import holds_results
+from hairpin.harness.store.store import Store, holds_results
 
 TIMED = cube("logged_with_a_duration")
 #: Name: the call, how many tests are in flight, and how often it is killed.
@@ -78,7 +78,11 @@ def campaign(start: Callable[..., Any], in_flight: int, kills: int, scratch: Pat
             now = set(stored(folder)["test"])
             lost, seen = lost + len(seen - now), now
         equal += stored(folder).equals(unbroken)
-        again = finished_runs() - runs_before - runs_needed
+        with Store(folder, writing=False) as store:  # each resume also runs a few stored tests, as a check
+            rechecks = sum(
+                len(store.log(row.key).tells) for row in store.sessions() if row.key.role == "recheck"
+            )
+        again = finished_runs() - runs_before - runs_needed - (rechecks if runs_needed else 0)
         assert 0 <= again <= in_flight * (done - done_before), "a run that was stored has run again"
         repeated += again
     return [done, folders, equal, lost, repeated]

@@ -401,7 +401,8 @@ class Reference(NamedTuple):
     is_costly: bool
 
     def hold(self, asks: Sequence[Ask]) -> list[Tell]:
-        return [
-            result.tell
-            for result in self.session.run([Proposal(a.scenario, "reference", a.seed) for a in asks])
-        ]
+        try:
+            results = self.session.run([Proposal(ask.scenario, "reference", ask.seed) for ask in asks])
+        except ErrorLimitError as error:
+            raise ErrorLimitError(f"--reference: {error}") from None
+        return [result.tell for result in results]

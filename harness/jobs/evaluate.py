@@ -65,7 +65,7 @@ def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: R
     path = None if out is None else output_path(out, rows.path)
     named = {"table": str(table), "flags": plan.flags | {"out": str(out)}}
     plan = plan.model_copy(update=named | {"budget": Budget(tests=len(rows))})
-    folder = folder_of(path) if path and (path.is_file() or not path.exists()) else None  # not beside a pipe
+    folder = folder_of(path) if path and not _is_stream(path) else None
     if folder:
         refuse_busy(folder)
     with ExitStack() as held:
@@ -219,6 +219,10 @@ class _ResultsFile:
         taken = set(map(column_key, results.columns))
         own = own.rename(columns=lambda name: f"given_{name}" if column_key(name) in taken else name)
         return own.iloc[places].reset_index(drop=True) if own.shape[1] else pd.DataFrame()
+
+
+def _is_stream(path: Path) -> bool:
+    return (path.exists() and not path.is_file()) or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 def _digest(path: Path) -> str:
