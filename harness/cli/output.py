@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -74,6 +75,7 @@ class StderrLog(logging.Handler):
 
 def print_results(results: Results) -> None:
     from ..output import summary, text
+    from ..output.troubles import troubles
 
     opening = summary.opening(results)
     if len(results.sessions) > 1:
@@ -88,16 +90,20 @@ def print_results(results: Results) -> None:
     say(opening.headline)
     if results.is_run and results.record.findings is None:
         _print_first_violations(results)
-    for line in opening.lines + summary.cautions(results):
+    for line in opening.lines:
         say(line)
+    for trouble in troubles(results):
+        say(trouble.text + ("" if trouble.replay is None else f" {_replay_line(results, trouble.replay)}"))
     say(f"Report: {results.report}")
 
 
 def _print_first_violations(results: Results) -> None:
-    import shlex
-
     say(f"Choosing them took {results.sessions['generation_s'].sum():.2f} s.")
     numbers = results.tests["test"][results.tests["status"] == "violation"].tolist()
     if numbers:
         say(f"Violating tests: {', '.join(map(str, numbers[:20]))}{', …' if len(numbers) > 20 else ''}")
-        say(f"Replay one with: hairpin replay {shlex.quote(str(results.out))} {numbers[0]}")
+        say(f"Replay one with: {_replay_line(results, numbers[0])}")
+
+
+def _replay_line(results: Results, test: int) -> str:
+    return shlex.join(["hairpin", "replay", str(results.record.source), str(test)])

@@ -1,8 +1,8 @@
 """`export`: the counted tests of an output folder or a table, in a format that other tools read."""
 
 import logging
-from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,17 +19,12 @@ from ..output.provenance import public_record
 from ..output.writing import guarded_file, guarded_folder, write_csv
 from ..progress import progress
 from ..results.record import Record, load_record
+from .report import results_of
 from .setup import PathLike
 
 log = logging.getLogger(__name__)
 
-_WRITERS: dict[str, Callable[[Record, Path], None]] = {
-    "csv": lambda record, path: write_csv(record.tests, path),
-    "parquet": write_parquet,
-    "json": write_json,
-    "junit": write_junit,
-}
-_FORMATS = (*_WRITERS, "openscenario")
+_FORMATS = ("csv", "parquet", "json", "junit", "openscenario")
 _BY_ENDING = {
     ".parquet": "parquet",
     ".pq": "parquet",
@@ -52,32 +47,57 @@ def export(
     name = format.lower() if format else _BY_ENDING.get(Path(out).suffix.lower(), "csv")
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
-    record = _selected(load_record(source, space), test, violations)
-    shown = public_record(record)
-    job = ("export", record.source, name, test is None, violations)
+    whole = load_record(source, space)
+    record = _selected(whole, test, violations)
+    shown, job = public_record(record), ("export", record.source, name, test is None, violations)
+    if name not in ("json", "junit"):
+        _point_out_late_violations(record)
     if name == "openscenario":
         return record.tests.iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
-    write = write_test_file if name == "json" and test is not None else _WRITERS[name]
     with guarded_file(out, *job) as path:
-        write(shown, path)
+        if name == "junit":
+            write_junit(shown, path, results_of(whole, whole.source, report=False).gate, test is not None)
+        elif name == "json":
+            (write_json if test is None else write_test_file)(shown, path)
+        elif name == "parquet":
+            write_parquet(shown, path)
+        else:
+            write_csv(shown.tests, path)
     return record.tests
 
 
 def _selected(record: Record, test: int | None, violations: bool) -> Record:
+    def violating(part: Record) -> Record:
+        return only(part, np.flatnonzero(part.tests["status"] == "violation"))
+
     if test is not None and violations:
         raise InputError("--test and --violations are two ways to choose tests. Give only one.")
     if violations:
-        return only(record, np.flatnonzero(record.tests["status"] == "violation"))
+        late, aside = (part and violating(part) for part in (record.late, record.aside))
+        return replace(violating(record), late=late, aside=aside)
     if test is None:
         return record
-    rows = np.flatnonzero(record.tests["test"].astype(object) == whole_number(test, "--test", 0))
-    if len(rows) > 1:
-        raise InputError(f"{record.source}: has {len(rows)} tests with the number {test}. Number them anew.")
-    if not len(rows):
-        raise InputError(
-            f"{record.source}: has no counted test {test}. The report and a CSV export show the numbers."
+    for part in filter(None, (record, record.late)):
+        rows = np.flatnonzero(part.tests["test"].astype(object) == whole_number(test, "--test", 0))
+        if len(rows) > 1:
+            raise InputError(
+                f"{record.source}: has {len(rows)} tests with the number {test}. Number them anew."
+            )
+        if len(rows):
+            return replace(only(part, rows), late=None, aside=None)
+    raise InputError(
+        f"{record.source}: has no counted test {test}. The report and a CSV export show the numbers."
+    )
+
+
+def _point_out_late_violations(record: Record) -> None:
+    """Among the counted tests they would change the counts of whoever reads the export."""
+    if record.late and len(late := record.late.tests["test"][record.late.tests["status"] == "violation"]):
+        log.warning(
+            "Left out: %s past the budget. JSON and JUnit hold such tests, and --test %d writes the first.",
+            counted(len(late), "violation"),
+            late.iloc[0],
         )
-    return only(record, rows)
 
 
 def _write_openscenario(record: Record, path: Path, job: tuple[object, ...]) -> list[int]:

@@ -67,7 +67,8 @@ def results_of(record: Record, folder: Path, report: bool) -> Results:
 
         results = Regression(record, folder)
     if report:
-        _write(results, (folder / _FIGURES).is_dir(), {})  # figures take seconds, but must not go stale
+        # Figures take seconds, but must not go stale. Before the first report, that folder is the user's own.
+        _write(results, (folder / _FIGURES).is_dir() and (folder / REPORT_NAME).exists(), {})
     return results
 
 

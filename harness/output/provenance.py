@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -42,16 +43,22 @@ def public(text: str, ran_on: Plan | Rig | None = None) -> str:
 
 def public_record(record: Record) -> Record:
     """With its messages and its generators' names as a file may show them. Read its plan through `origin`."""
-    censor, names = _censor(record.plan), dict[str, str]()
+    censor, renamed = cache(_censor(record.plan)), dict[str, str]()
     for name in record.sessions["generator"].unique():
-        shown = public(name)
-        names[name] = f"{shown} ({len(names) + 1})" if shown in names.values() else shown
-    details = record.details.copy(deep=False)
-    messages = {message: censor(message) for message in details["error"].dropna().unique()}
-    details["error"] = details["error"].astype(object).map(messages)
-    renamed = {"generator": {name: shown for name, shown in names.items() if name != shown}}
-    tests, sessions = (frame.replace(renamed) for frame in (record.tests, record.sessions))
-    return replace(record, tests=tests, details=details, sessions=sessions)
+        if (shown := public(name)) != name:
+            renamed[name] = f"{shown} ({len(renamed) + 1})" if shown in renamed.values() else shown
+
+    def cleaned(part: Record) -> Record:
+        details = part.details.assign(
+            error=part.details["error"].astype(object).map(censor, na_action="ignore"),
+            troubles=[tuple(map(censor, messages)) for messages in part.details["troubles"]],
+        )
+        tests, sessions = (frame.replace({"generator": renamed}) for frame in (part.tests, part.sessions))
+        return replace(part, tests=tests, details=details, sessions=sessions)
+
+    edits = [edit | {"files": list(map(public, edit["files"]))} for edit in record.edits]
+    late, aside = (part and cleaned(part) for part in (record.late, record.aside))
+    return replace(cleaned(record), edits=edits, late=late, aside=aside)
 
 
 def public_results(results: Results) -> Results:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pandas as pd
 
 from ..budget import counted, format_duration
 from ..results.counts import cell_numbers
@@ -18,32 +17,33 @@ _MORE = {
     "closeness": "comes significantly closer to violations than",
     "diameter": "has significantly more diverse tests than",
 }
-_ENDINGS = {
-    "exhausted": "ended early because every scenario had been tried",
-    "generator": "ended early because the generator had nothing new to propose",
-}
 
 
 def opening(results: Results) -> Opening:
     """What a reader should learn first."""
     if results.record.findings is not None:
-        return regression_opening(results.record.findings)
-    return Opening(
-        headline(results),
-        [line for metric in METRICS for line in verdict(results, metric)]
-        + _too_few_repetitions(results)
-        + shares(results),
-        [],
-    )
+        found = regression_opening(results.record.findings)
+    else:
+        lines = [line for metric in METRICS for line in _verdict(results, metric)]
+        found = Opening(_headline(results), lines + _too_few_repetitions(results) + _shares(results), [])
+    return found._replace(headline=_dominant_errors(results) + found.headline)
 
 
 def answers(results: Results) -> list[Answer]:
     if results.record.findings is not None:
-        return regression_answers(results.record.findings)
+        cards = regression_answers(results.record.findings)
+        return [c._replace(tone="") if c.tone == "good" and not results.gate.is_green else c for c in cards]
     return [_found(results), _winner(results), _sureness(results)]
 
 
-def headline(results: Results) -> str:
+def _dominant_errors(results: Results) -> str:
+    """Errors lead where they are most of what happened."""
+    errors, tests = int((results.tests["status"] == "error").sum()), len(results.tests)
+    share = "Every test" if errors == tests else f"{errors:,} of {tests:,} tests"
+    return f"{share} ended in an error. " * (2 * errors > tests)
+
+
+def _headline(results: Results) -> str:
     if len(results.sessions) == 1:
         session = results.sessions.iloc[0]
         took = "" if math.isnan(session["elapsed_s"]) else f" in {format_duration(session['elapsed_s'])}"
@@ -55,11 +55,11 @@ def headline(results: Results) -> str:
         )
     means = results.summary[["distinct", "violations"]].dropna()
     if not means.any(axis=None):
-        statuses = set(results.tests["status"])
+        scope = " in the counts" * bool(results.gate.violations)
         return (
-            "Every test ended in an error."
-            if statuses == {"error"}
-            else "No test broke a targeted requirement."
+            f"No test{scope} broke a targeted requirement."
+            if results.gate.verdicts
+            else "No test gave a verdict."
         )
     (widest, distinct), (busiest, violations) = (
         (listed(own.index[own == own.max()].tolist()), own.max()) for _, own in means.items()
@@ -81,7 +81,7 @@ def _leads_significantly(results: Results) -> bool:
     )
 
 
-def verdict(results: Results, metric: str) -> list[str]:
+def _verdict(results: Results, metric: str) -> list[str]:
     """Whether the generators differ in this metric. Nothing where there is only one."""
     comparison = results.comparison(metric)
     pairs, significant = comparison.pairs, comparison.pairs[comparison.pairs["significant"]]
@@ -121,45 +121,7 @@ def tests_of_papers(results: Results) -> str:
     )
 
 
-def cautions(results: Results) -> list[str]:
-    sessions, notes = results.sessions, []
-    single = len(sessions) == 1
-    if unfinished := int((~sessions["finished"]).sum()):
-        left_out = " and left out" if len(results.compared) < len(sessions) else ""
-        notes.append(
-            "The session is unfinished."
-            if single
-            else f"{unfinished} of {len(sessions)} sessions are unfinished{left_out}."
-        )
-    for ending, words in _ENDINGS.items():
-        if (
-            count := int((results.record.sessions["ending"] == ending).sum())
-        ) and not results.record.findings:
-            notes.append(f"{'The session' if single else counted(count, 'session')} {words}.")
-    if fixed := [f"{name} = {value}" for name, value in results.record.fixed.items()]:
-        notes.append(f"The backend cannot vary everything, so every test had {listed(fixed)}.")
-    if repeated := int((sessions["violating_runs"] - sessions["violations"]).sum()):
-        means = results.compared.groupby("generator", sort=False)["violating_runs"].mean()
-        notes.append(
-            f"Not counted: {counted(repeated, 'violating run')} of a scenario that had violated in the same session. "
-            f"With them, violating runs a session are: {', '.join(f'{n} {m:.2f}' for n, m in means.items())}."
-        )
-    for edit in results.record.edits:
-        notes.append(
-            f"{listed(edit['files'])} changed after {counted(edit['after_tests'], 'test')}, "
-            "so earlier and later results may not be comparable."
-        )
-    if len(errors := error_counts(results)):
-        message, _ = next(iter(errors.items()))
-        notes.append(f"{counted(errors.sum(), 'test')} ended in an error, most often: {message}")
-    return notes
-
-
-def error_counts(results: Results) -> pd.Series:
-    return results.record.details["error"].dropna().value_counts()
-
-
-def shares(results: Results) -> list[str]:
+def _shares(results: Results) -> list[str]:
     census = results.record.census
     if census is None or not results.findable:
         return []
@@ -177,19 +139,41 @@ def _found(results: Results) -> Answer:
     tests = counted(len(status), "test")
     sessions = f" over {len(results.sessions):,} sessions" if len(results.sessions) > 1 else ""
     spoilt = f" {errors:,} ended in an error, and count as neither pass nor violation." if errors else ""
-    if not len(status):
-        return Answer(question, "Nothing yet", "No test has ended within the budget.")
-    if errors == len(status):
-        return Answer(
-            question, "No verdict", f"Every test ended in an error ({errors:,}). Mend the rig.", "alarm"
-        )
     if not violated.any():
-        return Answer(question, "No violation", f"In {tests}{sessions}.{spoilt}", "good")
+        return Answer(question, *_without_violations(results, f"{tests}{sessions}"))
     distinct = counted(len(np.unique(cell_numbers(results.record)[violated])), "distinct failure")
     broken = (results.record.margins()[violated] <= 0).any(axis=0)
     names = [r.name for r, is_broken in zip(results.record.space.targets, broken, strict=True) if is_broken]
     reason = f"{violated.sum():,} of {tests}{sessions} broke {' or '.join(names)}.{spoilt}"
     return Answer(question, distinct, reason, "alarm")
+
+
+def _without_violations(results: Results, tests: str) -> tuple[str, str, str]:
+    """The answer, its reason and its tone, which is good only where a gate would be green."""
+    gate, status = results.gate, results.tests["status"]
+    if gate.violations:
+        runs = counted(gate.violations, "run")
+        return (
+            "The gate fails",
+            f"{runs} broke a requirement, though none counts as a violation of the {tests}.",
+            "alarm",
+        )
+    if not len(status):
+        return "Nothing yet", "No test has ended within the budget.", ""
+    if not gate.verdicts:
+        cause = "Every test ended in an error" if (status == "error").all() else "No test could be judged"
+        return "No verdict", f"{cause} ({len(status):,}). Mend the rig.", "alarm"
+    if gate.errors:
+        reason = f"No violation in {counted(gate.verdicts, 'verdict')}, but an error may hide one."
+        return counted(gate.errors, "error"), reason, "alarm" if gate.errors > gate.verdicts else "doubt"
+    if gate.doubt:
+        return "No violation so far", f"In {tests}, but {gate.doubt}", "doubt"
+    invalid = int((status == "invalid").sum())
+    return (
+        "No violation",
+        f"In {tests}{f', of which {invalid:,} could not be set up' * bool(invalid)}.",
+        "good",
+    )
 
 
 def _winner(results: Results) -> Answer:
@@ -217,7 +201,7 @@ def _winner(results: Results) -> Answer:
 
 def _sureness(results: Results) -> Answer:
     question, summary = "How sure", results.summary.dropna(subset="distinct")
-    judged = int((results.tests["status"] != "error").sum())
+    judged = int(results.record.judged.sum())
     if not judged:
         return Answer(question, "Not at all", "No test gave a verdict.")
     if not summary["distinct"].any():
@@ -244,7 +228,7 @@ def _sureness(results: Results) -> Answer:
     chance = f"A session of {leader} beats one of {weakest['b']} {weakest['a12']:.0%} of the time."
     if close.empty:
         reason = f"It beats every rival head to head (the closest: {evidence}). {chance}"
-        return Answer(question, "Significant", reason, "good")
+        return Answer(question, "Significant", reason)
     reason = f"Head to head, chance could explain the difference from {weakest['b']} ({evidence}). {chance}"
     return Answer(
         question, "Could be chance" if len(close) == len(duels) else "Not against every rival", reason

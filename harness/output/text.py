@@ -32,6 +32,8 @@ class Answer(NamedTuple):
 
 
 def number(value: float, decimals: int = 2) -> str:
+    if abs(value) >= 1e15:
+        return f"{value:.3g}"
     return "–" if math.isnan(value) else f"{round(value, decimals) + 0.0:,.{decimals}f}"
 
 

@@ -14,7 +14,7 @@ from .record import Record
 
 Positions = NDArray[np.intp]
 
-_LONGEST_S = 1e12  # no session takes that long, so its rig's durations are no use as an axis
+_LONGEST_S = 1e12  # no session takes that long, so its rig's durations are of no use
 _STEP_S = 20 * 60.0
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 3, 6, 72
 
@@ -75,7 +75,7 @@ def count_sessions(record: Record) -> pd.DataFrame:
                 if len(violations)
                 else math.nan,
                 "closeness": near[judged].mean() if len(judged) else math.nan,
-                "elapsed_s": ended_s[tests].max(initial=0.0),
+                "elapsed_s": end_s if (end_s := ended_s[tests].max(initial=0.0)) < _LONGEST_S else math.nan,
                 "generation_s": generation_s[tests].sum(),
                 "violating_runs": len(violations),
                 "finished": not pd.isna(session.ending),

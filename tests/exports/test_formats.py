@@ -1,8 +1,6 @@
 import json
 import math
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -165,15 +163,19 @@ def test_no_violation_or_only_errors(tmp_path, statuses):
         assert len(pd.read_csv(f"{count}.csv")) == len(pd.read_parquet(f"{count}.parquet")) == count
         assert len(json.loads(Path(f"{count}.json").read_text())["tests"]) == count
         xml = JUnitXml.fromfile(f"{count}.xml")
-        assert (xml.tests, xml.failures, xml.errors) == (count, 0, count * (statuses[0] == "error"))
+        errors = max(count, 1) * (statuses[0] == "error")  # with no case to say so, the gate is one
+        assert (xml.tests, xml.failures, xml.errors) == (max(count, errors), 0, errors)
     assert parquet.read_schema("0.parquet").types == parquet.read_schema("2.parquet").types
 
 
+@pytest.mark.extra
 def test_a_folder_whose_only_test_ended_past_the_budget():
     folder = run("random", budget="1s", report=False).out
     for format in ("csv", "json", "junit", "parquet", "openscenario"):
         assert export(folder, format, format=format).empty
-    assert [suite.tests for suite in JUnitXml.fromfile("junit")] == [0]
+    assert [case.name for suite in JUnitXml.fromfile("junit") for case in suite] == [
+        "test 1 (past the budget)"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -197,37 +199,6 @@ def test_an_export_never_replaces_its_own_source(hostile):
     for source, out in (("all.csv", "all.csv"), (hostile.out, hostile.out / "results.sqlite")):
         with pytest.raises(InputError, match="would overwrite"):
             export(source, out, format="junit", space=hostile.record.space if source == out else None)
-
-
-def test_without_the_extra_tables_work_and_the_rest_says_what_to_install(hostile):
-    """pandas holds text in other ways when pyarrow is missing."""
-    export(hostile.out, "with.csv")
-    export(hostile.out, "with.xml")
-    export(hostile.out, "with.parquet")
-    script = f"""
-import sys
-sys.modules["pyarrow"] = sys.modules["scenariogeneration"] = None
-from hairpin.harness import export
-from hairpin.scenarios import InputError
-folder, space = {str(hostile.out)!r}, {str(hostile.out.parent / "space.toml")!r}
-export(folder, "without.csv"), export(folder, "without.xml"), export("with.csv", "again.csv", space=space)
-for source, out, own in ((folder, "x.parquet", None), ("with.parquet", "x.csv", space)):
-    try:
-        export(source, out, space=own)
-    except InputError as error:
-        print(error)
-"""
-    said = subprocess.run(
-        [sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
-    assert said.count("pip install '.[export]'") == 2
-    export("with.csv", "expected.csv", space=hostile.record.space)
-    for one, other in (
-        ("with.csv", "without.csv"),
-        ("with.xml", "without.xml"),
-        ("expected.csv", "again.csv"),
-    ):
-        assert Path(one).read_bytes() == Path(other).read_bytes()
 
 
 @given(

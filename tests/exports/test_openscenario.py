@@ -1,5 +1,6 @@
 import itertools
 import math
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from support import ROOT, cli, cli_json, rig, write
 
 from hairpin.harness import evaluate, export, replay, run
 from hairpin.scenarios import InputError, load_space
+
+pytestmark = pytest.mark.extra
 
 SCHEMAS = Path(scenariogeneration.__file__).parents[1] / "schemas"
 DRIVING = load_space("driving")
@@ -268,3 +271,22 @@ def test_refusals(tmp_path):
         export("rows.csv", "rows.csv", format="openscenario", space="cut-in")
     assert export("rows.csv", "none", format="openscenario", space="cut-in", violations=True).empty
     assert not list(Path("none").iterdir())
+
+
+def test_without_the_extra_it_says_what_to_install(monkeypatch):
+    folder = run("random", space="crossing", tests=1, report=False).out
+    monkeypatch.setitem(sys.modules, "scenariogeneration", None)
+    with pytest.raises(InputError, match=r"pip install '\.\[export\]'"):
+        export(folder, "x.xosc")
+
+
+def test_scenarios_and_roads_replace_only_their_own():
+    first, second = (run("random", space="crossing", tests=2, seed=n, report=False).out for n in (1, 2))
+    export(first, "out", format="openscenario", test=2)
+    export(first, "out", format="openscenario")
+    with pytest.raises(InputError, match="would overwrite out/test-1"):
+        export(second, "out", format="openscenario")
+    write(Path("town.xodr"), "the user's own map")
+    with pytest.raises(InputError, match=r"would overwrite town\.xodr"):
+        export(first, "town.xosc", test=1)
+    assert not Path("town.xosc").exists()

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-from support import CUT_IN, cli, write
+from support import CUT_IN, cli, rig, write
 
-from hairpin.harness import export, make_report
+from hairpin.harness import export, make_report, run
 from hairpin.harness.output.writing import guarded_file, guarded_folder
 from hairpin.scenarios import InputError
 
@@ -79,3 +79,10 @@ def test_without_a_cache_a_file_is_written_and_then_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("HAIRPIN_CACHE", str(tmp_path / "b.csv"))
     export("a.csv", "x.csv", space="s.toml")
     assert refused("x.csv", "export", "a.csv", "--out", "x.csv")
+
+
+def test_a_run_leaves_the_users_own_figures_alone(tmp_path):
+    (tmp_path / "paper" / "figures").mkdir(parents=True)
+    mine = write(tmp_path / "paper" / "figures" / "violations.svg", "<svg/>")
+    run("random", tests=1, out="paper", **rig(tmp_path))
+    assert [file.read_text() for file in mine.parent.iterdir()] == ["<svg/>"]

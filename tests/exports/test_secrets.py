@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CUT_IN, write
+from support import CUT_IN, rig, write
 
 from hairpin.harness import compare, export, make_report, run
 from hairpin.harness.engine.plan import Rig
@@ -64,7 +64,7 @@ def test_generators_of_the_users_own_are_shown_without_their_folders(tmp_path):
     for folder in ("one", "two"):
         (tmp_path.parent / f"{tmp_path.name}-{folder}").mkdir()
         names.append(f"python:{write(tmp_path.parent / f'{tmp_path.name}-{folder}' / 'g.py', code)}:Mine")
-    results = compare(names, 1, tests=2, workers=1, space="crossing")
+    results = compare(names, 1, tests=2, workers=1, **rig(tmp_path))
     export(results.out, "e.csv")
     assert pd.read_csv("e.csv")["generator"].nunique() == 2
     assert str(tmp_path.parent) not in results.report.read_text() + Path("e.csv").read_text()
@@ -95,9 +95,9 @@ def test_names_and_messages(text, shown):
 
 
 def test_a_message_keeps_what_is_no_secret():
-    rig = rig_of("python:rig.py:Rig", login={"word": "swordfish"}, api_key=123456, steps=2000)
+    ran_on = rig_of("python:rig.py:Rig", login={"word": "swordfish"}, api_key=123456, steps=2000)
     message = "exit code 1: swordfish, 123456 and 2000 in /srv/some project/rig.py"
-    assert public(message, rig) == "exit code 1: …, … and 2000 in rig.py"
+    assert public(message, ran_on) == "exit code 1: …, … and 2000 in rig.py"
 
 
 @given(st.text(string.ascii_letters + string.digits + string.punctuation + " ", max_size=12), st.data())
@@ -106,6 +106,6 @@ def test_any_argument_is_hidden_however_it_is_repeated(start, data):
     words = data.draw(
         st.sampled_from([[secret], ["-k", secret], [f"--k={secret}"], ["-c", f"go {secret} now"]])
     )
-    rig = rig_of(f"command:{shlex.join(['sim', *words])}")
+    ran_on = rig_of(f"command:{shlex.join(['sim', *words])}")
     for message in (" ".join(words), repr(words), json.dumps(words), shlex.join(words), secret[-7:]):
-        assert "Zq7" not in public(f"exit code 1: {message}", rig)
+        assert "Zq7" not in public(f"exit code 1: {message}", ran_on)

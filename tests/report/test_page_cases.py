@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from support import CUT_IN, cli, cli_json, make_space, rig, wait_until, write
+from support import CUT_IN, cli, make_space, rig, wait_until, write
 
 from hairpin.harness import ImageInputs, compare, make_report, report_selection, run, select_images
 from hairpin.harness.jobs.report import results_of
@@ -25,6 +25,7 @@ def words_of(path):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", text)).split())
 
 
+@pytest.mark.extra
 def test_hostile_text_stays_text(tmp_path, visit, embedded, point_at):
     space = make_space(
         {HOSTILE[1]: {"values": [0, 1, 2, 3], "labels": HOSTILE}, "__proto__": {"min": -5.0, "max": 5.0}},
@@ -106,6 +107,7 @@ def test_empty_cases_read_well(tmp_path, monkeypatch, sessions, expected):
 
 
 @pytest.mark.parametrize("distances", [[None], [1]], ids=["an error", "a pass"])
+@pytest.mark.extra
 def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, distances):
     page = visit(report_of(table(tmp_path, ("a", 1, distances)), tmp_path, monkeypatch), width=360)
     page.locator("#tests-table button.test").click()
@@ -126,7 +128,10 @@ def test_one_test_decides_everywhere(tmp_path, monkeypatch, repetitions, signifi
     ]
     path = write(tmp_path / "t.csv", "\n".join([f"{VARIABLES},min_distance_m,generator,repetition", *rows]))
     options = {"space": write(tmp_path / "s.toml", CUT_IN), "out": "out"}
-    printed, content = cli("report", path, **options).stdout, cli_json("report", path, **options)
+    printed, content = (
+        cli("report", path, **options).stdout,
+        make_report(path, report=False, **options).to_json(),
+    )
     words = words_of(tmp_path / "out" / "report.html")
     pairs = content["statistics"]["distinct"]["pairs"]
     assert content["duels"] == pairs[:2]
@@ -188,6 +193,7 @@ def test_a_backend_that_changed_is_pointed_out(tmp_path):
     assert "rig.py changed after 12 tests" in words_of(results_of(edited, tmp_path, report=True).report)
 
 
+@pytest.mark.extra
 def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, embedded, point_at):
     rng = np.random.default_rng(0)
     np.save("x.npy", rng.random((60, 8, 8)))

@@ -92,7 +92,7 @@ def test_a_clear_difference_is_put_in_plain_words(tmp_path):
     [
         ('return {"min_distance_m": 1, "duration_s": 60}', {"tests": 3}, "No test broke"),
         ("raise OSError('</script><b>$x^$')", {"tests": 2}, "&lt;/script&gt;&lt;b&gt;"),
-        ('return {"min_distance_m": 0, "duration_s": 60}', {"budget": "1s"}, "No test broke"),
+        ('return {"min_distance_m": 0, "duration_s": 60}', {"budget": "1s"}, "and violated"),
     ],
     ids=["no violation", "only errors", "no test in time"],
 )
@@ -100,7 +100,7 @@ def test_sessions_that_find_nothing_read_well(tmp_path, body, budget, expected):
     config = write(tmp_path / "c.toml", '[generators."<b>$\\\\x$"]\nuse = "art"')
     options = rig(tmp_path, body) | budget | {"config": config, "label": "[/red]<b>", "out": "out"}
     printed = cli("compare", generators="random,<b>$\\x$", repetitions=2, **options)
-    assert printed.exit_code == 0
+    assert printed.exit_code == (3 if "raise" in body else 0)
     page = (tmp_path / "out" / "report.html").read_text().split("<script>")[0]
     assert expected in page
     assert "<b>" not in page

@@ -107,6 +107,7 @@ def crashes(tmp_path_factory):
     return out, int(by_status["violation"]), int(by_status["pass"])
 
 
+@pytest.mark.extra
 def test_a_change_plays_beside_the_original(crashes, visit, tmp_path):
     folder, crash, passing = crashes
     changes = [
@@ -200,6 +201,7 @@ def test_a_report_runs_the_users_driver_only_when_asked(tmp_path, embedded, monk
     assert "must be test numbers" in cli("report", "out", replay="all").stderr
 
 
+@pytest.mark.extra
 def test_a_backend_without_traces_says_so_and_shows_the_rest(tmp_path, visit):
     scenario = write(tmp_path / "s.json", '[{"side": "left", "gap_m": 7, "cars": 0, "road": 0, "exit": 0}]')
     printed = cli("replay", scenario, out="shown", **rig(tmp_path))

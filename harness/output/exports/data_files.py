@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow
 
-from ....scenarios.errors import require_extra
 from ....scenarios.io.text import replacing
 from ....scenarios.sources.toml import space_to_dict
 from ....scenarios.variables import Categorical, Variable
@@ -17,10 +17,13 @@ from .entries import entries, origin
 def write_json(record: Record, path: Path) -> None:
     """One test a line, so that neither we nor `grep` need the whole file at once."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write(json_text(_shared(record)).removesuffix("}") + ', "tests": [')
-        for position, entry in enumerate(entries(record)):
-            file.write((",\n" if position else "\n") + json_text(vars(entry)))
-        file.write("\n]}\n")
+        file.write(json_text(_shared(record)).removesuffix("}"))
+        for key, part in (("tests", record), ("late", record.late), ("aside", record.aside)):
+            file.write(f', "{key}": [')
+            for position, entry in enumerate(entries(part) if part else ()):
+                file.write((",\n" if position else "\n") + json_text(vars(entry)))
+            file.write("\n]")
+        file.write("}\n")
 
 
 def write_test_file(record: Record, path: Path) -> None:
@@ -31,17 +34,18 @@ def write_test_file(record: Record, path: Path) -> None:
 
 
 def write_parquet(record: Record, path: Path) -> None:
-    arrow, parquet = require_extra("export", "pyarrow"), require_extra("export", "pyarrow.parquet")
+    from pyarrow import parquet  # only this format needs it
+
     variables = {variable.name: variable for variable in record.space.variables}
     columns = {}
     for name, values in record.tests.items():
         kind = _kind(name, values, variables.get(name))
         if kind == "string" and values.dtype != "string":
             values = values.astype(object).map(str, na_action="ignore").astype(object)
-        columns[name] = arrow.array(values, from_pandas=True).cast(kind)
+        columns[name] = pyarrow.array(values, from_pandas=True).cast(kind)
     about = json_text(_shared(record))
     with replacing(path) as draft, draft.open("wb") as file:
-        parquet.write_table(arrow.table(columns, metadata={"hairpin": about}), file)
+        parquet.write_table(pyarrow.table(columns, metadata={"hairpin": about}), file)
 
 
 def _shared(record: Record) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A record's tests one by one, as plain values."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -32,16 +33,17 @@ class ExportedTest:
     measures: dict[str, float]
     seed: int | None
     error: str | None
+    tries: int
+    troubles: tuple[str, ...]  # the messages of the tries that the rig spoilt
 
-    def breaches(self, space: Space) -> list[str]:
-        """A sentence for each targeted requirement that the test broke."""
-        broken = set(space.broken(self.measures))
-        return [
-            f"{r.name}: {r.measure} is {self.measures[r.measure]:g}, "
-            f"not {'above' if r.above else 'below'} {r.threshold:g}"
-            for r in space.targets
-            if r.name in broken
-        ]
+    def breaches(self, space: Space) -> dict[str, str]:
+        """A sentence for each requirement that the test broke, of those that a gate holds."""
+        return {
+            r.name: f"{r.name}: {r.measure} is {value:g}, not {'above' if r.above else 'below'} {r.threshold:g}"
+            for r in space.requirements
+            if r.name in (*space.target, *space.gate)
+            and r.margin(value := self.measures.get(r.measure, math.nan)) <= 0
+        }
 
 
 def entries(record: Record) -> Iterator[ExportedTest]:
@@ -50,19 +52,17 @@ def entries(record: Record) -> Iterator[ExportedTest]:
     step = max(_CELLS_PER_CHUNK // record.tests.shape[1], 1)
     for start in range(0, len(record.tests), step):
         tests, details = record.tests.iloc[start : start + step], record.details.iloc[start : start + step]
-        for own, values, numbers, (seed, error) in zip(
+        for own, values, numbers, how in zip(
             _rows(tests[["test", "generator", "repetition", "status", "duration_s"]]),
             _rows(tests[list(names)]),
             _rows(tests[measured]),
-            _rows(details[["seed", "error"]]),
+            _rows(details[["seed", "error", "tries", "troubles"]]),
             strict=True,
         ):
             test, generator, repetition, status, duration_s = own
             measures = {name: n for name, n in zip(measured, numbers, strict=True) if n is not None}
             scenario = dict(zip(names, values, strict=True))
-            yield ExportedTest(
-                test, generator, repetition, status, duration_s, scenario, measures, seed, error
-            )
+            yield ExportedTest(test, generator, repetition, status, duration_s, scenario, measures, *how)
 
 
 def origin(record: Record) -> dict[str, str | None]:

@@ -1,75 +1,153 @@
-"""JUnit XML: a suite for each session, in which violations fail and errors are errors."""
+"""JUnit XML that is green only where the gate is: a suite for each session, and a case for each run."""
 
-from collections.abc import Mapping
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from ....scenarios.io.text import replacing
 from ....scenarios.variables import Categorical, Value, Variable
+from ...budget import counted
+from ...results.gate import VIOLATED, Gate
 from ...results.record import Record
 from ..provenance import command
 from .entries import ExportedTest, entries, only, origin, xml_text
 
+# GitLab ignores a file of 30 MB. Past the first size cases lose their text, and past the second they are only counted.
+_BYTES_WITH_TEXT, _MOST_BYTES = 20_000_000, 28_000_000
+_LONGEST_MESSAGE = 2000
+_LONGEST_S = 1e9  # readers keep times as whole milliseconds
+#: The kinds of case, in the order in which they get room.
+_KINDS = {"failure": "failing", "error": "spoilt", "skipped": "skipped", "flaky": "flaky", "pass": "passing"}
 
-def write_junit(record: Record, path: Path) -> None:
-    """Written piece by piece, as a tree of a million cases would not fit in memory."""
-    sessions = pd.MultiIndex.from_frame(record.sessions[["generator", "repetition"]])
-    homes = sessions.get_indexer(pd.MultiIndex.from_frame(record.tests[["generator", "repetition"]]))
-    record = only(record, np.argsort(homes, kind="stable"))
-    statuses = record.tests["status"].to_numpy(object)
-    durations = record.tests["duration_s"].to_numpy(float)
-    cases, end = entries(record), 0
+
+@dataclass
+class _Suite:
+    cases: list[tuple[tuple[int, int], bytes]] = field(default_factory=list)  # each with its place
+    kinds: Counter[str] = field(default_factory=Counter)
+    time_s: float = 0.0
+
+    def add(self, kind: str, case: bytes, time_s: float = 0.0, place: tuple[int, int] = (0, 0)) -> None:
+        self.cases.append((place, case))
+        self.kinds[kind] += 1
+        self.time_s += time_s
+
+
+def write_junit(record: Record, path: Path, gate: Gate, is_one_test: bool = False) -> None:
+    """With the runs that are in no count, which a gate sees too. `gate` is that of all tests, selected or not."""
+    facts = {"space": record.space.name, **origin(record)}
     properties = "".join(
-        f"<property{_attributes({'name': name, 'value': value})}/>"
-        for name, value in {"space": record.space.name, **origin(record)}.items()
-        if value is not None
+        _element("property", {"name": n, "value": v}) for n, v in facts.items() if v is not None
     )
-    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write('<?xml version="1.0" encoding="utf-8"?>\n')
-        file.write(f"<testsuites{_attributes({'name': 'hairpin', **_totals(statuses, durations)})}>\n")
-        for session, count in zip(sessions, np.bincount(homes, minlength=len(sessions)), strict=True):
-            own, end = slice(end, end + count), end + count
-            suite = {"name": "{}, repetition {}".format(*session), **_totals(statuses[own], durations[own])}
-            file.write(f"  <testsuite{_attributes(suite | {'skipped': 0})}>\n")
-            file.write(f"    <properties>{properties}</properties>\n")
-            file.writelines(_case(entry, record) for entry in islice(cases, count))
-            file.write("  </testsuite>\n")
-        file.write("</testsuites>\n")
+    suites, unlisted = _suites(record, gate, 200 + len(properties.encode()))
+    for kind, count in unlisted.items():
+        name = f"{counted(count, f'more {_KINDS[kind]} test')}, which would make this file too large"
+        suites["hairpin"].add(kind, _own_case(name, kind, "A CSV or JSON export holds them all."))
+    code, reason = gate.decide()
+    kind = "failure" if code == VIOLATED else "error"
+    if reason and not is_one_test and not any(suite.kinds[kind] for suite in suites.values()):
+        suites["hairpin"].add(kind, _own_case("gate", kind, reason))
+
+    with replacing(path) as draft, draft.open("wb") as file:
+        totals = _attributes({"name": "hairpin", **_totals(list(suites.values()))})
+        file.write(f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites{totals}>\n'.encode())
+        for name, suite in suites.items():
+            own = {"name": name, **_totals([suite]), "skipped": suite.kinds["skipped"]}
+            file.write(
+                f"  <testsuite{_attributes(own)}>\n    <properties>{properties}</properties>\n".encode()
+            )
+            file.writelines(case for _, case in sorted(suite.cases))
+            file.write(b"  </testsuite>\n")
+        file.write(b"</testsuites>\n")
 
 
-def _totals(statuses: np.ndarray, durations: np.ndarray) -> dict[str, object]:
-    return {
-        "tests": len(statuses),
-        "failures": (statuses == "violation").sum(),
-        "errors": (statuses == "error").sum(),
-        "time": f"{np.nansum(durations):.3f}",
-    }
+def _suites(record: Record, gate: Gate, suite_bytes: int) -> tuple[dict[str, _Suite], Counter[str]]:
+    """By name, and how many cases of each kind found no room."""
+    suites, unlisted, size = defaultdict[str, _Suite](_Suite), Counter[str](), 0
+    parts = [(part, _kinds(part, record, gate)) for part in record.all_runs]
+    for kind in _KINDS:
+        for number, (part, kinds) in enumerate(parts):
+            rows = np.flatnonzero(kinds == kind)
+            replay = command("replay", record.source) if record.plan and part is not record.aside else ""
+            for done, entry in enumerate(entries(only(part, rows))):
+                if size > _MOST_BYTES:
+                    unlisted[kind] += len(rows) - done
+                    break
+                name = f"{entry.generator}, repetition {entry.repetition}"
+                text = "\n".join(_lines(entry, record, replay)) if size < _BYTES_WITH_TEXT else ""
+                time_s = min(max(entry.duration_s or 0.0, 0.0), _LONGEST_S)
+                title = f"test {entry.test}" + " (past the budget)" * (part is record.late)
+                about = {
+                    "classname": f"{record.space.name}.{entry.generator}",
+                    "name": title,
+                    "time": f"{time_s:.3f}",
+                }
+                case = f"    {_element('testcase', about, ''.join(_results(entry, record, kind, text)))}\n".encode()
+                size += len(case) + suite_bytes * (name not in suites)
+                suites[name].add(kind, case, time_s, (number, rows[done]))
+    order = {"{}, repetition {}".format(*s): n for n, s in enumerate(record.sessions.itertuples(index=False))}
+    return defaultdict(
+        _Suite, sorted(suites.items(), key=lambda item: order.get(item[0], len(order)))
+    ), unlisted
 
 
-def _case(entry: ExportedTest, record: Record) -> str:
-    space = record.space
-    lines = [f"{v.name} = {_with_label(entry.scenario[v.name], v)}" for v in space.variables]
+def _kinds(part: Record, record: Record, gate: Gate) -> NDArray[np.str_]:
+    status = part.tests["status"].to_numpy()
+    breaking = failing = (status == "violation") | part.breaks_gate
+    if record.findings is not None:  # a regression check fails on new failures alone
+        changed = [c["test"] for c in record.findings["changes"] if c["change"] != "newly_passing"]
+        failing = breaking & part.tests["test"].isin(changed if gate.violations else []).to_numpy()
+    retried = (part.details["tries"] > 1).to_numpy()
+    return np.select(
+        [failing, status == "error", breaking | (status == "invalid"), retried], list(_KINDS)[:-1], "pass"
+    )
+
+
+def _results(entry: ExportedTest, record: Record, kind: str, text: str) -> Iterator[str]:
+    """CI services show a failure's text beside its message, and a pass's output on request."""
+    breaches, text = entry.breaches(record.space), _text(text)
+    if kind == "failure":
+        yield _element(kind, {"message": "; ".join(breaches.values()), "type": ", ".join(breaches)}, text)
+    elif kind == "error":
+        yield _element(kind, {"message": entry.error or "", "type": "error"}, text)
+    elif kind == "skipped":
+        known = f"no new failure: {'; '.join(breaches.values())}"
+        yield _element(
+            kind, {"message": f"invalid: {entry.error or ''}" if entry.status == "invalid" else known}, text
+        )
+    for message in entry.troubles:  # as Surefire marks the tries before the last
+        trace = _element("stackTrace", {}, _text(message[:_LONGEST_MESSAGE]))
+        yield _element(
+            "flakyError" if kind == "flaky" else "rerunError", {"message": message, "type": "error"}, trace
+        )
+    if kind in ("flaky", "pass") and text:
+        yield _element("system-out", {}, text)
+
+
+def _lines(entry: ExportedTest, record: Record, replay: str) -> list[str]:
+    lines = [f"{v.name} = {_with_label(entry.scenario[v.name], v)}" for v in record.space.variables]
     lines += ["", *(f"{name} = {value}" for name, value in entry.measures.items())]
-    if record.plan is not None:
-        lines += ["", command("replay", record.source, entry.test)]
-    # CI services show a failure's text beside its message, and a pass's output on request.
-    tag, verdict = "system-out", {}
-    if entry.status == "violation":
-        broken = ", ".join(space.broken(entry.measures))
-        tag, verdict = "failure", {"message": "; ".join(entry.breaches(space)), "type": broken}
-    elif entry.status == "error":
-        tag, verdict = "error", {"message": entry.error or "", "type": "error"}
-    text = escape(xml_text("\n".join(lines)), {"\r": "&#13;"})
-    case = {
-        "classname": f"{space.name}.{entry.generator}",
-        "name": f"test {entry.test}",
-        "time": f"{entry.duration_s or 0:.3f}",
+    return lines + ["", f"{replay} {entry.test}"] * bool(replay)
+
+
+def _own_case(name: str, kind: str, message: str) -> bytes:
+    result = "" if kind in ("flaky", "pass") else _element(kind, {"message": message})
+    return f"    {_element('testcase', {'classname': 'hairpin', 'name': name, 'time': 0}, result)}\n".encode()
+
+
+def _totals(suites: Sequence[_Suite]) -> dict[str, object]:
+    kinds = sum((suite.kinds for suite in suites), Counter[str]())
+    time_s = sum(suite.time_s for suite in suites)
+    return {
+        "tests": kinds.total(),
+        "failures": kinds["failure"],
+        "errors": kinds["error"],
+        "time": f"{time_s:.3f}",
     }
-    return f"    <testcase{_attributes(case)}><{tag}{_attributes(verdict)}>{text}</{tag}></testcase>\n"
 
 
 def _with_label(value: Value, variable: Variable) -> str:
@@ -77,5 +155,15 @@ def _with_label(value: Value, variable: Variable) -> str:
     return f"{value} ({variable.label(value)})" if labelled else str(value)
 
 
+def _element(tag: str, attributes: Mapping[str, object], content: str = "") -> str:
+    return f"<{tag}{_attributes(attributes)}" + (f">{content}</{tag}>" if content else "/>")
+
+
 def _attributes(values: Mapping[str, object]) -> str:
-    return "".join(f" {name}={quoteattr(xml_text(value))}" for name, value in values.items())
+    return "".join(
+        f" {name}={quoteattr(xml_text(value)[:_LONGEST_MESSAGE])}" for name, value in values.items()
+    )
+
+
+def _text(text: str) -> str:
+    return escape(xml_text(text), {"\r": "&#13;"})

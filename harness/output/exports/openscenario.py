@@ -77,7 +77,7 @@ _CLEAR_AIR_M = 100_000.0
 
 def documents(staging: Staging, entry: ExportedTest, record: Record, road_file: str) -> list[bytes]:
     """The road, and the scenario that names it as `road_file`."""
-    outcome = "; ".join(entry.breaches(record.space)) or entry.status
+    outcome = "; ".join(entry.breaches(record.space).values()) or entry.status
     description = f"Test {entry.test} of {record.space.name} ({outcome})"
     roots = [
         opendrive(staging, xml_text(record.space.name)),
@@ -98,7 +98,7 @@ def _facts(entry: ExportedTest, record: Record) -> dict[str, object]:
             if isinstance(value, dict)
             else {name: value}
         )
-    return {name: value for name, value in facts.items() if value is not None}
+    return {name: value for name, value in facts.items() if value not in (None, ())}
 
 
 def _scenario(staging: Staging, road_file: str, description: str, facts: Mapping[str, object]) -> Any:

@@ -22,7 +22,7 @@ _MOST_MESSAGES, _TESTS_PER_MESSAGE = 20, 5
 _MOST_VARIABLES = 16
 _MOST_VALUES = 24
 _TESTS_FOR_FINER_BINS = 500
-_PLURALS = {"violation": "violations", "error": "errors", "pass": "passes"}
+_PLURALS = {"violation": "violations", "error": "errors", "invalid": "invalid tests", "pass": "passes"}
 
 
 def listing(record: Record, always: Iterable[int] = ()) -> dict[str, Any]:
@@ -34,14 +34,23 @@ def listing(record: Record, always: Iterable[int] = ()) -> dict[str, Any]:
         {variable.name: variable for variable in record.space.variables},
     )
     columns = [{"name": name, **_column(tests[name], variables.get(name))} for name in names]
-    if len(record.space.targets) > 1:
-        targets = np.array([requirement.name for requirement in record.space.targets], dtype=object)
-        broken = pd.Series(
-            [", ".join(targets[row]) or None for row in record.margins()[rows] <= 0], dtype=object
-        )
-        columns.insert(2, {"name": "breaks", **_column(broken)})
-    if (errors := record.details["error"].iloc[rows]).notna().any():
-        columns.append({"name": "error", **_column(errors.astype(object).str[:_LONGEST_TEXT])})
+    if len(record.space.targets) > 1 or record.breaks_gate.any():
+        space = record.space
+        held = [
+            r for r in space.requirements if r.name in (*space.target, *space.gate) and r.measure in tests
+        ]
+        broken = np.column_stack([r.margin(tests[r.measure].to_numpy(float)) <= 0 for r in held])
+        titles = np.array([requirement.name for requirement in held], dtype=object)
+        breaks = pd.Series([", ".join(titles[row]) or None for row in broken], dtype=object)
+        columns.insert(2, {"name": "breaks", **_column(breaks)})
+    if ((tries := record.details["tries"].iloc[rows]) > 1).any():
+        columns.insert(2, {"name": "tries", **_column(tries)})
+    if (
+        (errors := _messages(record).map(lambda own: own[0][:_LONGEST_TEXT]).reindex(tests.index))
+        .notna()
+        .any()
+    ):
+        columns.append({"name": "error", **_column(errors.astype(object))})
     return {
         "columns": columns,
         "variables": [name for name in record.space.names if name in names],
@@ -67,24 +76,34 @@ def near_miss_rows(record: Record, rows: Positions) -> list[dict[str, str]]:
     return found
 
 
-def error_groups(record: Record) -> tuple[list[dict[str, Any]], Positions]:
-    """The commonest messages with their first tests, and those tests' rows."""
-    errors = record.details["error"].dropna()
-    groups, rows = [], []
-    for message, count in errors.value_counts().head(_MOST_MESSAGES).items():
-        own = errors.index[errors == message][:_TESTS_PER_MESSAGE].tolist()
+def error_groups(record: Record) -> tuple[list[dict[str, Any]], list[int], int]:
+    """The commonest messages of any try with their first tests, those tests' rows, and how many others there are."""
+    messages = _messages(record).explode().dropna()
+    counts, groups, rows = messages.value_counts(), [], []
+    for message, count in counts.head(_MOST_MESSAGES).items():
+        own = messages.index[messages == message][:_TESTS_PER_MESSAGE].tolist()
         tests = record.tests["test"][own].tolist()
         groups.append(
             {"message": message, "count": counted(count, "test"), "tests": tests, "more": count > len(own)}
         )
         rows += own
-    return groups, np.array(rows, dtype=np.intp)
+    return groups, rows, len(counts) - len(groups)
+
+
+def _messages(record: Record) -> pd.Series:
+    """Of the tests that have any: each different one, the last try's first."""
+    details = record.details[record.details["error"].notna() | record.details["troubles"].astype(bool)]
+    said = (
+        dict.fromkeys([error, *troubles])
+        for error, troubles in zip(details["error"], details["troubles"], strict=True)
+    )
+    return pd.Series([[text for text in own if isinstance(text, str)] for own in said], details.index, object)
 
 
 def failure_map(record: Record, first: Sequence[str] = ()) -> dict[str, Any] | None:
     """Of every test with a verdict. `first` names the variables that matter most. None where none varied."""
     space, status = record.space, record.tests["status"].to_numpy()
-    judged = status != "error"
+    judged = record.judged
     violated = status[judged] == "violation"
     axes: list[dict[str, Any]] = []
     places = []

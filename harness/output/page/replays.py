@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ....scenarios.errors import InputError
+from ....scenarios.outcome import VERDICTS
 from ....scenarios.plugin import Run
 from ....scenarios.variables import Scenario
 from ...budget import counted
@@ -78,7 +79,7 @@ class _Selection:
             return key
         scenario, seed = self._test(row)
         stored = record.measures(row)
-        if run is None and self.status[row] != "error":
+        if run is None and self.status[row] in VERDICTS:
             run = self.traces(scenario, seed, stored)
         if run is None:
             return None
@@ -116,7 +117,7 @@ class _Selection:
         changes = [
             change
             for change in (self.record.findings or {}).get("changes", ())
-            if change["evidence"] in BLAMED
+            if change["evidence"] in BLAMED and change["test"] in self.numbers
         ]
         changes.sort(key=lambda change: change["change"] != "newly_failing")
         rows = [self.numbers.get_loc(change["test"]) for change in changes[:_MOST_FAILURES]]
@@ -124,7 +125,7 @@ class _Selection:
         if not any(keys):
             return
         self.chosen["the first tests whose verdict changed"] = None
-        old = Path((self.plan.prior.source or "").split(", ")[0])
+        old = Path(self.plan.rig.home, (self.plan.prior.source or "").split(", ")[0])
         try:
             with Store(old, writing=False) as store:
                 before = Plan.of(store)

@@ -16,6 +16,7 @@ from .. import provenance, summary, text
 from ..charts import page_charts
 from ..figures import colour, styled, svg_text
 from ..regression_text import change_rows
+from ..troubles import troubles
 from ..viewer.clips import viewer_data
 from . import listing
 from .document import bar, data_url, write_page
@@ -24,7 +25,7 @@ from .replays import replays_of
 if TYPE_CHECKING:
     from ....causal.explanation import Explanation, FailureMode
 
-_KINDS = {"run": "Run", "compare": "Comparison", "regress": "Regression check"}
+_KINDS = {"run": "Run", "compare": "Comparison", "regress": "Regression check", "evaluate": "Evaluation"}
 _MOST_CHANGES = 500
 _MOST_NAMES = 6
 _MOST_CAUSES = 8
@@ -42,12 +43,13 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
     record, status = results.record, results.tests["status"]
     has_tests, has_verdicts, has_violations = (
         len(status) > 0,
-        (status != "error").any(),
+        record.judged.any(),
         (status == "violation").any(),
     )
     why, causes, examples = _why(record) if has_violations else (None, [], [])
     replays = replays_of(record, reruns, examples, causes)
-    errors, error_rows = listing.error_groups(record)
+    errors, error_rows, more_errors = listing.error_groups(record)
+    noted = troubles(results)
     near = listing.near_misses(record)
     changes = change_rows(record.findings) if record.findings is not None else []
     changed = (
@@ -68,13 +70,13 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         "spread": has_violations and repeated and "Spread",
         "statistics": has_verdicts and len(results.generators) > 1 and "Statistics",
         "near": has_verdicts and "Near misses",
-        "errors": errors and "Errors",
+        "errors": (errors or any(trouble.is_routine for trouble in noted)) and "Troubles",
         "tests": has_tests and "Tests",
         "origin": "Reproduce",
     }
     charts = [name for section, names in _CHARTS.items() if sections[section] for name in names]
     charts += ["spread-diameter"] * bool(sections["near"] and several)
-    more_errors = record.details["error"].nunique() - len(errors)
+    replay_line = provenance.command("replay", record.source) if record.plan else ""
     table = listing.listing(record, always) if has_tests else {}
     write_page(
         "report.html",
@@ -82,7 +84,8 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         subject=f"{_KINDS[record.plan.command] if record.plan else 'Table'} · {record.space.name}",
         sections={key: title for key, title in sections.items() if title},
         opening=summary.opening(results),
-        cautions=summary.cautions(results),
+        troubles=noted,
+        replay_line=replay_line,
         answers=summary.answers(results),
         ranking=_ranking(results) if several and has_violations else [],
         distinct_by=_few(record.space.distinct_by),
@@ -99,7 +102,7 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         near_misses=listing.near_miss_rows(record, near),
         errors=errors,
         more_errors=counted(more_errors, "other message") if more_errors else "",
-        listing=table | {"replay": provenance.command("replay", record.source) if record.plan else ""},
+        listing=table | {"replay": replay_line},
         filter_example=f"any text, or {record.space.targets[0].measure}<1",
         command_line=provenance.command_of(record.plan) if record.plan else command_line,
         origin=provenance.origin(record),

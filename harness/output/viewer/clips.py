@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ....scenarios.outcome import Outcome, Status
+from ....scenarios.outcome import Status, judge
 from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
@@ -38,7 +38,7 @@ class Clip:
 
     @property
     def status(self) -> Status:
-        return self.space.status(Outcome(self.scenario, self.run.measures, error=self.run.error))
+        return judge(bool(self.space.broken(self.run.measures)), self.run.error is not None, self.run.invalid)
 
     @cached_property
     def film(self) -> Film | None:
@@ -116,4 +116,5 @@ def write_viewer(
 def _verdict(clip: Clip) -> str:
     if clip.status == "violation":
         return f"{clip.title} breaks {', '.join(clip.space.broken(clip.run.measures))}."
-    return f"{clip.title} {'passes' if clip.status == 'pass' else 'ended in an error'}."
+    ending = {"pass": "passes", "invalid": "could not be set up"}.get(clip.status, "ended in an error")
+    return f"{clip.title} {ending}."

@@ -8,7 +8,7 @@ const testTable = (() => {
   const numbers = named.get("test"), everyRow = [...numbers.values.keys()];
   const table = byId("tests-table"), search = byId("filter-text"), chip = byId("filter-region");
   const menus = ["status", "generator"].map((name) => [named.get(name), byId(`filter-${name}`)]);
-  const urgency = (row) => ["violation", "error", "pass"].indexOf(cellText(named.get("status"), row));
+  const urgency = (row) => ["violation", "error", "invalid", "pass"].indexOf(cellText(named.get("status"), row));
   let ordered = [...everyRow].sort((a, b) => urgency(a) - urgency(b)), rows = ordered, start = 0, region = [];
 
   const markPlayable = (button) => button.classList.toggle("playable", viewer.canPlay(button.dataset.test));
