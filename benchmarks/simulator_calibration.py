@@ -1,46 +1,76 @@
-"""Whether the calibrated simulator is physics, and how it stands beside a classifier.
+"""Whether the calibrated simulator is physics, or only a table of the runs that it was fitted to.
 
-Needs HAIRPIN_DATA. `hairpin calibrate` prints the rest of the agreement.
+The headline holds a whole speed out of the fit. Held-out sessions repeat nearly the same scenarios, so they show
+only interpolation. Needs HAIRPIN_DATA, and takes seven fits.
 """
 
-import os
-import sys
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
+from _common import print_table, pylot_data
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from hairpin.harness.simulator.agreement import simulate_again, split
+from hairpin.harness.simulator.agreement import (
+    Agreement,
+    Trial,
+    collision_scores,
+    cross_validate,
+    simulate_again,
+    split,
+    split_by_speed,
+)
 from hairpin.harness.simulator.fitting import fit_profile
 from hairpin.harness.simulator.profile import Profile, load_profile, uncalibrated_profile
 from hairpin.harness.simulator.recordings import DISTANCE, Recordings, recordings_from
 from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.sources.toml import load_space
 
+SPACE, SPEEDS = load_space("driving"), (20, 30, 40)
+
 
 def collision_shares(profile: Profile, runs: Recordings) -> np.ndarray:
     return (simulate_again(profile, runs)[DISTANCE] <= 0).mean(axis=1)
 
 
-def baselines(runs: Recordings) -> None:
-    """On the folds that `hairpin calibrate` uses."""
-    fold, _ = split(runs, 4)
-    features, forest = np.column_stack([*runs.values.values(), runs.route]), np.zeros(len(runs))
-    for number in range(4):
-        model = RandomForestClassifier(500, max_features=None, random_state=0).fit(
-            features[fold != number], runs.collided[fold != number]
-        )
-        forest[fold == number] = model.predict_proba(features[fold == number])[:, 1]
+def held_out(title: str, runs: Recordings, trials: Sequence[Trial]) -> Agreement:
+    agreement = cross_validate(SPACE, runs, trials, fit_profile)
+    real, features = agreement.real, np.column_stack([*runs.values.values(), runs.route])
+    forest = RandomForestClassifier(500, max_features=None, random_state=0)
     rivals = {
-        "is there a lead vehicle": runs.has_lead,
-        "sim, uncalibrated": collision_shares(uncalibrated_profile(), runs),
-        "random forest": forest,
+        "random forest": np.concatenate(
+            [
+                forest.fit(features[fitted], runs.collided[fitted]).predict_proba(features[scored])[:, 1]
+                for fitted, scored in trials
+            ]
+        ),
+        "simulator, uncalibrated": collision_shares(uncalibrated_profile(), real),
+        "is there a lead vehicle": real.has_lead,
     }
-    for name, risk in rivals.items():
-        real, risk = runs.collided[fold >= 0], risk[fold >= 0]
-        auc, accuracy = roc_auc_score(real, risk), balanced_accuracy_score(real, risk > 0.5)
-        print(f"{name}: AUC {auc:.3f}, balanced accuracy {accuracy:.3f}")
+    rows = [[name, *scores] for name, _, *scores in agreement.predictors().itertuples(index=False)]
+    rows += [[name, *collision_scores(real, risk, risk).values()] for name, risk in rivals.items()]
+    print(
+        f"{title}: {len(real)} runs, {real.has_lead.sum()} behind a lead, {real.collided.sum()} collisions\n"
+    )
+    print_table(
+        ["Predicting collisions by", "AUC", "AUC behind a lead", "Balanced accuracy"],
+        ([name, *(f"{score:.3f}" for score in scores)] for name, *scores in rows),
+    )
+    return agreement
+
+
+def rates_by_speed(agreement: Agreement) -> None:
+    real = agreement.real
+    chances = [real.collided, (agreement.simulated[DISTANCE] <= 0).mean(axis=1), agreement.looked_up]
+    print_table(
+        ["Fitted without", "Real collisions behind a lead", "Simulator", "Lookup table"],
+        (
+            [
+                f"{speed} km/h",
+                *(f"{one[real.has_lead & (real.speed == speed)].mean():.0%}" for one in chances),
+            ]
+            for speed in SPEEDS
+        ),
+    )
 
 
 def sensitivity(runs: Recordings) -> None:
@@ -56,28 +86,11 @@ def sensitivity(runs: Recordings) -> None:
         )
 
 
-def unseen_speeds(runs: Recordings) -> None:
-    speeds = runs.values["vehicle_target_speed"]
-    for speed in (20, 30, 40):
-        # The few runs at 36 or 38 km/h would give 40 away.
-        profile = fit_profile(runs.take(np.abs(speeds - speed) >= 5))
-        unseen = runs.take((speeds == speed) & runs.has_lead)
-        predicted = collision_shares(profile, unseen).mean()
-        print(
-            f"Fitted without {speed} km/h: predicts {predicted:.1%}, real {unseen.collided.mean():.1%}",
-            flush=True,
-        )
-
-
 def main() -> None:
-    if not os.environ.get("HAIRPIN_DATA"):
-        print("Skipped: needs the recorded runs. Set HAIRPIN_DATA to their folder.", file=sys.stderr)
-        return
-    folder, space = Path(os.environ["HAIRPIN_DATA"], "pylot"), load_space("driving")
-    runs = recordings_from([read_table(folder / name, space) for name in ("runs.csv", "prior.csv")])
-    baselines(runs)
+    runs = recordings_from([read_table(pylot_data() / name, SPACE) for name in ("runs.csv", "prior.csv")])
+    rates_by_speed(held_out("At a speed that the fit never saw", runs, split_by_speed(runs, SPEEDS)))
+    held_out("In held-out sessions", runs, split(runs, 4)[0])
     sensitivity(runs)
-    unseen_speeds(runs)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A ROS 2 launch file for `--driver command:'ros2 launch examples/ros2_stack.py'`. It has never been run.
 
-Name your own stack and objects file below. docs/rig-carla.md has the steps.
+Name your own stack and objects file below. docs/how-to/carla.md has the steps.
 """
 
 import json

@@ -3,18 +3,19 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from ...scenarios.limits import ANSWER_BYTES, OUTPUT_MB
+from ...scenarios.limits import OUTPUT_MB
 from ...scenarios.options import Options
 from ...scenarios.plugin import BackendSetup, Check, Preview, Run
 from ...scenarios.variables import Scenario
 from ..process.child import Program, command_words
 from ..process.watch import SpoiltRunError, Watch
-from .function_host import run_fields
+from .answers import fields_of_output
 from .logs import new_folder
 from .supervised import Port, Seconds, SupervisedBackend, is_free, port_of_rig
 
@@ -47,17 +48,22 @@ class CommandBackend(SupervisedBackend):
             directory=self.directory,
             environment=self._environment(seed),
             on_output=watch.progress,
+            marks=[name.encode() + b'"' for name in self.space.measures],
         )
-        try:
-            with program:
+        failure = None
+        with program:
+            try:
                 program.finish(watch, round(self._options.max_output_mb * 2**20))
-            if program.exit_code != 0:
-                raise SpoiltRunError(program.obituary())
-            return Run(**run_fields(_last_line_as_json(program)))
-        except SpoiltRunError:
-            if self.setup.folder is not None:
-                _keep_output(program, new_folder(self.setup.folder, scenario, seed))
-            raise
+                failure = program.obituary() if program.exit_code else None
+            except SpoiltRunError as spoilt:
+                failure = str(spoilt)
+        run = Run(**fields_of_output(program.stdout.marked_text, self.space))
+        if failure:
+            has_answered = run.measures or run.invalid
+            run = replace(run, error=f"{failure}; {run.error}" if has_answered and run.error else failure)
+        if run.error is not None and not run.invalid and self.setup.folder is not None:
+            _keep_output(program, new_folder(self.setup.folder, scenario, seed))
+        return run
 
     def preview(self, scenario: Scenario, seed: int) -> Preview:
         settings = [f"{name}={value}" for name, value in self._environment(seed).items()]
@@ -81,18 +87,6 @@ class CommandBackend(SupervisedBackend):
 
 def _input(scenario: Scenario) -> str:
     return json.dumps(scenario) + "\n"
-
-
-def _last_line_as_json(program: Program) -> object:
-    text = program.stdout.text.rstrip().replace("\r", "\n")  # a progress bar ends its lines with \r
-    line = text.rpartition("\n")[2].lstrip("\ufeff")
-    if len(line) >= ANSWER_BYTES:
-        raise SpoiltRunError(f"printed a last line of more than {ANSWER_BYTES // 2**20} MB")
-    with suppress(ValueError, RecursionError):
-        if isinstance(answer := json.loads(line), dict):
-            return answer
-    found = f"its last line on stdout is {line[:200]!r}" if line else "it printed nothing on stdout"
-    raise SpoiltRunError(f"{found}, where one line with a JSON object of measures was expected")
 
 
 def _keep_output(program: Program, folder: Path) -> None:

@@ -37,7 +37,7 @@ class FunctionBackend(SupervisedBackend):
     def start_rig(self, held: ExitStack) -> None:
         child = Child(function_host.__name__, self.directory, function_host.GRACE_S)
         self._child = held.enter_context(closing(child))
-        child.send(self.setup.argument)
+        child.send([self.setup.argument, self.space.measures])
         limit_s = max(self.setup.timeout_s or 0, _SHORTEST_LOAD_LIMIT_S)
         place, remedy = f"python:{self.setup.argument}", "Check what it runs on import."
         try:

@@ -1,21 +1,20 @@
 """Calls the user's function. As a program, this is the child process of the `python:` backend."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...scenarios.errors import InputError
-from ...scenarios.limits import MEASURES
-from ..plugins.user_code import describe_failure, load_object
+from ..plugins.user_code import describe_failure, ending_forks, load_object
 from ..process.channel import CLOSED, connect_to_parent, run_as_child
+from .answers import fields_of_answer
 
 GRACE_S = 2.0
 
 
 class FunctionHost:
-    def __init__(self, function: Callable[..., Any], place: str) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], place: str, required: Sequence[str]) -> None:
+        self._function, self._required = function, required
         try:
             signature = inspect.signature(function)
         except ValueError:  # compiled functions may not tell
@@ -32,35 +31,20 @@ class FunctionHost:
     def call(self, scenario: Mapping[str, Any], seed: int) -> dict[str, Any]:
         """The fields of a `Run`."""
         try:
-            answer = self._function(dict(scenario), **({"seed": seed} if self._takes_seed else {}))
+            with ending_forks():
+                answer = self._function(dict(scenario), **({"seed": seed} if self._takes_seed else {}))
+            return fields_of_answer(answer, self._required)
         except (Exception, SystemExit) as error:
             return {"error": describe_failure(error)}
-        return run_fields(answer)
-
-
-def run_fields(answer: object) -> dict[str, Any]:
-    """Sort a rig's answer into measures and a duration. What is not a number is no measure."""
-    if not isinstance(answer, Mapping):
-        return {"error": f"returned {type(answer).__name__}, not a dict of measures"}
-    if len(answer) > MEASURES:
-        return {"error": f"returned more than {MEASURES:,} measures, which is the limit"}
-    numbers = {}
-    for name, value in answer.items():
-        if not isinstance(value, str | bytes):
-            with suppress(TypeError, ValueError, OverflowError):
-                numbers[str(name)] = float(value)
-    duration_s = numbers.pop("duration_s", None)
-    if duration_s is None and answer.get("duration_s") is not None:
-        return {"error": f"returned duration_s = {answer['duration_s']!r}, which is not a number"}
-    return {"measures": numbers, "duration_s": duration_s}
 
 
 def main() -> None:
     channel = connect_to_parent(GRACE_S)
-    if (reference := channel.receive()) is CLOSED:
+    if (task := channel.receive()) is CLOSED:
         return
+    reference, required = task
     try:
-        host = FunctionHost(load_object(reference, "function"), f"python:{reference}")
+        host = FunctionHost(load_object(reference, "function"), f"python:{reference}", required)
     except InputError as error:
         channel.send(str(error))
         return

@@ -30,6 +30,12 @@ class HighwayBackend(FunctionBackend):
     def default_space(cls, argument: str) -> str:
         return "highway"
 
+    def run(self, scenario: Scenario, seed: int) -> Run:
+        """As on `sim`, only a space that names `dawdling_s` gets it."""
+        run = super().run(scenario, seed)
+        unasked = {"dawdling_s"}.difference(self.space.measures)
+        return replace(run, measures={n: value for n, value in run.measures.items() if n not in unasked})
+
     def run_traced(self, scenario: Scenario, seed: int) -> Run:
         run = self.run(scenario, seed)
         if run.error is not None:

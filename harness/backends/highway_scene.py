@@ -15,6 +15,7 @@ from highway_env.vehicle.controller import ControlledVehicle
 from highway_env.vehicle.kinematics import Vehicle
 
 from ...scenarios import trace as traces
+from ..simulator.dawdling import dawdling_step, speed_behind
 
 _STEP_S, _STEPS = 0.1, 80
 _START_M, _LANE_WIDTH_M = 100.0, 4.0
@@ -97,6 +98,14 @@ class _Traffic:
                 soonest = min(soonest, max(along, 0) / closing)
         return soonest
 
+    def allowed_speed(self) -> float:
+        """A car in the next lane may cut in, so it counts as in the way."""
+        speeds = [self.values["ego_speed_kmh"] / 3.6]
+        for name, along, across in self.gaps():
+            if across < _LANE_WIDTH_M and (car := self.cars[name]).position[0] > self.ego.position[0]:
+                speeds.append(float(speed_behind(along, car.speed)))
+        return min(speeds)
+
 
 def _extent(car: Any) -> tuple[float, float]:
     """Half of what the car takes up along and across the road."""
@@ -107,17 +116,22 @@ def _extent(car: Any) -> tuple[float, float]:
 def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, float]:
     scene = _Traffic(scenario, seed)
     distance, time_to_collision = math.inf, _NEVER_S
+    expected, dawdling = scene.ego.speed, 0.0
     for _ in scene.steps():
+        expected, dawdled = dawdling_step(scene.ego.speed, expected, scene.allowed_speed())
+        dawdling += float(dawdled)
         distance = min(distance, scene.nearest()[0])
         time_to_collision = min(time_to_collision, scene.time_to_collision())
-    if not scene.ego.crashed:  # highway-env alone decides what is a collision
-        return {
-            "min_distance_m": max(distance, 0.01),
-            "min_ttc_s": time_to_collision,
-            "impact_speed_kmh": 0.0,
-        }
-    impact = np.linalg.norm(scene.ego.velocity - scene.cars[scene.nearest()[1]].velocity)
-    return {"min_distance_m": 0.0, "min_ttc_s": 0.0, "impact_speed_kmh": 3.6 * float(impact)}
+    distance, impact = max(distance, 0.01), 0.0
+    if scene.ego.crashed:  # highway-env alone decides what is a collision
+        distance = time_to_collision = 0.0
+        impact = float(np.linalg.norm(scene.ego.velocity - scene.cars[scene.nearest()[1]].velocity))
+    return {
+        "min_distance_m": distance,
+        "min_ttc_s": time_to_collision,
+        "impact_speed_kmh": 3.6 * impact,
+        "dawdling_s": round(dawdling, 1),
+    }
 
 
 def trace(scenario: Mapping[str, Any], seed: int, ghost: bool = False) -> traces.Trace:

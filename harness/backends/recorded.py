@@ -1,9 +1,13 @@
 """`recorded:TABLE`: runs that happened earlier, as a pool to choose from."""
 
 import logging
+import math
+from dataclasses import replace
+
+import numpy as np
 
 from ...scenarios.errors import InputError
-from ...scenarios.io.tables import read_table
+from ...scenarios.io.tables import Table, read_table
 from ...scenarios.plugin import Backend, BackendSetup, Run
 from ...scenarios.seeds import derive_seed
 from ...scenarios.variables import Scenario
@@ -25,12 +29,10 @@ class RecordedBackend(Backend):
         table = read_table(setup.argument, setup.space)
         table.require_targets()
         timed = "duration_s" in table.frame and bool(table.frame["duration_s"].notna().any())
-        needed = dict.fromkeys(requirement.measure for requirement in setup.space.targets)
-        table = table.usable([*needed, "duration_s"] if timed else list(needed))
+        needed = [*dict.fromkeys(r.measure for r in setup.space.targets), *["duration_s"] * timed]
+        table = _usable(table, needed)
         if not timed:
-            log.warning(
-                "%s has no durations, so its runs cost no time. Set the budget with --tests.", table.path
-            )
+            log.warning("%s has no durations, so only --tests limits a session on it.", table.path)
         self.clock = "simulated" if timed else "wall"
         self.space = setup.space.with_pool(table.points)
         self._path = table.path
@@ -46,3 +48,13 @@ class RecordedBackend(Backend):
             return Run(error=f"the pool from {self._path.name} holds no run of this scenario")
         outcome = self._outcomes[rows[derive_seed(seed) % len(rows)]]
         return Run(outcome.measures, outcome.duration_s)
+
+
+def _usable(table: Table, needed: list[str]) -> Table:
+    """A row that lacks a needed cell is set aside, unless it shows a violation all the same."""
+    margins = [r.margin(table.frame[r.measure].to_numpy(dtype=float)) for r in table.space.targets]
+    violates = np.any(np.array(margins) <= 0, axis=0)
+    filled = table.frame.copy()
+    filled.loc[violates, needed] = filled.loc[violates, needed].fillna(math.inf)
+    kept = replace(table, frame=filled).usable(needed)
+    return replace(kept, frame=table.frame.loc[kept.frame.index])

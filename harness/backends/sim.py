@@ -1,5 +1,6 @@
 """The `sim` backend: the built-in simulator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
@@ -9,7 +10,7 @@ from pydantic import Field, StrictBool, StrictInt, StrictStr
 
 from ...scenarios.errors import InputError
 from ...scenarios.options import Options
-from ...scenarios.plugin import STACK_FAILED, Backend, BackendSetup, Run
+from ...scenarios.plugin import Backend, BackendSetup, Run
 from ...scenarios.variables import Scenario
 from ..drivers.choice import choose_driver
 from ..drivers.on_sim import SimDriver
@@ -41,7 +42,7 @@ class SimBackend(Backend):
         options = SimOptions.parse(setup.options, "backend sim")
         self.profile = load_profile(setup.argument or options.profile)
         scene = scene_for(setup.space)
-        self._measures = (*scene.measures, *{STACK_FAILED}.intersection(setup.space.measures))
+        self._measures = scene.measures_for(setup.space)
         function = choose_driver(setup.driver, "sim", self.built_in_drivers, runs_commands=False).function
         if function is not None and options.device == "cuda":
             raise InputError("--device cuda runs the built-in drivers only. Use --device cpu for your own.")
@@ -55,17 +56,16 @@ class SimBackend(Backend):
     def run_many(self, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> list[Run]:
         values, refusals = columns_of_scenarios(self.simulator.scene, scenarios)
         results = self.simulator.run(self.profile, values, np.array(seeds, dtype=np.int64))
-        errors = results.errors | refusals
         names = self._measures
         table = np.column_stack([results.columns[name] for name in (*names, "duration_s")]).tolist()
-        # A spoilt run has cost the rig its start-up.
-        spoilt_s = self.profile.shared["startup_s"]
-        return [
-            Run(duration_s=spoilt_s, error=errors[row])
-            if row in errors
-            else Run(dict(zip(names, measures, strict=True)), duration)
-            for row, (*measures, duration) in enumerate(table)
-        ]
+        runs = [Run(dict(zip(names, measures, strict=True)), duration) for *measures, duration in table]
+        spoilt_s = self.profile.shared["startup_s"]  # what such a run has cost the rig
+        for row, error in results.errors.items():
+            certain = {name: value for name, value in runs[row].measures.items() if not math.isnan(value)}
+            runs[row] = Run(certain, spoilt_s, error)
+        for row, refusal in refusals.items():
+            runs[row] = Run(duration_s=spoilt_s, error=refusal, invalid=True)
+        return runs
 
     def run_traced(self, scenario: Scenario, seed: int) -> Run:
         run = self.run(scenario, seed)

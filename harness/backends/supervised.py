@@ -56,7 +56,7 @@ class SupervisedBackend(Backend):
                 return self.run_once(scenario, seed, self.watch(self.setup.timeout_s, self._stall_s))
             except SpoiltRunError as spoilt:
                 self._stop_rig()  # nothing is known of the state that it is in
-                return Run(error=str(spoilt))
+                return Run(spoilt.measures, error=str(spoilt))
             except BaseException:
                 self._stop_rig()
                 raise

@@ -25,7 +25,7 @@ def calibrate(
         Path | None,
         Option(metavar="FILE.toml|DIR", help="For the profile. Default: a new folder in hairpin-results/."),
     ] = None,
-    folds: Annotated[int, Option(metavar="N", help="Folds of the cross-validation; 0 skips it.")] = 4,
+    folds: Annotated[int, Option(metavar="N", help="Folds of the cross-validation; 0 skips all checks.")] = 4,
     effort: Annotated[float, Option(metavar="X", help="Scales how long each fit searches.")] = 1.0,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same profile.")] = 0,
     as_json: flags.Json = False,
@@ -85,6 +85,20 @@ def _figure(value: float, form: str) -> str:
 
 
 def _print_calibration(result: Calibration) -> None:
+    if len(result.predictors):
+        say(
+            "Telling collisions among runs held out of the fit. The figure for an unseen speed is the one to trust:"
+        )
+        print_table(
+            ["Held out by", "Predictor", "Runs", "AUC", "AUC behind a lead", "Balanced accuracy"],
+            [
+                [unit, name, runs, *(_figure(score, ".3f") for score in scores)]
+                for unit, name, runs, *scores in result.predictors.itertuples(index=False)
+            ],
+        )
+        say(
+            "With its routes reset, the simulator shows what the profile is worth on roads that it has not seen."
+        )
     if result.held_out:
         say(f"Agreement with runs held out by {result.held_out}, in {result.folds} folds:")
     else:

@@ -3,7 +3,8 @@
 import inspect
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ...scenarios.errors import InputError
-from ..plugins.user_code import load_object
+from ..plugins.user_code import ending_forks
 from ..simulator.observation import MEMORY_SIZE, Observation
+from .fresh import fresh_code, seeded
 
 Controls = tuple[float, float]
 
@@ -26,14 +28,19 @@ class PlainDriver:
 
     def __init__(self, reference: str) -> None:
         self.reference = reference
-        found = load_object(reference, "function")
-        self.code: Any = getattr(found, "py_func", found)  # the user may have compiled it already
-        self._is_class = inspect.isclass(found)
-        self.takes_memory = self._check_signature()
+        self.fresh = fresh_code(reference)
+        with self.fresh.pristine() as found:
+            self.is_function = inspect.isfunction(uncompiled(found))
+            self.takes_memory = self._check_signature(uncompiled(found))
 
-    def start(self, note_line: bool = True) -> Callable[[Observation], Controls]:
+    @contextmanager
+    def driving(self, seed: int, note_line: bool = True) -> Iterator[Callable[[Observation], Controls]]:
         """The driver of one run. With `note_line` it is slower, and a bad answer names the line that gave it."""
-        driver = self.code() if self._is_class else self.code
+        with self.fresh.pristine() as found, seeded(seed), ending_forks():
+            driver: Any = found() if inspect.isclass(found) else uncompiled(found)
+            yield self._checked(driver, note_line)
+
+    def _checked(self, driver: Callable[..., Any], note_line: bool) -> Callable[[Observation], Controls]:
         memory = (np.zeros(MEMORY_SIZE),) if self.takes_memory else ()
 
         def drive(observation: Observation) -> Controls:
@@ -54,19 +61,24 @@ class PlainDriver:
 
         return drive
 
-    def _check_signature(self) -> bool:
+    def _check_signature(self, code: Any) -> bool:
         problem = InputError(
             f"python:{self.reference}: a driver is def drive(observation[, memory]), "
             "or a class that is built without arguments and has such a __call__. Change its parameters."
         )
-        if self._is_class and not ("__call__" in dir(self.code) and _accepts(self.code, 0)):
+        if inspect.isclass(code) and not ("__call__" in dir(code) and _accepts(code, 0)):
             raise problem
-        function, bound = (self.code.__call__, 1) if self._is_class else (self.code, 0)
+        function, bound = (code.__call__, 1) if inspect.isclass(code) else (code, 0)
         if _accepts(function, bound + 1):
             return "memory" in inspect.signature(function).parameters and _accepts(function, bound + 2)
         if _accepts(function, bound + 2):
             return True
         raise problem
+
+
+def uncompiled(found: Any) -> Any:
+    """The user may have compiled their function already."""
+    return getattr(found, "py_func", found)
 
 
 def _accepts(function: Callable[..., Any], count: int) -> bool:

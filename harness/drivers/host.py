@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...scenarios.errors import InputError
-from ..plugins.user_code import describe_failure
+from ..plugins.user_code import describe_failure, ending_forks
 from ..process.channel import CLOSED, connect_to_parent, run_as_child
 from ..process.child import Child, ChildGoneError
 from ..simulator.observation import Actor, Observation
@@ -17,7 +17,7 @@ _GRACE_S = 1.0
 
 
 class HostedDriver:
-    """The parent's end. It is asked first for a driver's reference, then for the fields of each observation."""
+    """The parent's end. It is asked first for [reference, seed], then for the fields of each observation."""
 
     def __init__(self) -> None:
         self._child = Child(__name__, Path.cwd(), _GRACE_S)
@@ -40,14 +40,20 @@ class HostedDriver:
 
 def main() -> None:
     channel = connect_to_parent(_GRACE_S)
-    if (reference := channel.receive()) is CLOSED:
+    if (task := channel.receive()) is CLOSED:
         return
+    reference, seed = task
     try:
-        drive = PlainDriver(reference).start()
-        channel.send(None)
-        while (seen := channel.receive()) is not CLOSED:
-            seen |= {"path": np.array(seen["path"]), "actors": [Actor(*actor) for actor in seen["actors"]]}
-            channel.send(drive(Observation(**seen)))
+        with PlainDriver(reference).driving(seed) as drive:
+            channel.send(None)
+            while (seen := channel.receive()) is not CLOSED:
+                seen |= {
+                    "path": np.array(seen["path"]),
+                    "actors": [Actor(*actor) for actor in seen["actors"]],
+                }
+                with ending_forks():
+                    controls = drive(Observation(**seen))
+                channel.send(controls)
     except (InputError, BadAnswerError) as error:
         channel.send(str(error))
     except (Exception, SystemExit) as error:

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import math
+import random
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,7 +37,8 @@ from ..simulator.layout import (
     Rules,
 )
 from ..simulator.observation import MEMORY_SIZE, PATH_POINTS, PATH_SPACING_M, Actor, Observation
-from .function import BadAnswerError, PlainDriver
+from .fresh import FreshCode
+from .function import BadAnswerError, PlainDriver, uncompiled
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +51,7 @@ _LIGHT_RANGE_M = 100.0
 class SimDriver:
     def __init__(self, reference: str, compile_it: bool = True) -> None:
         self.plain = PlainDriver(reference)
-        self._compile_it = compile_it and inspect.isfunction(self.plain.code)
+        self._compile_it = compile_it and self.plain.is_function
 
     @property
     def is_compiled(self) -> bool:
@@ -71,9 +73,8 @@ class SimDriver:
                 errors[world] = self._with_line(answer, _alone(start[b], i), rules)
             except (Exception, SystemExit) as error:
                 errors[world] = f"the driver raised {describe_failure(error)}"
-            else:
-                for name in BLOCK.names or ():
-                    blocks[b][name][..., i] = alone[0][name][..., 0]
+            for name in BLOCK.names or ():  # also what a driver had hit before it failed
+                blocks[b][name][..., i] = alone[0][name][..., 0]
         return errors
 
     @cached_property
@@ -81,14 +82,12 @@ class SimDriver:
         if not self._compile_it:
             return None
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return _compile(self.plain.code, self.plain.takes_memory)
+            return _compile(self.plain.fresh, self.plain.takes_memory)
         except Exception as error:  # numba reports what it cannot compile in many ways
             lines = [line.strip() for line in str(error).splitlines() if line.strip()]
             reason = next((line for line in lines if not line.startswith("Failed in")), type(error).__name__)
             log.warning(
-                "python:%s runs as plain Python, which is slower. Numba said: %s",
+                "python:%s runs as plain Python, which is slower: %s",
                 self.plain.reference,
                 reason,
             )
@@ -107,16 +106,18 @@ class SimDriver:
         cpu.run_stepwise(blocks, rules, between)
 
     def _run_plain(self, alone: Blocks, rules: Rules, watch: Watcher | None, note_line: bool = False) -> None:
-        observe_first, command_first = _for_plain_python()
-        drive, running = self.plain.start(note_line), alone["running"][0]
+        observe_first, command_first, seed_numba = _for_plain_python()
+        running, seed = alone["running"][0], int(alone["bits"][0, 0])  # those come from the test's seed
+        seed_numba(seed)
+        with self.plain.driving(seed, note_line) as drive:
 
-        def between(step: int) -> None:
-            if watch:
-                watch(alone)
-            if running[0]:
-                command_first(alone, *drive(observe_first(alone, step)))
+            def between(step: int) -> None:
+                if watch:
+                    watch(alone)
+                if running[0]:
+                    command_first(alone, *drive(observe_first(alone, step)))
 
-        cpu.run_stepwise(alone, rules, between)
+            cpu.run_stepwise(alone, rules, between)
 
     def _with_line(self, answer: BadAnswerError, alone: Blocks, rules: Rules) -> str:
         """Noting lines is slow, so only a run that went wrong is repeated with it."""
@@ -138,7 +139,17 @@ def _alone(block: Any, i: int) -> Blocks:
 
 
 @cache
-def _compile(function: Any, takes_memory: bool) -> Callable[..., None]:
+def _compile(code: FreshCode, takes_memory: bool) -> Callable[..., None]:
+    """Numba freezes the globals, and refuses code that changes them. So compiled runs can share no state but one."""
+    with code.pristine() as found, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        drive_all = _compile_loop(uncompiled(found), takes_memory)
+        if "_random_state" in drive_all.inspect_llvm(_DRIVE_ALL):
+            raise ValueError("it draws random numbers, and compiled runs would share one generator")
+    return drive_all
+
+
+def _compile_loop(function: Any, takes_memory: bool) -> Any:
     for helper in list(function.__globals__.values()):
         if inspect.isfunction(helper) and helper.__module__ == function.__module__:
             register_jitable(boundscheck=True)(helper)
@@ -223,7 +234,7 @@ def _command(w: Block, i: int, acceleration: float, steering: float) -> None:
 
 
 @cache
-def _for_plain_python() -> tuple[Callable[..., Observation], Callable[..., None]]:
+def _for_plain_python() -> tuple[Callable[..., Any], ...]:
     """`_observe` and `_command` for the first world of some blocks. Being compiled, they round the same."""
     digest = physics_digest()
 
@@ -235,4 +246,9 @@ def _for_plain_python() -> tuple[Callable[..., Observation], Callable[..., None]
         _ = digest
         _command(blocks[0], 0, acceleration, steering)
 
-    return compiled(observe_first), compiled(command_first)
+    def seed_numba(seed: int) -> None:
+        """For the helpers that the user has compiled."""
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+
+    return compiled(observe_first), compiled(command_first), compiled(seed_numba)

@@ -2,14 +2,14 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from rich.console import Console
-from rich.progress import Progress
 
 from ...scenarios.errors import InputError
 from ...scenarios.io.tables import read_table
@@ -18,7 +18,17 @@ from ...scenarios.sources.toml import load_space
 from ..budget import counted, whole_number
 from ..output.calibration_figure import draw_agreement
 from ..output.figures import save_figure
-from ..simulator.agreement import SEEDS, Agreement, cross_validate, simulate_again, split
+from ..output.writing import guarded_file
+from ..progress import progress
+from ..simulator.agreement import (
+    FEWEST_RUNS,
+    SEEDS,
+    Agreement,
+    cross_validate,
+    simulate_again,
+    split,
+    split_by_speed,
+)
 from ..simulator.fitting import fit_profile, generations
 from ..simulator.profile import ROUTE_NAMES, Profile
 from ..simulator.recordings import Recordings, recordings_from
@@ -26,7 +36,7 @@ from .setup import PathLike, output_folder
 
 log = logging.getLogger(__name__)
 
-_FEWEST_RUNS = 10
+_SPEEDS_KMH = (20, 30, 40)  # those of the driving space
 
 
 @dataclass(frozen=True)
@@ -42,9 +52,11 @@ class Calibration:
     requirements: pd.DataFrame
     collision_rates: pd.DataFrame
     duration_error: float
+    #: How well collisions are told, at an unseen speed and in the folds, by the simulator and by its rivals.
+    predictors: pd.DataFrame
 
     def to_json(self) -> dict[str, Any]:
-        tables = ("requirements", "collision_rates")
+        tables = ("requirements", "collision_rates", "predictors")
         return vars(self) | {name: getattr(self, name).to_dict("records") for name in tables}
 
 
@@ -58,7 +70,7 @@ def calibrate(
 ) -> Calibration:
     """Fit a profile to tables of the `driving` space. `out` is a .toml file or a folder.
 
-    With `folds` = 0 nothing is held out, which takes one fit in place of `folds` + 1.
+    With `folds` = 0 nothing is held out, which takes one fit in place of `folds` + 4.
     """
     whole_number(seed, "--seed", 0)
     if whole_number(folds, "--folds", 0, 100) == 1:
@@ -71,56 +83,60 @@ def calibrate(
         raise InputError("calibrate: no table was named. Name a table of recorded runs.")
     runs = recordings_from([read_table(path, space) for path in paths])
     _check_coverage(runs, paths)
-    fold, unit = split(runs, folds or 1)
-    folds = int(fold.max()) + 1 if fold.max() else 0
-    profile_path, figure_path = _output_paths(out)
+    by_fold, unit = split(runs, folds or 1)
+    by_speed = split_by_speed(runs, _SPEEDS_KMH) if by_fold else []
+    fits = 1 + len(by_fold) + len(by_speed)
 
-    log.info(
-        "Fitting to %s%s.", counted(len(runs), "run"), f", then to {folds} parts of them" if folds else ""
-    )
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Fitting", total=(folds + 1) * generations(effort))
+    with _output_paths(out) as (profile_path, figure_path), progress("Fitting") as advance:
+        checks = f", then to {fits - 1} parts of them" if by_fold else ""
+        log.info("Fitting to %s%s.", counted(len(runs), "run"), checks)
+        done, total = count(1), fits * generations(effort)
 
         def fit(chosen: Recordings) -> Profile:
-            return fit_profile(chosen, seed, effort, lambda: progress.advance(task))
+            return fit_profile(chosen, seed, effort, lambda: advance(next(done) / total))
 
         profile = fit(runs)
+        heading = f"Fitted by `hairpin calibrate` to {counted(len(runs), 'recorded run')}, with seed {seed}."
         with replacing(profile_path) as draft:
-            heading = (
-                f"Fitted by `hairpin calibrate` to {counted(len(runs), 'recorded run')}, with seed {seed}."
-            )
             draft.write_text(profile.to_toml(heading), encoding="utf-8")
         try:
-            if folds:
-                agreement = cross_validate(space, runs, fold, fit)
-            else:
-                agreement = Agreement(space, runs, simulate_again(profile, runs))
+            held_out = {
+                name: cross_validate(space, runs, trials, fit)
+                for name, trials in (("speed", by_speed), (unit, by_fold))
+                if trials
+            }
         except KeyboardInterrupt as stop:
             stop.add_note(f"The profile is complete, in {profile_path}; only its check is missing.")
             raise
 
-    basis = f"held out by {unit}, in {folds} folds" if folds else "that the profile was fitted to"
-    save_figure(
-        draw_agreement(agreement, f"{len(agreement.real):,} runs {basis}; {SEEDS} seeds each"), figure_path
-    )
+        agreement = held_out.get(unit) or Agreement(space, runs, simulate_again(profile, runs))
+        basis = (
+            f"held out by {unit}, in {len(by_fold)} folds" if by_fold else "that the profile was fitted to"
+        )
+        title = f"{len(agreement.real):,} runs {basis}; {SEEDS} seeds each"
+        save_figure(draw_agreement(agreement, title), figure_path)
     return Calibration(
         profile_path,
         figure_path,
         len(runs),
-        unit if folds else None,
-        folds,
+        unit if by_fold else None,
+        len(by_fold),
         agreement.requirements(),
         agreement.collision_rates(),
         agreement.duration_error(),
+        pd.DataFrame(
+            {"held_out": name, **row}
+            for name, found in held_out.items()
+            for row in found.predictors().to_dict("records")
+        ),
     )
 
 
 def _check_coverage(runs: Recordings, paths: Sequence[PathLike]) -> None:
-    if len(runs) < _FEWEST_RUNS:
+    if len(runs) < FEWEST_RUNS:
         raise InputError(
             f"{', '.join(map(str, paths))}: only {counted(len(runs), 'usable run')}. A calibration needs at "
-            f"least {_FEWEST_RUNS}, and about 20 for each route that matters."
+            f"least {FEWEST_RUNS}, and about 20 for each route that matters."
         )
     if unseen := [name for number, name in enumerate(ROUTE_NAMES) if number not in runs.route]:
         shown = ", ".join(unseen[:5]) + (", …" if len(unseen) > 5 else "")
@@ -129,8 +145,9 @@ def _check_coverage(runs: Recordings, paths: Sequence[PathLike]) -> None:
         log.warning("No run has a duration_s, so the simulated durations stay uncalibrated.")
 
 
-def _output_paths(out: PathLike | None) -> tuple[Path, Path]:
-    """Checked before the minutes that a fit takes."""
+@contextmanager
+def _output_paths(out: PathLike | None) -> Iterator[tuple[Path, Path]]:
+    """Checked and held before the minutes that a fit takes. A profile may be in use, so none is replaced."""
     if out is not None and Path(out).suffix.lower() == ".toml":
         profile = Path(out).expanduser()
         figure = profile.with_suffix(".png")
@@ -140,7 +157,5 @@ def _output_paths(out: PathLike | None) -> tuple[Path, Path]:
     for path in (profile, figure):
         if path.exists():
             raise InputError(f"--out: {path} is there already, and is never overwritten. Name another place.")
-    with replacing(profile) as draft:
-        draft.touch()
-    profile.unlink()
-    return profile, figure
+    with guarded_file(profile, "calibrate"), guarded_file(figure, "calibrate"):
+        yield profile, figure

@@ -1,19 +1,20 @@
 """`census`: the true failure rate of a space on `sim`, and every distinct failure in it."""
 
 import json
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ...scenarios.errors import InputError, unknown_name
-from ...scenarios.io.text import read_text, replacing, unwritable
+from ...scenarios.io.text import read_text, replacing
 from ...scenarios.sources.toml import space_from_dict, space_to_dict
 from ...scenarios.space import Space
 from ..backends.sim import SimBackend
 from ..budget import whole_number
 from ..engine.plan import Plan
-from ..output.writing import json_text, write_csv
+from ..output.writing import guarded_folder, json_text, write_csv
 from ..plugins.config import Config
 from ..plugins.registry import backend_class
 from ..simulator.batches import DEVICES
@@ -57,22 +58,21 @@ def census(
     rig = rig.model_copy(update={"backend": rig.backend.model_copy(update={"options": options})})
     sim = rig.open(choose_space(rig, space, target))
     assert isinstance(sim, SimBackend)
-    folder = None if out is None else _new_folder(out)
+    if out is None:
+        return take_census(sim.simulator, sim.profile, sim.space, sample, seed)
 
-    found = take_census(sim.simulator, sim.profile, sim.space, sample, seed)
-    if folder is None:
-        return found
-    found = found.written_to(folder)
-    write_csv(found.failures, folder / FAILURES_FILE)
-    setting = {"format": _FORMAT, "backend": rig.backend.use, "driver": sim.driver, "seed": seed}
-    details = {
-        "space": space_to_dict(found.space),
-        "cells": found.cells,
-        "failures": found.failures.to_dict("list"),
-    }
-    with replacing(folder / SUMMARY_FILE) as draft:
-        draft.write_text(json_text(setting | found.to_json() | details), encoding="utf-8")
-    return found
+    with _new_folder(out) as folder:
+        found = take_census(sim.simulator, sim.profile, sim.space, sample, seed)
+        write_csv(found.failures, folder / FAILURES_FILE)
+        setting = {"format": _FORMAT, "backend": rig.backend.use, "driver": sim.driver, "seed": seed}
+        details = {
+            "space": space_to_dict(found.space),
+            "cells": found.cells,
+            "failures": found.failures.to_dict("list"),
+        }
+        with replacing(folder / SUMMARY_FILE) as draft:
+            draft.write_text(json_text(setting | found.to_json() | details), encoding="utf-8")
+    return found.written_to(folder)
 
 
 def read_census(folder: PathLike) -> Census:
@@ -115,18 +115,15 @@ def quick_census(plan: Plan) -> dict[str, Any] | None:
     return _summary(take_census(sim.simulator, sim.profile, sim.space, sample))
 
 
-def _new_folder(out: PathLike) -> Path:
+def _new_folder(out: PathLike) -> AbstractContextManager[Path]:
+    """The same flags can give another census, as the driver's file may have changed. So none is replaced."""
     folder = output_folder(out, "census")
     for name in (SUMMARY_FILE, FAILURES_FILE):
         if (folder / name).exists():
             raise InputError(
                 f"--out {folder}: holds a {name} already, which is never overwritten. Name another."
             )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise unwritable(folder, error) from None
-    return folder
+    return guarded_folder(folder, (SUMMARY_FILE, FAILURES_FILE), "census")
 
 
 def _summary(census: Census) -> dict[str, Any]:

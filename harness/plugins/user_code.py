@@ -7,30 +7,59 @@ import ast
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...scenarios.errors import InputError, unknown_name
 from ...scenarios.io.text import missing_file
 
-_OWN_FOLDERS = tuple(
+OWN_FOLDERS = tuple(
     str(Path(__file__).parents[2] / name) for name in ("harness", "scenarios", "selectors", "causal")
 )
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
+class Source(NamedTuple):
+    """Where the user's code is: its name in `sys.modules`, and the folder of its neighbours."""
+
+    module: str
+    folder: Path
+    file: Path | None = None
+
+
+def source_of(reference: str, kind: str) -> Source:
+    written, _, name = reference.rpartition(":")
+    if not written or not name.isidentifier():
+        raise InputError(f"python:{reference}: names no {kind}. Write python:FILE:{kind.upper()}.")
+    if not written.endswith(".py") and all(part.isidentifier() for part in written.split(".")):
+        return Source(written, Path.cwd())
+    if not os.path.isfile(path := Path(os.path.expanduser(written))):  # noqa: PTH111, PTH113 (these never raise)
+        raise missing_file(path)
+    path = path.resolve()
+    # A name of its own for each file and content: `random.py` shadows nothing, and an edit is seen.
+    try:
+        digest = hashlib.blake2b(bytes(path) + path.read_bytes(), digest_size=6).hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+    return Source(f"hairpin_user_{digest}", path.parent, path)
+
+
 def load_object(reference: str, kind: str) -> Any:
     """The callable that `FILE_OR_MODULE:NAME` names. `kind` is "function" or "class", for messages."""
-    place = f"python:{reference}"
-    source, _, name = reference.rpartition(":")
-    if not source or not name.isidentifier():
-        raise InputError(f"{place}: names no {kind}. Write python:FILE:{kind.upper()}.")
+    place, name = f"python:{reference}", reference.rpartition(":")[2]
+    source = source_of(reference, kind)
+    if str(source.folder) not in sys.path:
+        sys.path.append(str(source.folder))  # last, since a neighbour must not hide any library
     try:
-        module = _load_file(Path(source).expanduser()) if _is_file(source) else _import(source, place)
+        with ending_forks():
+            module = _load_file(source.module, source.file) if source.file else _import(source.module, place)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -66,18 +95,36 @@ def describe_failure(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(("<", *_OWN_FOLDERS))
+        if not frame.filename.startswith(("<", *OWN_FOLDERS))
     ]
-    frames = [frame for frame in frames if not frame.filename.startswith(_LIBRARY_FOLDERS)] or frames
+    frames = [frame for frame in frames if not is_library(frame.filename)] or frames
     return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
 
 
-def _is_file(source: str) -> bool:
-    return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in file or "/dist-packages/" in file
+
+
+@contextmanager
+def ending_forks() -> Iterator[None]:
+    """A process that the user's code forks ends with that code, as in a script. It must not go on as Hairpin."""
+    own, code = os.getpid(), 0
+    try:
+        yield
+    except BaseException as error:
+        if os.getpid() == own:
+            raise
+        said = error.code if isinstance(error, SystemExit) else describe_failure(error)
+        code = said if isinstance(said, int) else int(said is not None)
+        if said and not isinstance(said, int):
+            print(said, file=sys.stderr)
+    if os.getpid() != own:
+        with suppress(OSError, ValueError):
+            sys.stderr.flush()
+        os._exit(code & 255)
 
 
 def _import(name: str, place: str) -> ModuleType:
-    _add_to_path(Path.cwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -88,18 +135,11 @@ def _import(name: str, place: str) -> ModuleType:
         ) from None
 
 
-def _load_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise missing_file(path)
-    path = path.resolve()
-    # A name of its own for each file and content: `random.py` shadows nothing, and an edit is seen.
-    digest = hashlib.blake2b(bytes(path) + path.read_bytes(), digest_size=6).hexdigest()
-    name = f"hairpin_user_{digest}"
+def _load_file(name: str, path: Path) -> ModuleType:
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None:
             raise InputError(f"{path}: is not a Python file. Its name must end in .py.")
-        _add_to_path(path.parent)
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             # From the source, since a cached copy misses an edit made within the same second.
@@ -108,9 +148,3 @@ def _load_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def _add_to_path(folder: Path) -> None:
-    """The user's code may import its neighbours, which must not hide any library."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))

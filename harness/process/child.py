@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import shlex
 import shutil
 import signal
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Self
@@ -27,7 +28,7 @@ _REAPER_TIDIES_UP_S = 3.0
 
 
 MOST_LOG_BYTES = 2**24
-_WORDS_QUOTED = 400
+_WORDS_QUOTED, _LONGEST_MARK = 400, 200
 
 
 class ChildGoneError(Exception):
@@ -135,19 +136,34 @@ class Child:
 
 
 class Stream:
-    """The end of what a program printed."""
+    """The end of what a program printed, and the last part of it that had one of the `marks`."""
 
-    def __init__(self) -> None:
+    def __init__(self, marks: Collection[bytes] = ()) -> None:
         self.tail = b""
         self.size = 0
+        self._mark = re.compile(b"|".join(map(re.escape, marks))) if marks else None
+        self._marked_at: int | None = None
+        self._marked, self._marked_until = b"", 0
 
     def add(self, chunk: bytes) -> None:
         self.tail = self.tail[-ANSWER_BYTES:] + chunk
         self.size += len(chunk)
+        if self._mark and self._mark.search(self.tail[-len(chunk) - _LONGEST_MARK :]):
+            self._marked_at, self._marked = self.size, b""
+        elif self._marked_at and self.size - self._marked_at > ANSWER_BYTES // 2:
+            self._marked_at, self._marked, self._marked_until = None, self.tail, self.size
 
     @property
     def text(self) -> str:
         return self.tail.decode(errors="replace")
+
+    @property
+    def marked_text(self) -> str:
+        """The tail, after the marked part if a flood has pushed that out of it."""
+        if not self._marked:
+            return self.text
+        since = self.tail[max(len(self.tail) - (self.size - self._marked_until), 0) :]
+        return (self._marked + since).decode(errors="replace")
 
 
 class Program:
@@ -167,10 +183,11 @@ class Program:
         environment: Mapping[str, str] | None = None,
         log: Path | None = None,
         on_output: Callable[[], None] = lambda: None,
+        marks: Collection[bytes] = (),
         stop_signal: int = signal.SIGTERM,
         grace_s: float = 2.0,
     ) -> None:
-        self.stdout, self.stderr = Stream(), Stream()
+        self.stdout, self.stderr = Stream(marks), Stream()
         self.news = threading.Event()
         self._on_output = on_output
         self._log = log.open("wb", buffering=0) if log else None

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ..budget import format_duration
 
@@ -10,7 +10,11 @@ _LOOK_EVERY_S = 0.05
 
 
 class SpoiltRunError(Exception):
-    """The rig spoilt this run. The message says how."""
+    """The rig spoilt this run. The message says how, and `measures` are those that were certain by then."""
+
+    def __init__(self, message: str, measures: Mapping[str, float] | None = None) -> None:
+        super().__init__(message)
+        self.measures = measures or {}
 
 
 class Watch:

@@ -41,7 +41,7 @@ class OwnDriver(Protocol):
 
 @dataclass
 class Simulated:
-    """`columns` has the measures and `duration_s`; they are NaN in the rows that `errors` names."""
+    """`columns` has the measures and `duration_s`. A row that `errors` names has what was certain by then, or NaN."""
 
     columns: dict[str, Floats]
     errors: dict[int, str] = field(default_factory=dict)
@@ -54,7 +54,6 @@ class Simulated:
             if name not in self.columns:
                 self.columns[name] = np.empty(count)
             self.columns[name][rows] = measured[: len(rows)]
-            self.columns[name][rows[list(errors)]] = np.nan
 
 
 class Simulator:
@@ -77,7 +76,9 @@ class Simulator:
 
     def run(self, profile: Profile, values: Columns, seeds: np.ndarray) -> Simulated:
         count = len(seeds)
-        results = Simulated({name: np.empty(count) for name in (*self.scene.measures, "duration_s")})
+        results = Simulated(
+            {name: np.empty(count) for name in (*self.scene.measures, *self.scene.on_request, "duration_s")}
+        )
         results.columns[STACK_FAILED] = np.zeros(count)  # a driver that fails here is an error of the test
         likeness = self.scene.likeness(values)
         order = np.arange(count) if likeness is None else np.argsort(likeness, kind="stable")
@@ -93,6 +94,8 @@ class Simulator:
                 measured = each(partial(self.scene.read, profile=profile), blocks, paces)
                 for part, columns, failed in zip(parts, measured, errors, strict=True):
                     results.add(part, columns, failed, count)
+        for name in (*self.scene.needs_the_end, "duration_s", STACK_FAILED):
+            results.columns[name][list(results.errors)] = np.nan
         return results
 
     @contextmanager
@@ -133,6 +136,8 @@ class Simulator:
         rows = np.concatenate([rows, np.full(spare, rows[-1])])
         chosen = {name: numbers[rows] for name, numbers in values.items()}
         blocks, pace = self.scene.stage(chosen, seeds[rows].astype(np.uint64), profile)
+        if self._driver_code != PYLOT_DRIVER:
+            self.scene.give_time(blocks)
         blocks["running"][-1, WIDTH - spare :] = 0
         return blocks, pace
 

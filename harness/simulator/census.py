@@ -95,15 +95,20 @@ def take_census(
     for points in _batches(space, rng, None if exhaustive else sample or DEFAULT_SAMPLE):
         seeds = rng.integers(2**31, size=len(points))
         results = simulator.run(profile, columns_of_points(simulator.scene, space, points), seeds)
-        errors.update(results.errors.values())
+        margin = _least_margin(space, results)
+        errors.update(error for row, error in results.errors.items() if np.isnan(margin[row]))
         if errors.total() == scenarios + len(points):
             raise BackendUnusableError(
                 f"Every run ended in an error, most often: {errors.most_common(1)[0][0]}"
             )
+        judged = ~np.isnan(margin)
         broken.update(
-            {r.name: int((r.margin(results.columns[r.measure]) <= 0).sum()) for r in space.requirements}
+            {
+                r.name: int((r.margin(results.columns[r.measure][judged]) <= 0).sum())
+                for r in space.requirements
+            }
         )
-        tallies = [_by_cell(pd.concat([*tallies, _tally(space, points, seeds, results)]))]
+        tallies = [_by_cell(pd.concat([*tallies, _tally(space, points, seeds, results, margin)]))]
         scenarios, steps = scenarios + len(points), steps + results.steps
         simulation_s += results.stepping_s
     if errors:
@@ -136,9 +141,17 @@ def _batches(space: Space, rng: np.random.Generator, sample: int | None) -> Iter
         yield space.sample(rng, size) if listed is None else listed[start : start + size]
 
 
-def _tally(space: Space, points: Floats, seeds: np.ndarray, results: Simulated) -> pd.DataFrame:
+def _least_margin(space: Space, results: Simulated) -> Floats:
+    """NaN for a run without a verdict. One whose driver failed has a verdict only if it had broken a target."""
+    margin = np.fmin.reduce([r.margin(results.columns[r.measure]) for r in space.targets])
+    margin[[row for row in results.errors if margin[row] > 0]] = np.nan
+    return margin
+
+
+def _tally(
+    space: Space, points: Floats, seeds: np.ndarray, results: Simulated, margin: Floats
+) -> pd.DataFrame:
     """A row for each run that has a verdict, indexed by its cell. The numbered columns are its point."""
-    margin = np.min([r.margin(results.columns[r.measure]) for r in space.targets], axis=0)
     columns: dict[Any, Any] = {
         **dict(enumerate(points.T)),
         **results.columns,
@@ -169,7 +182,10 @@ def _failures(
             v.name: [v.value(code) for code in failing[column].tolist()]
             for column, v in enumerate(space.variables)
         },
-        **{name: failing[name].to_numpy() for name in (*simulator.scene.measures, "duration_s", "seed")},
+        **{
+            name: failing[name].to_numpy()
+            for name in (*simulator.scene.measures_for(space), "duration_s", "seed")
+        },
     }
     return pd.DataFrame(table)
 

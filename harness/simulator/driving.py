@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...scenarios.variables import Floats
-from .layout import ARRIVAL_RADIUS, BYSTANDER_SPACING, FOCUS, LANE_WIDTH, Blocks
+from .dawdling import BRAKING_FOR_SIGHT
+from .layout import ARRIVAL_RADIUS, BYSTANDER_SPACING, EGO_HALF_LENGTH, FOCUS, LANE_WIDTH, Blocks
 from .profile import Profile
 from .scene import (
     ABSENT,
@@ -35,6 +36,9 @@ VEHICLE_ALLOWANCE_M, PEDESTRIAN_ALLOWANCE_M, NO_ACTOR = 3.32, 1.2, 1000.0
 _SIGN_AT_M = 10.0
 _JUNCTION_DEPTH_M = 20.0
 _WIDEST_VERGE_M = 6.5
+# A driver gets this many times as long as the route takes at the speed that its target, its lead and
+# its sight allow, and some seconds for pulling away.
+_LEEWAY, _SPARE_S, _LONGEST_S = 1.5, 10.0, 300.0
 
 _YES_NO = OneOf((0, 1))
 
@@ -43,6 +47,11 @@ def route_number(values: Columns) -> Any:
     """The position in ROUTE_NAMES. Away from a junction, the driving task means nothing."""
     kind, road = values["road_type"], values["road_ID"]
     return np.where(kind < 3, 4 * kind + road, 12 + 3 * road + values["driving_task"]).astype(np.intp)
+
+
+def kind_of_lead(values: Columns) -> Floats:
+    """0 for none, 1 for a car and 2 for a two-wheeler."""
+    return values["vehicle_in_front"] * (1 + values["vehicle_in_front_two_wheeled"])
 
 
 class Driving(Scene):
@@ -73,13 +82,13 @@ class Driving(Scene):
         "dist_traveled",
         "red_light",
     )
+    needs_the_end = ("dist_traveled",)
     encounter = False
     default_driver = "pylot"
     focus_name = "lead"
 
     def likeness(self, values: Columns) -> Floats:
-        lead = values["vehicle_in_front"] * (1 + values["vehicle_in_front_two_wheeled"])
-        return (route_number(values) * 3 + lead) * 1000 + values["vehicle_target_speed"]
+        return (route_number(values) * 3 + kind_of_lead(values)) * 1000 + values["vehicle_target_speed"]
 
     def stage(self, values: Columns, seeds: Seeds, profile: Profile) -> tuple[Blocks, Floats]:
         route = route_number(values)
@@ -133,6 +142,16 @@ class Driving(Scene):
             line + _JUNCTION_DEPTH_M,
         )
         return build_blocks(seeds, p, world, (lead, adjacent, oncoming)), pace
+
+    def give_time(self, blocks: Blocks) -> None:
+        """The rig's wall clock cuts some routes off after 20 simulated seconds, before their light turns green."""
+        has_lead = blocks["actor_s"][:, FOCUS] < ABSENT
+        speed = np.minimum(blocks["target_speed"], np.where(has_lead, blocks["cruise"][:, FOCUS], np.inf))
+        in_sight = np.maximum(blocks["visibility"] - 2 * EGO_HALF_LENGTH, 1)
+        speed = np.minimum(speed, np.sqrt(2 * BRAKING_FOR_SIGHT * in_sight))
+        waiting = np.maximum(blocks["red_until"], 0) + has_lead * blocks["start_at"][:, FOCUS]
+        needed = waiting + _LEEWAY * blocks["goal_s"] / np.maximum(speed, 0.1) + _SPARE_S
+        blocks["time_limit"] = np.maximum(blocks["time_limit"], np.minimum(needed, _LONGEST_S))
 
     def read(self, blocks: Blocks, pace: Floats, profile: Profile) -> dict[str, Floats]:
         def distance(name: str) -> Floats:

@@ -38,6 +38,7 @@ _SIDE = OneOf(("left", "right"))
 
 class Encounter(Scene):
     measures = ("min_distance_m", "min_ttc_s", "impact_speed_kmh", "max_lane_offset_m")
+    on_request = ("dawdling_s",)
     encounter = True
     default_driver = "careful"
 
@@ -53,6 +54,7 @@ class Encounter(Scene):
         world = {
             "speed": speed,
             "target_speed": speed,
+            "expected_speed": speed,
             "grip": values["friction"] * GRAVITY,
             "visibility": values["visibility_m"],
             "left_edge": 2 * LANE_WIDTH,
@@ -66,11 +68,14 @@ class Encounter(Scene):
 
     def read(self, blocks: Blocks, pace: Floats, profile: Profile) -> dict[str, Floats]:
         hit = column(blocks, "contacts") > 0
+        # A car in the wall gets no farther, for as long as the run would have lasted.
+        wrecked_s = column(blocks, "left_road") * (column(blocks, "time_limit") - column(blocks, "end_time"))
         return {
             "min_distance_m": np.where(hit, 0.0, np.sqrt(column(blocks, "clearance2"))),
             "min_ttc_s": np.where(hit, 0.0, np.minimum(column(blocks, "time_to_collision"), LONGEST_TTC_S)),
             "impact_speed_kmh": column(blocks, "impact_speed") / KMH,
             "max_lane_offset_m": column(blocks, "max_offset"),
+            "dawdling_s": np.round(column(blocks, "dawdling") + np.maximum(wrecked_s, 0), 1),
             "duration_s": profile.shared["startup_s"] + pace * column(blocks, "end_time"),
         }
 

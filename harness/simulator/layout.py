@@ -73,6 +73,7 @@ _EGO = (
     "pedal_share",
     "preview",
     "cornering",
+    "expected_speed",  # of a timid driver in its place
     "s",
     "d",
     "speed",
@@ -119,6 +120,7 @@ _RESULTS = (
     "clearance2",
     "time_to_collision",
     "impact_speed",
+    "dawdling",  # seconds
 )
 _COUNTS = (
     "running",

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...scenarios.errors import InputError, suggestion
-from ...scenarios.plugin import STACK_FAILED
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical, Floats, Range, Variable
 from .driving import Driving
@@ -37,10 +36,11 @@ def scene_for(space: Space) -> Scene:
     for variable in space.variables:
         _check_values(variable, scene.variables[variable.name], place)
     for requirement in space.requirements:
-        if requirement.measure not in (*scene.measures, STACK_FAILED):
+        if requirement.measure not in scene.measures_for(space):
+            nearest = suggestion(requirement.measure, (*scene.measures, *scene.on_request))
             raise InputError(
                 f"{place}: {requirement.name} needs the measure '{requirement.measure}', which sim does not "
-                f"give in its {scene.name} scene. {suggestion(requirement.measure, scene.measures)}"
+                f"give in its {scene.name} scene. {nearest}"
             )
     return scene
 

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from ...scenarios.errors import InputError
 from ...scenarios.io.tables import Table
 from ...scenarios.variables import Floats
-from .driving import Driving, route_number
+from .driving import Driving, kind_of_lead, route_number
 from .matching import columns_of_scenarios
 
 DISTANCE = "min_dist_with_other_vehicles"
 NO_SESSION = -1
+_ABSURD = 1e6  # metres or seconds
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,14 @@ class Recordings:
     @property
     def has_lead(self) -> NDArray[np.bool_]:
         return self.values["vehicle_in_front"] == 1
+
+    @property
+    def lead(self) -> Floats:
+        return kind_of_lead(self.values)
+
+    @property
+    def speed(self) -> Floats:
+        return self.values["vehicle_target_speed"]
 
     @property
     def collided(self) -> NDArray[np.bool_]:
@@ -73,6 +82,10 @@ def _usable_rows(table: Table) -> pd.DataFrame:
     _, reasons = columns_of_scenarios(Driving(), table.scenarios())
     unmeasured = ~np.isfinite(table.frame[DISTANCE].to_numpy(dtype=float)) | table.spoilt
     reasons |= dict.fromkeys(np.flatnonzero(unmeasured).tolist(), f"it has no {DISTANCE}.")
+    for name in table.frame.columns.intersection([*Driving.measures, "duration_s"]):
+        numbers = table.frame[name].to_numpy(dtype=float)
+        for row in np.flatnonzero(np.isfinite(numbers) & (np.abs(numbers) > _ABSURD)).tolist():
+            reasons[row] = f"{name} is {numbers[row]:g}, which no run can have measured."
     if reasons:
         first = f"line {table.frame.index[min(reasons)]}: {reasons[min(reasons)]}"
         if len(reasons) == len(table):

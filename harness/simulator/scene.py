@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...scenarios.plugin import STACK_FAILED
+from ...scenarios.space import Space
 from ...scenarios.variables import Floats, Value
 from .arithmetic import FAR
 from .layout import BLOCK, CAR, WIDTH, Blocks
@@ -55,11 +56,10 @@ class Quantity:
     low: float
     high: float
 
-    def number(self, value: object) -> float:
+    def number(self, value: Any) -> float:
         """NaN where the scene cannot stage the value."""
-        if isinstance(value, Real) and not isinstance(value, bool) and self.low <= float(value) <= self.high:
-            return float(value)
-        return math.nan
+        is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+        return float(value) if is_number and self.low <= value <= self.high else math.nan
 
     def describe(self) -> str:
         return f"a number from {self.low:g} to {self.high:g}"
@@ -85,6 +85,10 @@ class Scene(ABC):
     name: ClassVar[str]
     variables: ClassVar[Mapping[str, Quantity | OneOf]]
     measures: ClassVar[tuple[str, ...]]
+    #: Measures that only a space which names them gets.
+    on_request: ClassVar[tuple[str, ...]] = ()
+    #: The measures that mean nothing until a run is over.
+    needs_the_end: ClassVar[tuple[str, ...]] = ()
     encounter: ClassVar[bool]
     default_driver: ClassVar[str]
     focus_name: ClassVar[str]  # in a trace
@@ -100,6 +104,15 @@ class Scene(ABC):
     @abstractmethod
     def conditions(self, values: Mapping[str, float]) -> dict[str, float | str]:
         """What a trace should say of one scenario's weather and light."""
+
+    def measures_for(self, space: Space) -> tuple[str, ...]:
+        return (
+            *self.measures,
+            *(name for name in (*self.on_request, STACK_FAILED) if name in space.measures),
+        )
+
+    def give_time(self, blocks: Blocks) -> None:  # noqa: B027
+        """Lengthen the staged runs, where their limit is fair only to the Pylot-like driver."""
 
     def likeness(self, values: Columns) -> Floats | None:
         """Worlds with equal numbers take about equally long, so they do well in one block."""

@@ -29,6 +29,7 @@ from .arithmetic import (
 )
 from .built_in_drivers import drive_carefully, drive_like_pylot
 from .contact import collide, find_close, find_contact
+from .dawdling import BRAKING_FOR_SIGHT, dawdling_step, speed_behind
 from .geometry import (
     Pose,
     corner_distance2,
@@ -66,6 +67,7 @@ _SIGHT_BEHIND = F(-6)  # the cameras still cover a vehicle alongside
 
 
 _MAX_CURVATURE = F(math.tan(MAX_STEERING) / WHEELBASE)
+_ON_THE_ROAD = F(6.25)  # from the middle of three lanes to a stride beyond the kerb
 _PAST_THE_LINE = F(-0.5)
 
 
@@ -139,6 +141,8 @@ def measure(w: Block, first: int, last: int, step: int, rules: Rules) -> bool:
     if rules.encounter:
         for i in range(first, last):
             measure_encounter(w, i)
+        for i in range(first, last):
+            measure_dawdling(w, i)
     else:
         for i in range(first, last):
             measure_route(w, i, time)
@@ -306,6 +310,17 @@ def measure_encounter(w: Block, i: int) -> None:
     w.time_to_collision[i] = lowest(
         w.time_to_collision[i], first_touch(ego, vx, vy, size[0], size[1]), running
     )
+
+
+@physics
+def measure_dawdling(w: Block, i: int) -> None:
+    ahead = w.actor_s[FOCUS, i] - w.s[i]
+    in_the_way = (ahead > ZERO) & (abs(w.actor_d[FOCUS, i]) < _ON_THE_ROAD)
+    behind = speed_behind(ahead - w.half_length[FOCUS, i] - EGO_HALF_LENGTH, w.actor_speed[FOCUS, i])
+    in_sight = root(TWO * least(w.grip[i], BRAKING_FOR_SIGHT) * (w.visibility[i] - TWO * EGO_HALF_LENGTH))
+    allowed = least(least(w.target_speed[i], in_sight), pick(in_the_way, behind, FAR))
+    w.expected_speed[i], dawdled = dawdling_step(w.speed[i] * w.yaw_cos[i], w.expected_speed[i], allowed)
+    w.dawdling[i] += pick(w.running[i] != 0, dawdled, ZERO)
 
 
 @physics

@@ -10,6 +10,10 @@ import pytest
 from support import ROOT, cli, cli_json, start, wait_until, write
 
 from hairpin.harness import replay, run
+from hairpin.harness.backends.carla.backend import CarlaBackend
+from hairpin.scenarios import BackendSetup, load_space
+
+pytestmark = pytest.mark.extra
 
 Y, GOAL_X, START_X = 330.64, 182.2, 122.2
 EXAMPLE = f"python:{ROOT / 'examples' / 'driver.py'}:drive"
@@ -246,6 +250,23 @@ def test_a_sick_server_spoils_the_run(carla_rig, plain, fault, settings, said, s
     assert not survivors()
 
 
+def test_a_collision_outlasts_the_server_that_dies_after_it(carla_rig, plain, tmp_path):
+    carla_rig.serve(faults={"1": "crash"}, after_s=7, traffic_kmh=1)
+    reckless = driver(tmp_path, "return 2.0, 0.0")
+    setup = BackendSetup(load_space("driving"), f"//127.0.0.1:{carla_rig.port}", carla_rig.settings, reckless)
+    run = CarlaBackend(setup).run(plain(vehicle_in_front=1), 0)
+    assert "time-out" in run.error
+    assert (run.measures["min_dist_with_other_vehicles"], "dist_traveled" in run.measures) == (0, False)
+
+
+def test_a_drivers_state_and_random_numbers_start_anew_with_each_run(carla_rig, plain, tmp_path):
+    carla_rig.serve()
+    source = "import random\ncalls = []\ndef drive(seen):\n    calls.append(random.random())\n    return sum(calls), 0"
+    options = carla_rig.options(drive_s=1) | {"driver": f"python:{write(tmp_path / 'own.py', source)}:drive"}
+    first, again, other = (replay(plain(), seed=seed, **options).measures for seed in (1, 1, 2))
+    assert first == again != other
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_the_world_is_tidied_however_hairpin_is_stopped(carla_rig, tmp_path, stop, survivors):
     carla_rig.serve()
@@ -308,9 +329,6 @@ def test_a_server_that_exits_silently_points_to_vulkan(carla_rig):
 
 
 def test_each_rig_has_its_own_ports():
-    from hairpin.harness.backends.carla.backend import CarlaBackend
-    from hairpin.scenarios import BackendSetup, load_space
-
     options = {"server": [sys.executable, "-carla-rpc-port={port}"], "traffic_port": 41000}
     setup = BackendSetup(load_space("driving"), "//127.0.0.1:40000", options, rig=2, offline=True)
     preview = CarlaBackend(setup).preview({}, 0)

@@ -20,6 +20,7 @@ def compose():
     pytest.skip("needs Docker Compose, version 2 or later")
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("rig", ["carla", "pylot"])
 def test_a_compose_file_is_valid_and_keeps_to_loopback(compose, rig):
     path = ROOT / "docker" / f"compose.{rig}.yaml"

@@ -7,7 +7,10 @@ from support import cli, cli_json, write
 from hairpin.harness import replay
 from hairpin.scenarios import load_space
 
-pytestmark = pytest.mark.skipif(find_spec("highway_env") is None, reason="needs the extra `highway`")
+pytestmark = [
+    pytest.mark.extra,
+    pytest.mark.skipif(find_spec("highway_env") is None, reason="needs the extra `highway`"),
+]
 
 SPACE = load_space("highway")
 CALM = SPACE.scenario(SPACE.low) | {"ego_speed_kmh": 90.0, "lead_gap_m": 80.0}
@@ -44,6 +47,18 @@ def test_a_seed_settles_the_run_and_only_a_crash_is_zero():
         measures = measure(scenario, seed)
         assert measure(scenario, seed) == measures
         assert (measures["min_distance_m"] == 0) == bool(trace(scenario, seed).events)
+
+
+def test_its_driver_makes_progress_and_one_that_halts_does_not(monkeypatch):
+    from hairpin.harness.backends import highway_scene
+
+    batch = SPACE.decode(SPACE.sample(np.random.default_rng(1), 10))
+    assert not any("makes_progress" in SPACE.broken(highway_scene.measure(s, 0)) for s in batch)
+    monkeypatch.setattr(highway_scene.IDMVehicle, "acceleration", lambda car, **_: -min(6, car.speed / 0.1))
+    monkeypatch.setattr(highway_scene.IDMVehicle, "change_lane_policy", lambda _: None)
+    # From 25 m/s at 6 m/s², it is below half of that after 2.1 s of the 8.
+    assert highway_scene.measure(CALM, 0)["dawdling_s"] == pytest.approx(8 - 12.5 / 6, abs=0.15)
+    assert SPACE.broken(highway_scene.measure(CALM, 0)) == ["makes_progress"]
 
 
 def test_a_space_beyond_its_own_is_refused(tmp_path):

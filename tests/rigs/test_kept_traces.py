@@ -1,7 +1,10 @@
+import pytest
+
 from hairpin.harness import run
 from hairpin.harness.output.page.replays import replays_of
 
 
+@pytest.mark.extra
 def test_a_report_plays_what_the_rig_kept_and_starts_nothing(carla_rig):
     carla_rig.serve()
     results = run("random", tests=1, out="out", space=carla_rig.space(), report=False, **carla_rig.options())

@@ -5,11 +5,12 @@ from support import cli, cli_json, start, wait_until, write
 
 from hairpin.harness import replay, run
 from hairpin.harness.backends.carla.orders import order_for
-from hairpin.harness.backends.carla.pylot import read_events, read_steps
+from hairpin.harness.backends.carla.pylot import PylotBackend, read_events, read_steps
 from hairpin.harness.backends.carla.pylot_container import PylotOptions, flag_file
 from hairpin.harness.backends.carla.result import six_measures
 from hairpin.harness.backends.logs import kept_folder
 from hairpin.harness.process.watch import SpoiltRunError
+from hairpin.scenarios import BackendSetup, load_space
 
 AT = "01-05-2024 10:00:00 | Location(x=1.000000, y=2.000000, z=0.030000)>"
 SHORT = (
@@ -72,13 +73,14 @@ def test_the_papers_flags_for_one_scenario(plain):
     assert set(expected.split()) <= set(flags)
 
 
+@pytest.mark.extra
 def test_a_session_in_the_papers_profile(wheel, engine, survivors):
     engine.plan(steps=ARRIVED, events="1,900,collision,vehicle,2310.5\n1,950,collision,walker,5.0\n")
     builds = {"no_trees": "/builds/a", "no_buildings": "/builds/b", "neither": "/builds/c"}
     options = engine.options(profile="paper", builds=builds, gpus=["3", "5"])
     tests = run("random", tests=4, workers=2, space=engine.space(), out="out", report=False, **options).tests
     assert tests["status"].tolist() == ["violation"] * 4
-    assert tests["min_dist_with_pedestrians"].tolist() == [4.1] * 4
+    assert tests["min_dist_with_pedestrians"].tolist() == [0] * 4
     starts = engine.calls("run", file="calls")
     assert {words[words.index("--gpus") + 1] for words in starts} == {"device=3", "device=5"}
     mounted = [word.split(",")[1][-1] for words in starts for word in words if word.startswith("type=bind")]
@@ -89,6 +91,7 @@ def test_a_session_in_the_papers_profile(wheel, engine, survivors):
     assert not survivors()
 
 
+@pytest.mark.extra
 def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     engine.plan(traffic_kmh=5)
     result = cli("run", generator="art", tests=3, space=engine.space(), out="out", **engine.options())
@@ -113,13 +116,17 @@ def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     assert logs <= {path.name for path in kept[0].iterdir()}
 
     monkeypatch.setenv("DISPLAY", ":fake")
+    write(engine.folder / "bin" / "xauth", '#!/bin/sh\necho "$@" > "$FAKE_DOCKER/asked"').chmod(0o755)
     assert cli("replay", "out", 1, "--recording").exit_code == 0
+    assert (engine.folder / "asked").read_text() == "extract - :fake\n"
+    assert any(word.startswith("XAUTHORITY=") for word in engine.calls("run", file="calls")[-1])
     assert len(engine.calls("note", "replay")) == 1
     assert not list((engine.folder / "containers").iterdir())
     assert not survivors()
 
 
 @pytest.mark.parametrize(("red_light_at", "counted"), [(50, 1), (230, 0)])
+@pytest.mark.extra
 def test_the_observers_measures_are_as_planted(wheel, engine, plain, red_light_at, counted):
     sign = {"type": "static.prop.box", "at": [150.0, 330.64 + 3.0, 0.0, 0.0]}
     engine.plan(props=[sign], red_light_at=red_light_at, traffic_kmh=60)  # it arrives near step 140
@@ -132,6 +139,7 @@ def test_the_observers_measures_are_as_planted(wheel, engine, plain, red_light_a
 
 @pytest.mark.parametrize("profile", ["upstream", "paper"])
 @pytest.mark.parametrize("failure", ["dies on the way", "hangs on the way"])
+@pytest.mark.extra
 def test_pylot_failing_on_a_healthy_rig_is_a_finding(wheel, engine, plain, profile, failure):
     engine.plan(pylot=failure, steps=SHORT)
     result = replay(plain(), retries=0, **engine.options(profile=profile, stack_stall_s=1.5))
@@ -139,6 +147,20 @@ def test_pylot_failing_on_a_healthy_rig_is_a_finding(wheel, engine, plain, profi
     assert result.measures["dist_traveled"] < 0.95
 
 
+@pytest.mark.parametrize("profile", ["upstream", "paper"])
+@pytest.mark.extra
+def test_a_collision_outlasts_the_rig_that_dies_after_it(wheel, engine, plain, profile):
+    box = {"type": "static.prop.box", "at": [125.5, 330.64, 0.0, 0.0]}
+    damaged = f"{AT}DfC:nan,DfV:1,DfP:1,DfM:1,DT:1\n"
+    engine.plan(
+        props=[box], faults={"1": "crash"}, after_s=7, steps=damaged, events="1,900,collision,static,2.5\n"
+    )
+    run = PylotBackend(BackendSetup(load_space("driving"), options={"profile": profile})).run(plain(), 0)
+    assert ("CARLA leaks" if profile == "upstream" else "is damaged") in run.error
+    assert (run.measures["min_dist_static_obstacles"], "dist_traveled" in run.measures) == (0, False)
+
+
+@pytest.mark.extra
 def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
     engine.plan(steps=SHORT, finishes=False)
     result = replay(plain(), retries=0, **engine.options(profile="paper", drive_wall_s=0.5))
@@ -158,6 +180,7 @@ def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
         ({"gpu": False}, {}, "nvidia-ctk"),
     ],
 )
+@pytest.mark.extra
 def test_a_spoilt_run_is_an_error_with_its_remedy(wheel, engine, plain, plan, settings, said, survivors):
     engine.plan(**plan)
     result = replay(plain(), retries=0, **engine.options(**settings))
@@ -167,6 +190,7 @@ def test_a_spoilt_run_is_an_error_with_its_remedy(wheel, engine, plain, plan, se
     assert not survivors()
 
 
+@pytest.mark.extra
 def test_the_container_ends_when_hairpin_is_killed(wheel, engine, survivors):
     engine.plan(pylot="hangs at the start")
     process = start("run", generator="random", space=engine.space(), **engine.options())
@@ -194,6 +218,7 @@ def test_without_an_engine_or_image_the_command_says_so(engine, command, plan, s
     assert not (engine.folder / "out").exists()
 
 
+@pytest.mark.extra
 def test_doctor_tries_the_gpu_the_image_and_a_run(wheel, engine):
     checks = {c["name"]: c["status"] for c in cli_json("doctor", **engine.options())["checks"]}
     assert [checks[name] for name in ("engine", "image", "GPU runtime", "libraries", "trial run")] == [
@@ -204,6 +229,7 @@ def test_doctor_tries_the_gpu_the_image_and_a_run(wheel, engine):
     assert "nvidia-ctk" in cli("doctor", **engine.options()).stdout
 
 
+@pytest.mark.extra
 def test_a_dry_run_prints_what_a_run_then_uses(wheel, engine):
     outline = cli_json("doctor", "--dry-run", **engine.options())
     assert "--scenario_runner" in cli("run", "--dry-run", **engine.options()).stdout

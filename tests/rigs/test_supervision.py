@@ -27,8 +27,8 @@ def command(folder, script, **settings):
 
 def test_200_tests_on_a_rig_that_misbehaves_in_30_percent(tmp_path, survivors):
     script = f"""{DAEMON}
-    case $((HAIRPIN_SEED % 40)) in
-      0|1|2) fault=crash ;; 3|4) fault=hang ;; 5|6|7) fault=flood ;; 8|9|10|11) fault=rubbish ;; *) fault=none ;;
+    case $((HAIRPIN_SEED % 100)) in
+      0|1) fault=hang ;; ?) fault=flood ;; 1?) fault=crash ;; 2?) fault=rubbish ;; *) fault=none ;;
     esac
     echo $fault >> faults
     case $fault in
@@ -40,7 +40,7 @@ def test_200_tests_on_a_rig_that_misbehaves_in_30_percent(tmp_path, survivors):
     esac"""
     bystander = subprocess.Popen(["sleep", "600"], cwd=tmp_path.parent)
     try:
-        options = command(tmp_path, script, max_output_mb=8)
+        options = command(tmp_path, script, max_output_mb=2)
         result = cli_json(
             "run",
             generator="random",
@@ -69,7 +69,7 @@ def test_200_tests_on_a_rig_that_misbehaves_in_30_percent(tmp_path, survivors):
         (f"{ANSWER}; echo 'no licence' >&2; exit 4", "ended with exit code 4: no licence"),
         ("kill -SEGV $$", "was killed by SIGSEGV"),
         ("true", "printed nothing"),
-        (f"{ANSWER}; echo done", "last line on stdout is 'done'"),
+        ("echo done", "printed 'done'"),
         ("echo '[1, 2]'", "JSON object"),
         ("echo '{\"min_distance_m\": NaN}'", "NaN"),
         ("yes '[' | head -c 400000 | tr -d '\\n'", "JSON object"),
@@ -79,7 +79,7 @@ def test_200_tests_on_a_rig_that_misbehaves_in_30_percent(tmp_path, survivors):
     ],
 )
 def test_a_spoilt_command_says_how(tmp_path, script, said, survivors):
-    options = command(tmp_path, script, max_output_mb=8, stall_s=1 if said == "stalled" else 60)
+    options = command(tmp_path, script, max_output_mb=8, stall_s=0.2 if said == "stalled" else 60)
     assert said in replay(SCENARIO, retries=0, **options).error
     assert not survivors()
 
@@ -87,15 +87,15 @@ def test_a_spoilt_command_says_how(tmp_path, script, said, survivors):
 @pytest.mark.parametrize(
     "script",
     [
-        f"seq 400000; {ANSWER}; echo; echo",
+        f"seq 400000; {ANSWER}; echo; echo simulator shut down",
         """printf '\\357\\273\\277{"min_distance_m": 1.5}\\r\\n'""",
         """printf '\\377 10%%\\r100%%\\r{"min_distance_m": 1.5, "note": "x"}'""",
         f"sleep 600 & {ANSWER}",  # which keeps the pipes open
-        f"for n in 1 2 3 4 5 6; do sleep 0.4; echo $n >&2; done; {ANSWER}",  # slow, but alive
+        f"for n in $(seq 12); do sleep 0.1; echo $n >&2; done; {ANSWER}",  # slow, but alive
     ],
 )
 def test_ordinary_output_is_read(tmp_path, script):
-    assert replay(SCENARIO, retries=0, **command(tmp_path, script, stall_s=2)).measures == {
+    assert replay(SCENARIO, retries=0, **command(tmp_path, script, stall_s=1)).measures == {
         "min_distance_m": 1.5
     }
 

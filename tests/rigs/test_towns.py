@@ -28,6 +28,7 @@ def test_the_routes_are_the_published_ones(data_dir):
         assert [route.town, *route[2:], *route.goal] == pytest.approx(row[3:], abs=0.006)
 
 
+@pytest.mark.extra
 def test_every_goal_lies_on_a_lane_and_can_be_reached(wheel, real_towns):
     import carla
 
@@ -48,6 +49,7 @@ def test_every_goal_lies_on_a_lane_and_can_be_reached(wheel, real_towns):
             assert routes.plan(beside, goal).suits(turn_deg(kind, task))
 
 
+@pytest.mark.extra
 def test_every_weather_is_a_preset_of_the_wheel(wheel):
     import carla
 
@@ -96,6 +98,7 @@ def inventions(fake, real):
                     yield f"{name} with {count} arguments"
 
 
+@pytest.mark.extra
 def test_the_fake_invents_no_api(wheel):
     import carla
 
@@ -131,6 +134,7 @@ def test_the_observer_keeps_to_python_3_6():
                 assert level == 1 or (level == 0 and module in {*sys.stdlib_module_names, "carla"}), path.name
 
 
+@pytest.mark.extra
 def test_every_route_has_room_for_its_whole_cast(wheel, real_towns):
     import carla
 

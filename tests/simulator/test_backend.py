@@ -90,7 +90,8 @@ def test_neighbouring_seeds_draw_independent_normal_luck():
 
 
 def test_a_narrowed_space_finds_its_scene_and_takes_defaults(sim):
-    narrowed = make_space({"lateral_speed_mps": {"values": [1.5]}, "gap_m": {"min": 8.0, "max": 9.0}}, CLEAR)
+    variables = {"lateral_speed_mps": {"values": [1.5]}, "gap_m": {"min": 8.0, "max": 9.0}}
+    narrowed = make_space(variables, CLEAR | {"moves": {"measure": "dawdling_s", "below": 3.0}})
     full = {name: known.default for name, known in SCENES[2].variables.items()} | {
         "side": "left",
         "gap_m": 8.5,
@@ -135,7 +136,7 @@ def test_a_space_that_sim_cannot_honour_is_refused_by_name(sim, variables, requi
         sim(make_space(variables, requirements))
 
 
-def test_a_scenario_that_cannot_be_staged_is_an_error_of_that_test_alone(sim):
+def test_a_scenario_that_cannot_be_staged_is_invalid(sim):
     wrong = [{"vehicle_target_speed": -5}, {"vehicle_target_speed": float("nan")}, {"wether": 1}]
     *refused, fine = sim().run_many([*wrong, {"vehicle_target_speed": 36}], [0] * 4)
     assert [run.error.split()[0] for run in refused] == [
@@ -143,6 +144,7 @@ def test_a_scenario_that_cannot_be_staged_is_an_error_of_that_test_alone(sim):
         "vehicle_target_speed",
         "sim",
     ]
+    assert all(run.invalid for run in refused)
     assert fine == sim().run({"vehicle_target_speed": 36}, 0)
 
 

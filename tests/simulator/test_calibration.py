@@ -6,7 +6,15 @@ import pytest
 from support import cli, cli_json
 
 from hairpin.harness.jobs.calibrate import calibrate
-from hairpin.harness.simulator.agreement import Agreement, cross_validate, simulate_again, split
+from hairpin.harness.simulator.agreement import (
+    Agreement,
+    cross_validate,
+    looked_up,
+    simulate_again,
+    split,
+    split_by_speed,
+)
+from hairpin.harness.simulator.fitting import fit_profile
 from hairpin.harness.simulator.profile import load_profile, uncalibrated_profile
 from hairpin.harness.simulator.recordings import DISTANCE, recordings_from
 from hairpin.scenarios.io.tables import read_table
@@ -60,8 +68,8 @@ def test_no_fold_is_fitted_to_a_session_that_it_is_scored_on(record):
         fitted_to.append(set(chosen.session))
         return load_profile()
 
-    fold, unit = split(runs, 3)
-    agreement = cross_validate(DRIVING, runs, fold, fit)
+    trials, unit = split(runs, 3)
+    agreement = cross_validate(DRIVING, runs, trials, fit)
     assert (unit, fitted_to) == ("session", [{1, 2}, {0, 2, 3}, {0, 1, 3}])
     assert agreement.real.session.tolist() == [0, 3] * 10 + [1] * 10 + [2] * 10
 
@@ -69,8 +77,33 @@ def test_no_fold_is_fitted_to_a_session_that_it_is_scored_on(record):
 def test_without_sessions_repeats_of_a_scenario_stay_together(record):
     path = record(20)
     pd.concat([pd.read_csv(path)] * 2).drop(columns="session").to_csv(path, index=False)
-    fold, unit = split(recordings(path), 4)
+    trials, unit = split(recordings(path), 4)
+    fold = np.argmax([scored for _, scored in trials], axis=0)
     assert (unit, fold[:20].tolist(), set(fold)) == ("scenario", fold[20:].tolist(), {0, 1, 2, 3})
+
+
+def test_no_fit_sees_a_speed_near_the_one_that_it_is_scored_on(record):
+    runs = recordings(record(40))
+    runs.speed[:] = [20, 30, 37, 40] * 10
+    seen = [
+        (set(runs.speed[fitted]), set(runs.speed[scored]))
+        for fitted, scored in split_by_speed(runs, (20, 40, 50))
+    ]
+    assert seen == [({30, 37, 40}, {20}), ({20, 30}, {40})]
+
+
+def test_the_lookup_table_matches_a_case_worked_out_by_hand(record):
+    known, asked = (recordings(record(12)).take(np.arange(4)) for _ in range(2))
+    for runs, speeds, roads in (
+        (known, [20, 40, 40, 40], [0, 0, 0, 1]),
+        (asked, [40, 30, 50, 40], [0, 0, 1, 2]),
+    ):
+        runs.speed[:], runs.values["road_ID"][:] = speeds, roads
+        runs.values["vehicle_in_front"][:], runs.values["vehicle_in_front_two_wheeled"][:] = 1, 0
+    known.measured[DISTANCE][:] = [5, 0, 0, 5]
+    # All roads together collide at 0, 1/3 and 2/3 for 20, 30 and 40 km/h, which counts as one more run.
+    expected = [(2 + 2 / 3) / 3, (0.5 * 1.5 + 1 / 3) / 2.5, (0 + 2 / 3) / 2, 2 / 3]
+    assert looked_up(known, asked) == pytest.approx(expected)
 
 
 def test_the_scores_match_a_case_worked_out_by_hand(record):
@@ -97,6 +130,11 @@ def test_the_command_writes_a_profile_that_sim_loads_and_a_figure(record, tmp_pa
         None,
     )
     assert [row["requirement"] for row in printed["requirements"]] == [r.name for r in DRIVING.requirements]
+    assert [(row["held_out"], row["predictor"]) for row in printed["predictors"]] == [
+        (unit, name)
+        for unit in ("speed", "session")
+        for name in ("simulator", "lookup table", "simulator, routes reset")
+    ]
     assert (tmp_path / "first" / "agreement.png").read_bytes().startswith(b"\x89PNG")
     assert cli_json("census", backend=f"sim:{printed['profile']}", sample=50)["scenarios"] == 50
 
@@ -113,6 +151,7 @@ def test_the_command_writes_a_profile_that_sim_loads_and_a_figure(record, tmp_pa
     [
         (lambda runs: runs.drop(columns=DISTANCE), {}, f"has no column '{DISTANCE}'"),
         (lambda runs: runs.head(3), {}, "only 3 usable runs"),
+        (lambda runs: runs.assign(dist_traveled=1e308), {}, "line 2: dist_traveled is 1e+308"),
         (lambda runs: runs.assign(road_ID=7), {}, "line 2: road_ID is 7"),
         (lambda runs: runs, {"folds": 1}, "--folds 1"),
         (lambda runs: runs, {"effort": "nan"}, "--effort nan"),
@@ -126,12 +165,26 @@ def test_bad_input_is_refused_before_any_fit(record, tmp_path, change, options, 
     assert not (tmp_path / "out").exists()
 
 
-def test_the_shipped_profile_reproduces_the_runs_that_it_was_fitted_to(data_dir):
-    real = recordings(data_dir / "pylot" / "runs.csv", data_dir / "pylot" / "prior.csv")
-    agreement = Agreement(DRIVING, real, simulate_again(load_profile(), real))
-    scores = agreement.requirements().set_index("requirement")
+def test_a_fit_to_real_runs_predicts_a_speed_that_it_never_saw_and_the_shipped_profile_is_such_a_fit(
+    data_dir,
+):
+    """The shipped profile has seen every real run, so it is the way of fitting that is scored on them."""
+    real, fits = recordings(data_dir / "pylot" / "runs.csv", data_dir / "pylot" / "prior.csv"), []
     assert len(real) == 670
-    assert (scores.loc[["no_collision", "arrives"], ["auc", "balanced_accuracy"]] > 0.95).all(axis=None)
-    assert agreement.duration_error() < 0.1
-    rates = agreement.collision_rates().query("runs > 20")
-    assert rates["simulated"].tolist() == pytest.approx(rates["real"].tolist(), abs=0.08)
+
+    def fit(known):
+        fits.append(fit_profile(known, effort=0.15))
+        return fits[-1]
+
+    unseen = cross_validate(DRIVING, real, split_by_speed(real, [30]), fit)
+    scores = unseen.predictors().set_index("predictor")["auc_behind_a_lead"]
+    assert scores["simulator"] > 0.8 > scores["simulator, routes reset"]
+    assert unseen.duration_error() < 0.15
+
+    new = real.take(real.has_lead)
+    new.speed[:] = np.random.default_rng(0).uniform(20, 40, len(new))
+    ours, shipped, unfitted = (
+        (simulate_again(profile, new)[DISTANCE] <= 0).mean(axis=1) > 0.5
+        for profile in (fits[0], load_profile(), uncalibrated_profile())
+    )
+    assert np.mean(shipped == ours) > 0.8 > np.mean(unfitted == ours)

@@ -17,6 +17,8 @@ pytest.importorskip("numba_cuda", reason="needs the cuda extra")
 
 from numba import cuda
 
+pytestmark = pytest.mark.extra
+
 ON_CUDA = """
 import json, sys
 from hairpin.harness.backends.sim import SimBackend

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -56,10 +57,24 @@ def test_a_fault_is_an_error_of_that_test_with_the_users_line(sim, driver, compi
     assert "IndexError" in outside.error
     assert "ZeroDivisionError" in divided.error
     assert divided.error.endswith("(own.py, line 10)")
-    assert not raised.measures
     assert fine.error is None
     assert fine == backend.run(batch[-1], 0)
     assert backend.run_traced(batch[0], 0) == raised
+
+
+def test_a_collision_outlasts_the_driver_that_fails_after_it(sim, driver):
+    source = "def drive(seen):\n    assert seen.time < 12\n    return 15 - seen.speed / 2, 0.0"
+    backend = sim("driving", driver(source), compile_driver=False, crash_swerve_deg=0)
+    backend.profile.route_columns["length_m"][:] = 900
+    hit, alone = backend.run_many([{"vehicle_in_front": 1}, {}], [0, 0])
+    assert hit.error == alone.error == "the driver raised AssertionError (own.py, line 2)"
+    assert [backend.space.broken(run.measures) for run in (hit, alone)] == [["no_collision"], []]
+    assert "dist_traveled" not in alone.measures  # it was cut short, and did not fail to arrive
+
+
+def test_a_process_that_a_driver_forks_ends_there(sim, driver):
+    source = "import os, sys\ndef drive(seen):\n    if not seen.time:\n        os.wait() if os.fork() else sys.exit()\n"
+    assert sim("crossing", driver(source + "    return 0, 0"), compile_driver=False).run({}, 0).error is None
 
 
 @pytest.mark.parametrize("answer", ["None", "1.0", "'ab'", "(1, 2, 3)", "(1e999, 0)", "{'a': 1, 'b': 2}"])
@@ -100,18 +115,18 @@ def test_state_lasts_for_one_run_whatever_holds_it(sim, driver, caplog):
     assert "uncompilable.py:drive runs as plain Python" in warning
 
 
-def test_the_observation_is_the_world_as_the_ego_sees_it(sim, driver):
+def test_the_observation_is_the_world_as_the_ego_sees_it(sim, driver, monkeypatch):
+    monkeypatch.setattr(sys, "observations", observations := [], raising=False)
     source = """
-        SEEN = []
+        import sys
 
         def drive(seen):
-            SEEN.append(seen)
+            sys.observations.append(seen)
             return 3 - seen.speed / 2, 0.3 * seen.path[2, 1]
         """
     backend = sim("driving", driver(source), delay_s=0, range_noise=0, range_m=300, compile_driver=False)
     scenario = {"road_type": 1, "vehicle_in_opposite_lane": 1, "vehicle_in_opposite_two_wheeled": 1}
     trace = backend.run_traced(scenario, 0).trace
-    observations = backend.simulator.own_driver.plain.code.__globals__["SEEN"]
     ego, (other,), (light,) = trace.ego, trace.actors, trace.lights
     assert ego.heading[-1] > 1
     for step, seen in enumerate(observations[: len(trace.time_s) - 1]):

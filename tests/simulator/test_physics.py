@@ -129,7 +129,7 @@ def test_the_careful_driver_keeps_the_rules_that_the_pylot_like_one_breaks(sim, 
     runs = careful.run_many(hard, range(len(hard)))
     for requirement in careful.space.requirements:
         kept = np.mean([requirement.margin(run.measures[requirement.measure]) > 0 for run in runs])
-        assert kept > 0.3 if requirement.name == "arrives" else kept == 1, requirement.name
+        assert kept == 1, requirement.name
     assert collision_rate(sim(), hard) > 0.5
 
 

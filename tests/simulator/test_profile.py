@@ -1,7 +1,16 @@
+import numpy as np
 import pytest
 
 from hairpin.harness.backends.sim import SimBackend
-from hairpin.harness.simulator.profile import SHIPPED, load_profile, uncalibrated_profile
+from hairpin.harness.simulator.profile import (
+    ROUTE,
+    ROUTE_NAMES,
+    SHARED,
+    SHIPPED,
+    Profile,
+    load_profile,
+    uncalibrated_profile,
+)
 from hairpin.scenarios.errors import InputError
 from hairpin.scenarios.plugin import BackendSetup
 from hairpin.scenarios.sources.toml import load_space
@@ -26,6 +35,21 @@ def test_a_file_changes_only_what_it_names(tmp_path):
     assert backend.run_traced({"vehicle_in_front": 1}, 0).trace.actors[0].x[0] == 61
 
 
+@pytest.mark.parametrize("space", ["driving", "crossing"])
+def test_the_corners_of_what_a_profile_may_say_give_finite_measures(sim, scenarios, space):
+    rng, backend = np.random.default_rng(0), sim(space, "careful")
+
+    def corner(parameters):
+        return {name: float(rng.choice([p.low, p.usual, p.high])) for name, p in parameters.items()}
+
+    for _ in range(20):
+        shared = corner(SHARED)
+        shared["time_limit_s"] = shared["startup_s"] + rng.choice([1, 600])
+        backend.profile = Profile(shared, {name: corner(ROUTE) for name in ROUTE_NAMES})
+        for run in backend.run_many(scenarios(backend, 64), range(64)):
+            assert np.isfinite([*run.measures.values(), run.duration_s]).all()
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -34,6 +58,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
         ("delay_s = 0.1", r"belongs under \[perception\]"),
         ("[percepton]\ndelay_s = 0.1", "Did you mean 'perception'"),
         ("[perception]\ndelay_s = 9", "delay_s is 9. It must be a number from 0 to 3"),
+        (f"[rig]\nstartup_s = {10**400}", "(must be a number|not valid TOML)"),
         ("[perception]\ndelay_s = nan", "delay_s is nan"),
         ('[perception]\ndelay_s = "0.1"', "must be a number"),
         ("[perception]\ndelay_s = true", "must be a number"),

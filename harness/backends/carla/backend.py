@@ -15,6 +15,7 @@ from pydantic import Field, StrictBool, StrictStr
 
 from ....scenarios.errors import BackendUnusableError, InputError
 from ....scenarios.plugin import BackendSetup, Check, Preview
+from ....scenarios.seeds import derive_seed
 from ....scenarios.variables import Scenario
 from ...drivers.choice import choose_driver
 from ...drivers.function import PlainDriver
@@ -200,7 +201,9 @@ class CarlaBackend(TownBackend):
     def _recording(self, folder: Path) -> str | None:
         """A name on the server. A bare one lies in its CarlaUE4/Saved/."""
         place = self._options.recordings.rstrip("/") + "/" if self._options.recordings else ""
-        return f"{place}hairpin-{folder.name}.log" if self._options.record and self.setup.folder else None
+        # Another session runs the same test under the same name, and must not record over this one.
+        name = f"hairpin-{folder.name}-{derive_seed(str(folder.parent)):08x}.log"
+        return place + name if self._options.record and self.setup.folder else None
 
     def _probe(self) -> dict[str, Any]:
         order = self._reach() | {"rpc_timeout_s": min(_PROBE_LIMIT_S, self._options.rpc_timeout_s)}

@@ -86,7 +86,7 @@ class FunctionDriver:
         self._speed, self._shortfall = 0.0, 0.0
         self._function = tidy.enter_context(closing(HostedDriver()))
         try:
-            self._function.ask(stage.order["function"], stage.order["startup_s"])
+            self._function.ask([stage.order["function"], stage.order["seed"]], stage.order["startup_s"])
         except StackFailedError as failed:
             raise StagingError(str(failed)) from None
 

@@ -44,7 +44,7 @@ def show(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, A
 def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
     client = connect(order, reporter)
     with ExitStack() as tidy:
-        undo = _Undo(tidy, client)
+        undo = _Undo(tidy, client, min(_TIDYING_LIMIT_S, order["rpc_timeout_s"]))
         world, by_layer = _load_town(client, order)
         reporter.say("loaded")
         cast = Cast(client, world, order)
@@ -68,7 +68,7 @@ def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, 
         stage = Stage(world, traffic, cast, order, folder, reporter)
         for _ in range(_SETTLING_STEPS):
             stage.tick()
-        meter = Meter(world, cast, order)
+        meter = Meter(world, cast, order, folder)
         for sensor in meter.sensors:
             undo(sensor.stop)
         driver = driver_for(stage, meter, tidy)
@@ -91,8 +91,8 @@ def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, 
 class _Undo:
     """Steps of tidying up, taken in reverse on every way out. Once the server is gone, the rest is skipped."""
 
-    def __init__(self, tidy: ExitStack, client: Any) -> None:
-        self._tidy, self._client, self._server_gone = tidy, client, False
+    def __init__(self, tidy: ExitStack, client: Any, limit_s: float) -> None:
+        self._tidy, self._client, self._limit_s, self._server_gone = tidy, client, limit_s, False
 
     def __call__(self, step: Callable[..., object]) -> None:
         self._tidy.callback(self._take, step)
@@ -100,7 +100,7 @@ class _Undo:
     def _take(self, step: Callable[[], object]) -> None:
         try:
             if not self._server_gone:
-                self._client.set_timeout(_TIDYING_LIMIT_S)
+                self._client.set_timeout(self._limit_s)
                 step()
         except RuntimeError as error:
             self._server_gone = "time-out" in str(error)

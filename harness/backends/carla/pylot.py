@@ -24,6 +24,7 @@ from .pylot_container import (
     FLAG_FILE,
     RECORDING,
     RESULTS,
+    SCREEN_KEY,
     STEP_LOG,
     TRAFFIC_PORT,
     Container,
@@ -31,9 +32,11 @@ from .pylot_container import (
     archive,
     flag_file,
 )
+from .result import Steps
 from .town import ORDER, TownBackend, order_text, read_result, stored_order
 
 _TEAR_DOWN_LIMIT_S = 60.0
+_PAPERS_EVENT_LOG = f"{STEP_LOG}_ex.log"
 
 
 _NUMBER = r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
@@ -81,9 +84,7 @@ class PylotBackend(TownBackend):
             result["stack_failure"] = ending
         if self._task == "follow":
             result["steps"] = read_steps(folder / STEP_LOG)
-            # The paper's reduction takes no notice of a pedestrian who is hit.
-            events = [event for event in read_events(folder / f"{STEP_LOG}_ex.log") if event[1] != "walker"]
-            result["events"] = [[time_s, kind, None] for time_s, kind in events]
+            result["events"] = [[at, kind, None] for at, kind in read_events(folder / _PAPERS_EVENT_LOG)]
             if "adjacent" in order["traffic"] and order["spawn_points"]["adjacent"] is None:
                 result["notes"].append("This road has no lane for the adjacent vehicle.")
         elif result["frames"]:
@@ -92,6 +93,16 @@ class PylotBackend(TownBackend):
             events = read_events(folder / EVENT_LOG, start_s + result["frames"][-1][0])
             result["events"] += [[at - start_s, kind, None] for at, kind in events if kind == "red_light"]
         return result
+
+    def logged(self, folder: Path) -> tuple[Steps, set[str]]:
+        steps, events = super().logged(folder)
+        if self._task == "follow":
+            with suppress(SpoiltRunError):
+                steps = read_steps(folder / STEP_LOG)
+            return steps, {kind for _, kind in read_events(folder / _PAPERS_EVENT_LOG)}
+        if steps and steps[-1][-1] >= 0:  # once it has arrived, a red light may lie beyond the goal
+            events |= {kind for _, kind in read_events(folder / EVENT_LOG)} & {"red_light"}
+        return steps, events
 
     def preview(self, scenario: Scenario, seed: int) -> Preview:
         order = self.order(scenario, seed)
@@ -119,12 +130,14 @@ class PylotBackend(TownBackend):
         with tempfile.TemporaryDirectory(prefix="hairpin-") as scratch:
             try:
                 watch = self.watch(None, self._options.stall_s)
+                # This container alone gets the key to the screen, which stays closed to all others.
+                files[SCREEN_KEY] = run_program(["xauth", "extract", "-", display], watch).stdout.tail
                 self._attend(self._container(order, display), "show", files, Path(scratch), watch)
                 read_result(Path(scratch))
             except SpoiltRunError as failure:
                 raise BackendUnusableError(
                     f"The recording could not be played: {failure} "
-                    "If the window does not open, let containers use the screen: xhost +local:"
+                    "If the window does not open, check that `xauth list $DISPLAY` shows a key."
                 ) from None
 
     def _container(self, order: Mapping[str, Any] | None = None, display: str | None = None) -> Container:

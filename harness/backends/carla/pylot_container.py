@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import socket
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -38,7 +39,7 @@ _QUESTION_LIMIT_S, _TRIAL_LIMIT_S = 10.0, 120.0
 
 # The observer uses these names too, and cannot import this module.
 RECORDING, PYLOT_LOG, STEP_LOG, EVENT_LOG = "recording.log", "pylot.log", "steps", "events.csv"
-FLAG_FILE = "pylot.conf"
+FLAG_FILE, SCREEN_KEY = "pylot.conf", "Xauthority"
 #: Within the container, whose network is its own: so rigs need no ports of the host's.
 CARLA_PORT, TRAFFIC_PORT = 2000, 8000
 
@@ -115,6 +116,8 @@ class Container:
         extra = ["--mount", f"type=bind,source={self._build},target={_OTHER_CARLA}"] if self._build else []
         if self._display:
             extra += ["--env", f"DISPLAY={self._display}", "--volume", "/tmp/.X11-unix:/tmp/.X11-unix"]
+            # A key is for one host's name.
+            extra += ["--env", f"XAUTHORITY={RESULTS}/{SCREEN_KEY}", "--hostname", socket.gethostname()]
         return [
             *(self._engine, "run", "--rm", "--interactive", "--init"),
             *("--name", self._name, "--label", "hairpin"),
@@ -152,7 +155,7 @@ class Container:
     def essentials(self) -> Iterator[Check]:
         engine, image = self._engine, self._options.chosen_image
         if shutil.which(engine) is None:
-            remedy = "Install Docker Engine and the NVIDIA Container Toolkit, as docs/rig-pylot.md shows."
+            remedy = "Install Docker Engine and the NVIDIA Container Toolkit, as docs/how-to/pylot.md shows."
             yield Check("engine", "failed", f"There is no program '{engine}'", remedy)
             return
         works, said = _ask([engine, "version", "--format", "{{.Server.Version}}"])
@@ -165,7 +168,7 @@ class Container:
             yield Check("image", "ok", image)
         else:
             to_build = self._options.profile == "paper"
-            remedy = "Build it as docs/rig-pylot.md shows." if to_build else f"Run: {engine} pull {image}"
+            remedy = "Build it as docs/how-to/pylot.md shows." if to_build else f"Run: {engine} pull {image}"
             yield Check("image", "failed", f"The image {image} is not on this machine", remedy)
 
     def trials(self) -> Iterator[Check]:

@@ -1,6 +1,9 @@
 """What a run in a town leaves, as the paper's six measures and as a trace."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,27 +11,52 @@ import numpy as np
 from ....scenarios.trace import Event, Landmark, Lane, Light, Road, Segment, Trace, Track
 from ...process.watch import SpoiltRunError
 
-_AFTER_LANE_INVASION_M = 1.5
-
-
+_JOURNAL = "journal.jsonl"  # the meter's, which cannot be imported without carla
+#: In the order of a step's distances: each measure, and the event that settles it at the value beside it.
+_DISTANCES = {
+    "max_dist_center_of_the_lane": ("lane", 1.5),
+    "min_dist_with_other_vehicles": ("vehicle", 0.0),
+    "min_dist_with_pedestrians": ("walker", 0.0),
+    "min_dist_static_obstacles": ("static", 0.0),
+}
 _COLLISIONS = ("vehicle", "walker", "static", "traffic")
 _SAME_CONTACT_S = 1.0
 
+#: A step holds the distances from the lane's middle, the lead, a pedestrian, a fixture and the goal.
+Steps = Sequence[Sequence[float]]
 
-def six_measures(steps: Sequence[Sequence[float]], events: Collection[str]) -> dict[str, float]:
-    """A step holds the distances from the lane's middle, the lead, a pedestrian, a fixture and the goal."""
+
+def six_measures(steps: Steps, events: Collection[str]) -> dict[str, float]:
     if not steps:
         raise SpoiltRunError("the run logged no step")
-    centre, vehicle, pedestrian, fixture, to_go = zip(*steps, strict=True)
-    farthest = max(to_go)
-    return {
-        "max_dist_center_of_the_lane": _AFTER_LANE_INVASION_M if "lane" in events else max(centre),
-        "min_dist_with_other_vehicles": 0.0 if "vehicle" in events else min(vehicle),
-        "min_dist_with_pedestrians": 0.0 if "walker" in events else min(pedestrian),
-        "min_dist_static_obstacles": 0.0 if "static" in events else min(fixture),
-        "dist_traveled": (farthest - max(min(to_go), 0.0)) / farthest if farthest > 0 else 1.0,
-        "red_light": float("red_light" in events),
-    }
+    *distances, red_light = measures_so_far(steps, events).items()
+    nearest, farthest = min(step[-1] for step in steps), max(step[-1] for step in steps)
+    travelled = (farthest - max(nearest, 0.0)) / farthest if farthest > 0 else 1.0
+    return dict([*distances, ("dist_traveled", travelled), red_light])
+
+
+def measures_so_far(steps: Steps, events: Collection[str]) -> dict[str, float]:
+    """All but the share of the way, which says nothing of a run that the rig cut short."""
+    measures = {}
+    for place, (name, (event, value)) in enumerate(_DISTANCES.items()):
+        if event in events:
+            measures[name] = value
+        elif steps:
+            measures[name] = (max if name.startswith("max") else min)(step[place] for step in steps)
+    if steps or "red_light" in events:
+        measures["red_light"] = float("red_light" in events)
+    return measures
+
+
+def read_journal(folder: Path) -> tuple[Steps, set[str]]:
+    """The steps, and the kinds of event from the first step on. A kill may have cut the last line short."""
+    entries = []
+    with suppress(OSError, ValueError):
+        for line in (folder / _JOURNAL).read_bytes().splitlines():
+            entries.append(json.loads(line))
+    steps = [(frame, what) for frame, what in entries if isinstance(what, list)]
+    events = {what for frame, what in entries if isinstance(what, str) and steps and frame >= steps[0][0]}
+    return [step for _, step in steps], events
 
 
 def trace_of(result: Mapping[str, Any], order: Mapping[str, Any]) -> Trace:

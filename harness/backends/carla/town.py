@@ -20,7 +20,7 @@ from ...process.watch import SpoiltRunError, Watch
 from ..remedies import remedy_for
 from ..supervised import Seconds, SupervisedBackend
 from .orders import check_space, order_for, rig_space
-from .result import six_measures, trace_of
+from .result import Steps, measures_so_far, read_journal, six_measures, trace_of
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,10 @@ class TownBackend(SupervisedBackend):
     def drive(self, order: dict[str, Any], folder: Path, watch: Watch) -> dict[str, Any]:
         """Carry out the order, and return the result with its `steps` and `events`."""
 
+    def logged(self, folder: Path) -> tuple[Steps, set[str]]:
+        """The steps and the kinds of event of a run that was spoilt."""
+        return read_journal(folder)
+
     def run_once(self, scenario: Scenario, seed: int, watch: Watch) -> Run:
         order = self.order(scenario, seed)
         with self.folder_for(scenario, seed) as folder:
@@ -72,7 +76,8 @@ class TownBackend(SupervisedBackend):
                 result = self.drive(order, folder, watch)
                 measures = six_measures(result["steps"], {kind for _, kind, _ in result["events"]})
             except SpoiltRunError as spoilt:
-                raise SpoiltRunError(self._explained(str(spoilt), folder)) from None
+                certain = measures_so_far(*self.logged(folder))
+                raise SpoiltRunError(self._explained(str(spoilt), folder), certain) from None
             for note in result["notes"]:
                 log.warning("%s, towards (%g, %g): %s", order["town"], *order["goal"][:2], note)
             if failure := result["stack_failure"]:
@@ -97,7 +102,7 @@ class TownBackend(SupervisedBackend):
         return replace(check, status=status, remedy="Make room, or name an --out on another disk.")
 
     def _explained(self, problem: str, folder: Path) -> str:
-        place = f" Logs: {folder}" if self.setup.folder else ""
+        place = f" Logs: {folder.parent.name}/{folder.name}" if self.setup.folder else ""
         remedy = remedy_for(problem, *_ends_of_logs(folder, ("recording.log",)))
         return f"{problem.rstrip('.')}.{' ' + remedy if remedy else ''}{place}"
 

@@ -19,6 +19,7 @@ EGG = f"{PYLOT}/dependencies/CARLA_0.9.10.1/PythonAPI/carla/dist/carla-0.9.10-py
 WITH_VALUE = {
     "--name",
     "--label",
+    "--hostname",
     "--gpus",
     "--env",
     "--shm-size",
@@ -74,9 +75,11 @@ def run(words):
     (root / EGG[1:]).mkdir(parents=True)
     (root / EGG[1:] / "carla").symlink_to(HERE / "client" / "carla")
     (root / "image").write_text(image)
+    (root / f"{os.getpid()}.pid").touch()  # `docker run` ends when its container is removed
     (root / "running").touch()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # as an idle shell does
     sys.stdin.read()
+    (root / f"{os.getpid()}.pid").unlink()
     return remove(root)
 
 

@@ -161,7 +161,7 @@ class Simulation:
 
     def do_tick(self, client):
         fault = self.plan.get("faults", {}).get(str(self.loads))
-        if fault and self.time > 3:
+        if fault and self.time > self.plan.get("after_s", 3):
             if fault == "crash":
                 print("Signal 11 caught.", flush=True)
                 os.kill(os.getpid(), signal.SIGKILL)

@@ -1,6 +1,8 @@
 """What is measured at every step, as the paper's rig defines it: metres between the origins of actors."""
 
+import json
 import math
+from pathlib import Path
 from typing import Any, Dict, List, Optional, Tuple
 
 import carla
@@ -8,6 +10,8 @@ import carla
 from .route import StagingError, neighbours
 from .scene import Cast, oncoming
 
+#: A line [FRAME, STEP or KIND OF EVENT] as each happens, so that a collision outlasts the death of the rig.
+JOURNAL = "journal.jsonl"
 NO_ACTOR = 1000.0
 VEHICLE_ALLOWANCE_M, PEDESTRIAN_ALLOWANCE_M, ARRIVAL_RADIUS_M = 3.32, 1.2, 10.8
 _SOLID = ("Solid", "SolidSolid", "BrokenSolid")
@@ -16,7 +20,8 @@ _STOP_LINE_OFF_ROUTE_M = 5.5
 
 
 class Meter:
-    def __init__(self, world: Any, cast: Cast, order: Dict[str, Any]) -> None:
+    def __init__(self, world: Any, cast: Cast, order: Dict[str, Any], folder: Path) -> None:
+        self._journal = (folder / JOURNAL).open("ab", buffering=0)
         self._cast, self._order = cast, order
         self._hero = hero = cast.vehicles["hero"]
         self._goal = carla.Location(*order["goal"])
@@ -79,9 +84,10 @@ class Meter:
         nose_m = self._cast.route.place(at.x, at.y).along + self._hero.bounding_box.extent.x
         for (line_m, _), colour in zip(self._lights, colours):
             if colour == "red" and self._steps and self._nose_m < line_m <= nose_m:
-                self._sensed.append((snapshot.frame, "red_light", None))
+                self._sense(snapshot.frame, "red_light")
         self._nose_m = nose_m
         self._steps.append([round(value, 4) for value in step])
+        self._note(snapshot.frame, self._steps[-1])
         self._frames.append([round(self.time_s, 4), [_pose(state) for state in states], colours])
 
     def next_light(self) -> Tuple[str, float]:
@@ -130,14 +136,21 @@ class Meter:
                     found[light.id] = (place.along, light)
         return sorted(found.values(), key=lambda entry: entry[0])
 
+    def _sense(self, frame: int, kind: str, other: Optional[str] = None) -> None:
+        self._sensed.append((frame, kind, other))
+        self._note(frame, kind)
+
+    def _note(self, frame: int, what: Any) -> None:
+        self._journal.write(json.dumps([frame, what]).encode() + b"\n")
+
     def _on_collision(self, event: Any) -> None:
         other = event.other_actor
-        self._sensed.append((event.frame, other.type_id.partition(".")[0], self._names.get(other.id)))
+        self._sense(event.frame, other.type_id.partition(".")[0], self._names.get(other.id))
 
     def _on_lane(self, event: Any) -> None:
         """The sensor reports legal crossings too."""
         if any(str(m.type) in _SOLID or str(m.color) == "Yellow" for m in event.crossed_lane_markings):
-            self._sensed.append((event.frame, "lane", None))
+            self._sense(event.frame, "lane")
 
 
 def kind_of(actor: Any) -> str:

@@ -62,7 +62,7 @@ def observe(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter
     client.start_recorder(str(folder / RECORDING))
     cast.spawn()
     cast.start_traffic()  # only now does Pylot's Traffic Manager exist, which its ticks step
-    meter = Meter(world, cast, order)
+    meter = Meter(world, cast, order, folder)
     failure, moving_since = None, None
     while not meter.ending and not failure:
         driving = meter.steps >= _STEPS_THAT_PROVE_DRIVING
