@@ -47,7 +47,10 @@ class Features:
         )
 
     def encode(self, points: Floats) -> EncodedPoints:
-        return EncodedPoints(points, embedding(self.space, points) - self._middle, self.cells(points))
+        return EncodedPoints(points, self.inputs(points), self.cells(points))
+
+    def inputs(self, points: Floats) -> Floats:
+        return embedding(self.space, points) - self._middle
 
     def cells(self, points: Floats) -> NDArray[np.int64]:
         return self.space.cells(points).astype(np.int64) @ self._cell_hash

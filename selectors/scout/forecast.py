@@ -16,6 +16,8 @@ _DURATION = Hyperprior(curved=-1.0, straight=-1.0, noise=-3.5)
 _MOST_RUNS = 360
 _MOST_TIMED_RUNS = 120
 _FEWEST_RUNS = 2
+# Up to this many results, each one is learnt before the next choice.
+_RESULTS_PER_REFIT = 250
 _BLIND_CHANCE = 0.3  # of a violation, before any model is fitted
 
 _MARGIN = Hyperprior(curved=-0.5, straight=-0.5, noise=-3.5, pairs_of_members=2)
@@ -94,6 +96,10 @@ class Forecast:
 def any_of(chances: Floats) -> Floats:
     """The chance of breaking at least one requirement, without losing tiny ones to rounding."""
     return -np.expm1(np.log1p(-np.minimum(chances, 1 - 1e-12)).sum(axis=0))
+
+
+def is_stale(fitted_to: int, results: int) -> bool:
+    return results - fitted_to > fitted_to // _RESULTS_PER_REFIT
 
 
 def training_rows(margins: Floats, most: int) -> NDArray[np.intp]:

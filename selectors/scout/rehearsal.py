@@ -138,6 +138,10 @@ class Hint:
         self._log_slowdown: float | None = None  # of real runs against rehearsed ones
         self._judged = 0
 
+    @property
+    def is_trusted(self) -> bool:
+        return self._verdicts.share > 0.5
+
     def judge(self, history: History, forecast: Forecast) -> None:
         """Score the hint against the forecast on the runs that have come in since they were fitted."""
         rows = np.arange(self._judged, len(history))[-_MOST_JUDGED:]
