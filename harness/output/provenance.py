@@ -85,7 +85,7 @@ def origin(record: Record) -> dict[str, str]:
     facts = {
         "Backend": backend_name(plan.rig),
         "Driver": public(plan.rig.driver or ""),
-        "Label": plan.label or "",
+        "Label": public(plan.label or ""),
     } | facts
     spent_on = (
         "a session"

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import CUT_IN, rig, write
 
-from hairpin.harness import compare, export, make_report, run
+from hairpin.harness import compare, export, make_report, replay, run
 from hairpin.harness.engine.plan import Rig
 from hairpin.harness.output.provenance import public
 from hairpin.harness.plugins.config import Choice
@@ -44,6 +44,7 @@ def test_no_file_holds_what_the_command_was_given(tmp_path, monkeypatch, as_vari
     monkeypatch.chdir("elsewhere")
     spoilt = results.tests["test"][results.tests["status"] == "error"].iloc[0]
     files = [results.report, make_report(results.out, replay=[spoilt], out="again").report]
+    files += replay(results.out, spoilt, viewer=True).files[:1]
     for name in ("e.xml", "e.json", "e.parquet"):
         export(results.out, name)
         files.append(Path(name))

@@ -71,7 +71,11 @@ def origin(record: Record) -> dict[str, str | None]:
     if plan is None:
         return dict.fromkeys(("backend", "driver", "label"))
     driver = plan.rig.driver and public(plan.rig.driver)
-    return {"backend": public(plan.rig.backend.use), "driver": driver, "label": plan.label}
+    return {
+        "backend": public(plan.rig.backend.use),
+        "driver": driver,
+        "label": plan.label and public(plan.label),
+    }
 
 
 def only(record: Record, rows: np.ndarray) -> Record:

@@ -137,7 +137,9 @@ class _Selection:
             for row, key in zip(rows, keys, strict=True):
                 scenario, seed = self._test(row)
                 if key and (run := traces(scenario, seed, {})):
-                    title = f"Test {key} on the old version" + f", {before.label}" * bool(before.label)
+                    title = f"Test {key} on the old version" + f", {public(before.label or '')}" * bool(
+                        before.label
+                    )
                     self._pair(key, Clip(f"{key} before", title, self.record.space, scenario, run))
 
     def add_failures(self, examples: Sequence[int]) -> None:
