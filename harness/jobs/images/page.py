@@ -15,10 +15,10 @@ from ...backends.image.labels import NO_FAULT
 from ...backends.image.pictures import png_bytes, tile
 from ...backends.image.sources import Images
 from ...budget import counted
+from ...output import document
 from ...output.charts import front_chart
+from ...output.document import bar
 from ...output.figures import colour
-from ...output.page import document
-from ...output.page.document import bar
 from ...output.provenance import command
 from ...output.text import Answer, listed, p_equals
 from ...results.statistics import mean_interval

@@ -14,12 +14,12 @@ from ...results.record import Record
 from ...results.results import METRICS, Results
 from .. import provenance, summary, text
 from ..charts import page_charts
+from ..document import bar, data_url, write_page
 from ..figures import colour, styled, svg_text
 from ..regression_text import change_rows
 from ..troubles import troubles
 from ..viewer.clips import viewer_data
 from . import listing
-from .document import bar, data_url, write_page
 from .replays import replays_of
 
 if TYPE_CHECKING:

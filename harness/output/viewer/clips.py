@@ -14,7 +14,7 @@ from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...engine.plan import Rig
-from ..page.document import data_url, write_page
+from ..document import data_url, write_page
 from ..provenance import public
 from ..writing import plain_json
 from .film import ASPECT, Film, film_of

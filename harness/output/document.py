@@ -11,9 +11,9 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ....scenarios.io.text import replacing
-from ..provenance import public
-from ..text import with_interval
+from ...scenarios.io.text import replacing
+from .provenance import public
+from .text import with_interval
 
 _ASSETS = Path(__file__).with_name("assets")
 
