@@ -13,8 +13,8 @@ from _images import subject_files
 from hairpin.harness import ImageInputs
 from hairpin.harness.jobs.images.methods import Round, choose_method
 from hairpin.harness.jobs.images.subject import Subject
+from hairpin.selectors.images.black_box import gini
 from hairpin.selectors.images.diversity import min_max_scaled
-from hairpin.selectors.images.gini import gini
 from hairpin.selectors.images.set_search import SearchOptions, search_sets
 
 parser = argparse.ArgumentParser(description=__doc__)

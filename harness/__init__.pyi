@@ -8,11 +8,11 @@ from .jobs.evaluate import evaluate as evaluate
 from .jobs.explain.job import explain as explain
 from .jobs.explain.result import Explained as Explained
 from .jobs.export import export as export
-from .jobs.images.compare import SelectorComparison as SelectorComparison
 from .jobs.images.compare import compare_selectors as compare_selectors
-from .jobs.images.faults import Faults as Faults
 from .jobs.images.faults import find_faults as find_faults
 from .jobs.images.faults import report_selection as report_selection
+from .jobs.images.results import Faults as Faults
+from .jobs.images.results import SelectorComparison as SelectorComparison
 from .jobs.images.retrain import Retraining as Retraining
 from .jobs.images.retrain import retrain as retrain
 from .jobs.images.select import Selection as Selection

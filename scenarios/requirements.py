@@ -41,4 +41,5 @@ def closeness(margins: Floats, scale: float | None = None) -> Floats:
     """
     if scale is None:
         scale = near_miss_scale(margins)
-    return scale / (scale + np.maximum(margins, 0.0))
+    with np.errstate(over="ignore"):
+        return scale / (scale + np.maximum(margins, 0.0))

@@ -8,10 +8,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...scenarios import limits
-from ...scenarios.io.spelling import column_key
+from ...scenarios.io.spelling import RESERVED_COLUMNS, column_key
 from ...scenarios.outcome import Status, judge
 from ...scenarios.plugin import Run
-from ...scenarios.sources.toml import RESERVED_COLUMNS
 from ...scenarios.space import Space
 from ..store.log import Ask, Try
 

@@ -18,7 +18,7 @@ from ...scenarios.io.text import read_text
 from ...scenarios.sources.toml import load_space
 from ...scenarios.space import Space
 from ..budget import counted
-from ..output.writing import output_path, write_csv
+from ..output.writing import guarded_file, write_csv
 from .setup import PathLike
 
 log = logging.getLogger(__name__)
@@ -43,9 +43,6 @@ def import_sessions(folder: PathLike, out: PathLike | None = None) -> pd.DataFra
     root, space = Path(folder).expanduser(), load_space("driving")
     tables_root = _find_tables(root)
     files = _session_files(tables_root)
-    destination = (
-        None if out is None else output_path(out, *(path for own in files.values() for path in own.values()))
-    )
     frames = []
     for technique, paths in files.items():
         tables = {session: read_table(path, space).frame for session, path in sorted(paths.items())}
@@ -67,8 +64,9 @@ def import_sessions(folder: PathLike, out: PathLike | None = None) -> pd.DataFra
         log.warning(
             "%s: no log gives the duration of %s, so it is left empty.", root, counted(unlogged, "row")
         )
-    if destination is not None:
-        write_csv(joined, destination)
+    if out is not None:
+        with guarded_file(out, "import", root) as path:
+            write_csv(joined, path)
     return joined
 
 

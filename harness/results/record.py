@@ -18,7 +18,7 @@ from ...scenarios.io.text import missing_file
 from ...scenarios.outcome import VERDICTS, Outcome, is_avoidable, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness
-from ...scenarios.sources.toml import RESERVED_COLUMNS, load_space
+from ...scenarios.sources.toml import RESERVED_COLUMNS, built_in_spaces, load_space
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
 from ..engine.plan import Plan
@@ -110,7 +110,13 @@ def load_record(
     folder = results_folder(path)
     if folder is None:
         chosen = space if isinstance(space, Space) else load_space(space or "driving")
-        return _from_table(read_table(path, chosen.targeting(target) if target else chosen))
+        table = read_table(path, chosen.targeting(target) if target else chosen)
+        measured = tuple(r.name for r in chosen.targets if r.measure in table.frame)
+        if not target and space in built_in_spaces() and 0 < len(measured) < len(chosen.target):
+            # A built-in space may have gained a target since the table was written.
+            log.warning("%s: has columns only for the target %s.", path, ", ".join(measured))
+            table = replace(table, space=replace(chosen, target=measured))
+        return _from_table(table)
     if space is not None:
         raise InputError(f"--space: {folder} holds its own space. Leave the flag out.")
     with Store(folder, writing=False) as store:

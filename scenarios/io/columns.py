@@ -13,12 +13,20 @@ import pyarrow as arrow
 import pyarrow.compute as compute
 
 from ..errors import InputError, suggestion
-from ..sources.toml import RESERVED_COLUMNS
 from ..space import Space
 from ..variables import Floats, Range, Variable
 from . import spelling
 from .sheets import Sheet
-from .spelling import column_key, fold, is_blank, title_keys, unescape_formula, units_of, without_unit
+from .spelling import (
+    RESERVED_COLUMNS,
+    column_key,
+    fold,
+    is_blank,
+    title_keys,
+    unescape_formula,
+    units_of,
+    without_unit,
+)
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,8 @@ from ..variables import Categorical, Value, Variable
 
 DecimalMark = Literal[".", ","]
 
+#: Hairpin's own, in every table.
+RESERVED_COLUMNS = ("test", "duration_s", "status", "generator", "repetition")
 _BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
 # A spreadsheet writes true and false in its user's language.
 _TRUTHS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), 1.0)

@@ -11,7 +11,7 @@ from pydantic import StrictBool, StrictFloat, StrictStr
 
 from .. import limits
 from ..errors import InputError, unknown_name
-from ..io.spelling import ValueReader, column_key, named
+from ..io.spelling import RESERVED_COLUMNS, ValueReader, column_key, named
 from ..io.text import read_toml
 from ..options import Options
 from ..requirements import Requirement
@@ -19,7 +19,6 @@ from ..space import Space
 from ..variables import Categorical, Condition, Range, Variable
 
 _BUILT_IN = Path(__file__).parents[1] / "spaces"
-RESERVED_COLUMNS = ("test", "duration_s", "status", "generator", "repetition")
 _LARGEST_EXACT_INTEGER = 2**53
 
 

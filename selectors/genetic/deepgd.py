@@ -10,8 +10,8 @@ from ...scenarios.geometry import distances
 from ...scenarios.requirements import closeness
 from ...scenarios.variables import Floats
 from ..base import LearningGenerator
+from ..images.black_box import gini
 from ..images.diversity import Volumes
-from ..images.gini import gini
 from ..images.set_search import SearchOptions, search_sets
 from .surrogate_ga import Surrogate
 

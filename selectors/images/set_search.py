@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 from ...scenarios.compiling import compiled
 from ...scenarios.options import Options
 from ...scenarios.variables import Floats
+from .black_box import gini
 from .diversity import Volumes, min_max_scaled
-from .gini import gini
 from .pool import Front, Ids, ImagePool, Picks, Request
 
 log = logging.getLogger(__name__)

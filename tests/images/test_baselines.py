@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import gaussian_kde
 
 from hairpin.harness.jobs.images.methods import KINDS
-from hairpin.selectors.images.gini import greedy_gains, intervals
+from hairpin.selectors.images.black_box import greedy_gains, intervals
 from hairpin.selectors.images.pool import Activations, ImagePool, Request
 from hairpin.selectors.images.white_box import distance_surprise, likelihood_surprise
 

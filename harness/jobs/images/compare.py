@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -23,27 +23,12 @@ from ..setup import Names, names
 from .faults import group
 from .methods import Round, Turn, choose_contenders, take_turns
 from .page import write_comparison_page
+from .results import SelectorComparison
 from .saving import TABLES, guarded_tables, job, provenance
 from .subject import ImageInputs, PathLike, Subject
 
 DEFAULT_METHODS = "scout,gini,maxp,ats,random"
 _METRICS = ("faults", "fdr", "mispredictions", "diversity", "seconds")
-
-
-@dataclass(frozen=True)
-class SelectorComparison:
-    #: A row per method, budget and repetition: faults, fdr, mispredictions, diversity, seconds.
-    runs: pd.DataFrame
-    #: A row per budget and method: means, the spread of fdr, and the overlap of the faults between repetitions.
-    summary: pd.DataFrame
-    #: Wilcoxon's signed-rank test for each two methods, on faults and on diversity.
-    pairs: pd.DataFrame
-    total_faults: int
-    out: Path | None
-
-    def to_json(self) -> dict[str, Any]:
-        tables = {name: getattr(self, name).to_dict("records") for name in ("summary", "pairs", "runs")}
-        return {"total_faults": self.total_faults, **tables, "out": self.out}
 
 
 def compare_selectors(

@@ -3,10 +3,10 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,17 +31,17 @@ from ...backends.image.labels import (
 from ...backends.image.matching import FILE_COLUMNS, ID_COLUMNS, Matcher, column, whole
 from ...backends.image.sources import open_images
 from ...backends.image.stated import LabelKind, Stated
-from ...budget import counted, whole_number
+from ...budget import whole_number
 from ...output.writing import write_csv
 from .features import features_of
 from .page import write_page
+from .results import Faults, Grouping
 from .saving import guarded_report, guarded_table, job, provenance, read_record
 from .select import identified
 from .subject import ImageInputs, PathLike, Subject
 
 log = logging.getLogger(__name__)
 
-Grouping = Literal["clusters", "confusions"]
 
 #: With fewer mispredictions there is no density to go by.
 FEWEST_CLUSTERED = 20
@@ -56,61 +56,6 @@ BIAS = (
     "These images were picked because they were likely to be wrong, so their error rate is not the model's. "
     "To estimate that, label a selection made with --method random."
 )
-
-
-@dataclass(frozen=True)
-class Faults:
-    #: A row per labelled image: id, file, label, predicted, and fault (missing if right, -1 if in no cluster).
-    table: pd.DataFrame
-    grouping: Grouping
-    unlabelled: int
-    caution: str | None
-    #: The Pareto front, for a selection made with deepgd.
-    front: pd.DataFrame | None = None
-    report: Path | None = None
-
-    @property
-    def mistakes(self) -> pd.DataFrame:
-        return self.table[self.table["fault"].notna()]
-
-    @property
-    def faults(self) -> pd.DataFrame:
-        """A row per fault, largest first: its size, its commonest confusion, and the ids of its images."""
-        rows = []
-        for fault, members in self.mistakes[self.mistakes["fault"] != NO_FAULT].groupby("fault"):
-            confusions = members.value_counts(["label", "predicted"])
-            rows.append(
-                (fault, len(members), *confusions.index[0], confusions.iloc[0], members["id"].tolist())
-            )
-        return pd.DataFrame(rows, columns=["fault", "images", "label", "predicted", "so_confused", "ids"])
-
-    @property
-    def unclustered(self) -> int:
-        return int((self.mistakes["fault"] == NO_FAULT).sum())
-
-    @property
-    def headline(self) -> str:
-        text = (
-            f"The model is wrong on {len(self.mistakes):,} of {counted(len(self.table), 'labelled image')}."
-        )
-        if len(self.mistakes):
-            how = "by look and confusion" if self.grouping == "clusters" else "by the classes confused"
-            text += f" Grouped {how}, that is {counted(len(self.faults), 'fault')}"
-            text += f", and {counted(self.unclustered, 'image')} in no group." if self.unclustered else "."
-        return text + (f" Not labelled yet: {self.unlabelled:,}." if self.unlabelled else "")
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "labelled": len(self.table),
-            "unlabelled": self.unlabelled,
-            "mispredictions": len(self.mistakes),
-            "faults": len(self.faults),
-            "unclustered": self.unclustered,
-            "grouping": self.grouping,
-            "groups": self.faults.to_dict("records"),
-            "caution": self.caution,
-            "report": self.report,
-        }
 
 
 def by_confusion(labels: Ids, predicted: Ids) -> Ids:

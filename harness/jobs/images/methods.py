@@ -11,7 +11,7 @@ import numpy as np
 
 from ....scenarios.errors import InputError
 from ....scenarios.options import Options
-from ....selectors.images import gini, scout, set_search, white_box
+from ....selectors.images import black_box, scout, set_search, white_box
 from ....selectors.images.pool import UNLABELLED, Ids, ImagePool, Picks, Request
 from ...backends.image.labels import read_ids
 from ...budget import whole_number
@@ -35,10 +35,10 @@ _WHITE_BOX = ("training_activations", "activations")
 KINDS = {
     "scout": Kind(scout.select_scout, needs=("nudged", "features")),
     "deepgd": Kind(set_search.select_deepgd, set_search.SearchOptions, ("features",)),
-    "random": Kind(gini.select_random),
-    "gini": Kind(gini.select_gini),
-    "maxp": Kind(gini.select_maxp),
-    "ats": Kind(gini.select_ats),
+    "random": Kind(black_box.select_random),
+    "gini": Kind(black_box.select_gini),
+    "maxp": Kind(black_box.select_maxp),
+    "ats": Kind(black_box.select_ats),
     "nc": Kind(white_box.select_nc, white_box.NeuronOptions, ("activations",)),
     "nbc": Kind(white_box.select_nbc, white_box.BoundaryOptions, _WHITE_BOX),
     "snac": Kind(white_box.select_snac, white_box.BoundaryOptions, _WHITE_BOX),

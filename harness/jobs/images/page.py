@@ -1,13 +1,11 @@
 """The pages of a selection, of its faults, and of a comparison of selectors."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -22,10 +20,7 @@ from ...output.figures import colour
 from ...output.provenance import command
 from ...output.text import Answer, listed, p_equals
 from ...results.statistics import mean_interval
-
-if TYPE_CHECKING:
-    from .compare import SelectorComparison
-    from .faults import Faults
+from .results import Faults, SelectorComparison
 
 _MOST_PER_GALLERY = 24
 _MOST_IN_ALL = 800
