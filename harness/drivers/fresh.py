@@ -47,7 +47,7 @@ class FreshCode:
         self._source, self._attribute = source, reference.rpartition(":")[2]
         self._modules: dict[str, ModuleType] = {}
         self._code: dict[str, tuple[CodeType, ModuleSpec]] = {}
-        self._foreign = {"__main__"}
+        self._foreign, self._last_seen = {"__main__"}, (0, "")
         with self._apart(), seeded(0):
             self._found = load_object(reference, "function")
         self._pristine = self._state()
@@ -102,12 +102,17 @@ class FreshCode:
                 self._code[name] = compile(Path(spec.origin).read_bytes(), spec.origin, "exec"), spec
 
     def _take_own(self, imported_by_it: bool) -> dict[str, ModuleType]:
-        own = {}
-        for name in sys.modules.keys() - self._foreign:
-            if name in self._code or self._is_own(name, imported_by_it):
-                own[name] = sys.modules.pop(name)
-            else:
-                self._foreign.add(name)
+        own = {name: sys.modules.pop(name) for name in self._code if name in sys.modules}
+        if self._last_seen != (
+            len(sys.modules),
+            next(reversed(sys.modules)),
+        ):  # a search is slow beside a run
+            for name in sys.modules.keys() - self._foreign:
+                if self._is_own(name, imported_by_it):
+                    own[name] = sys.modules.pop(name)
+                else:
+                    self._foreign.add(name)
+            self._last_seen = len(sys.modules), next(reversed(sys.modules))
         return own
 
     def _is_own(self, name: str, imported_by_it: bool) -> bool:

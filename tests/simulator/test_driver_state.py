@@ -1,5 +1,6 @@
 """Whatever a driver keeps, and wherever: a run equals the first run of a new process."""
 
+import importlib
 import random
 import sys
 
@@ -87,6 +88,17 @@ def test_a_driver_that_changes_nothing_is_imported_once(sim, driver, tmp_path):
     runs = sim("lead-braking", driver(source)).run_many([SCENARIO] * 3, [1] * 3)
     assert (runs, runs[0].error) == ([runs[0]] * 3, None)
     assert (tmp_path / "imports").read_text() == "x"
+
+
+def test_a_neighbour_that_the_caller_has_imported_stays_the_callers(
+    sim, driver, neighbours, tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    callers = importlib.import_module("tally")
+    callers.n = 1000
+    run = sim("lead-braking", driver(COUNTERS["late import"] + DRIVE), compile_driver=False).run(SCENARIO, 1)
+    assert run.measures["min_distance_m"] == pytest.approx(100 - 50 * 2 / 3, abs=0.3)
+    assert (sys.modules.pop("tally"), callers.n) == (callers, 1000)
 
 
 def test_an_edit_does_not_reach_a_session_halfway(sim, driver, neighbours, tmp_path):
