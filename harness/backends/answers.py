@@ -159,4 +159,4 @@ def _no_answer(line: str) -> str:
     if len(line) >= ANSWER_BYTES:
         return f"printed a line of more than {ANSWER_BYTES // 2**20} MB"
     found = f"printed {line[:200]!r}" if line else "printed nothing on stdout"
-    return f"{found}, where a JSON object of measures was expected"
+    return f"{found}, where a valid JSON object of measures was expected"

@@ -21,7 +21,6 @@ Seconds = Annotated[float, Field(gt=0, le=1e7, strict=True)]
 RunCount = Annotated[StrictInt, Field(ge=0)]
 Port = Annotated[StrictInt, Field(ge=1, le=65_535)]
 
-
 PORTS_PER_RIG = 10
 _LAST_PORT = 65_535
 

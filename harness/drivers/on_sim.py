@@ -44,7 +44,6 @@ log = logging.getLogger(__name__)
 
 _DRIVE_ALL = (numba.from_dtype(BLOCK)[::1], numba.float64[:, :, ::1], numba.int64)
 
-
 _LIGHT_RANGE_M = 100.0
 
 

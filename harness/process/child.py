@@ -25,10 +25,9 @@ from .watch import SpoiltRunError, Watch
 _LIVENESS_CHECK_S = 0.1
 _REAPER = Path(__file__).with_name("reaper.py")
 _REAPER_TIDIES_UP_S = 3.0
-
-
 MOST_LOG_BYTES = 2**24
-_WORDS_QUOTED, _LONGEST_MARK = 400, 200
+_WORDS_QUOTED = 400
+_LONGEST_MARK = 200  # a mark may straddle two chunks
 
 
 class ChildGoneError(Exception):

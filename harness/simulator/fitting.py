@@ -50,7 +50,6 @@ _TURNS = (
     ("routes", 40, 0.2),
 )
 
-
 _NOMINAL_BRAKING = 6.0  # m/s², to turn an impact speed into the room that was lacking
 _VERDICT_BLUR_M = 0.5
 _FLUKE_RATE = 0.02  # of real runs that no physics explains

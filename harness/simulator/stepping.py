@@ -65,7 +65,6 @@ from .layout import (
 
 _SIGHT_BEHIND = F(-6)  # the cameras still cover a vehicle alongside
 
-
 _MAX_CURVATURE = F(math.tan(MAX_STEERING) / WHEELBASE)
 _ON_THE_ROAD = F(6.25)  # from the middle of three lanes to a stride beyond the kerb
 _PAST_THE_LINE = F(-0.5)

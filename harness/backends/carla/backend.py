@@ -31,7 +31,6 @@ _EPISODE = [sys.executable, "-P", "-m", f"{__package__}.episode"]
 _TIDYING_GRACE_S, _SERVER_GRACE_S = 15.0, 10.0
 _PROBE_LIMIT_S = 5.0
 
-
 _DEFAULT_HOST, _DEFAULT_PORT = "localhost", 2000
 
 

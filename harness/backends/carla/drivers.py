@@ -21,8 +21,6 @@ _DECISION_S = 0.1  # as on `sim`
 # The Lincoln's answer to full throttle and full brake, roughly; what that misses is learnt as it drives.
 _FULL_THROTTLE_MPS2, _FULL_BRAKE_MPS2, _LEARNING_PER_S = 4.0, 8.0, 2.0
 _STANDING_MPS = 0.1
-
-
 _RANGE_M = 100.0
 _WHEELBASE_M = 2.85  # the Lincoln MKZ's
 

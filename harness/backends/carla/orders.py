@@ -26,8 +26,6 @@ _TRAFFIC = {
 }
 _WEATHERS = ("Clear", "Cloudy", "Wet", "WetCloudy", "MidRain", "HardRain", "SoftRain")
 _NOON, _NIGHT = 0, 2
-
-
 JUNCTION = 3
 
 

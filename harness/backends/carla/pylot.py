@@ -38,7 +38,6 @@ from .town import ORDER, TownBackend, order_text, read_result, stored_order
 _TEAR_DOWN_LIMIT_S = 60.0
 _PAPERS_EVENT_LOG = f"{STEP_LOG}_ex.log"
 
-
 _NUMBER = r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
 _STEP = re.compile(",".join(f"{name}:{_NUMBER}" for name in ("DfC", "DfV", "DfP", "DfM", "DT")))
 _EVENT = re.compile(r"^\d+,(\d+),(?:collision|invasion),(\w+)(?:,[^\n]*)?$", re.MULTILINE)

@@ -36,7 +36,6 @@ _PYTHON_PATH = (
 )
 _QUESTION_LIMIT_S, _TRIAL_LIMIT_S = 10.0, 120.0
 
-
 # The observer uses these names too, and cannot import this module.
 RECORDING, PYLOT_LOG, STEP_LOG, EVENT_LOG = "recording.log", "pylot.log", "steps", "events.csv"
 FLAG_FILE, SCREEN_KEY = "pylot.conf", "Xauthority"

@@ -16,7 +16,6 @@ _PEDESTRIANS, _PEDESTRIAN_SPACING_M = 18, 10.0
 _FRONT_AHEAD_M, _ADJACENT_AHEAD_M, _OPPOSITE_AHEAD_M = 16.0, 8.0, 40.0
 _FARTHEST_OTHER_M = 150.0
 
-
 _NIGHT_SUN_DEG = -90.0
 #: Each part of the scenery as a map layer and as a label of the objects in it.
 _PARTS = {"trees": ("Foliage", "Vegetation"), "buildings": ("Buildings", "Buildings")}
