@@ -13,50 +13,13 @@ from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
 from .effects.causes import Cause, find_causes
 from .effects.dataset import MOST_SCENARIOS, MOST_VARIABLES, SHORTLIST, VERDICT, different_rows, gather
-from .modes import Mode, find_modes
+from .modes import FailureMode, failure_modes
 
 FEWEST_SCENARIOS = 12
 # With fewer of a verdict, hardly any interval can leave zero out.
 _FEWEST_OF_A_VERDICT = 10
 _SCENARIOS_PER_VARIABLE = 4
 _MOST_SCENARIOS_PER_REQUIREMENT = 1000
-_MOST_SCENARIOS_FOR_RULES = 6000
-_MOST_VARIABLES_IN_RULES = 8
-
-
-@dataclass(frozen=True)
-class FailureMode:
-    """Of the `tests` that meet the rule, `hits` break the requirement. Modes may overlap."""
-
-    requirement: str
-    mode: Mode
-    space: Space = field(repr=False)
-
-    @property
-    def rule(self) -> str:
-        return self.mode.describe(self.space)
-
-    @property
-    def hits(self) -> int:
-        return self.mode.hits
-
-    @property
-    def tests(self) -> int:
-        return self.mode.tests
-
-    @property
-    def variables(self) -> list[str]:
-        return [self.space.names[clause.column] for clause in self.mode.clauses]
-
-    def covers(self, points: Floats) -> Flags:
-        return self.mode.covers(points)
-
-    def describe(self) -> str:
-        return f"{self.rule}: {self.hits:,} of {self.tests:,} break {self.requirement}"
-
-    def to_json(self) -> dict[str, Any]:
-        conditions = {self.space.names[c.column]: c.to_json(self.space) for c in self.mode.clauses}
-        return {**self.mode.to_json(self.space), "requirement": self.requirement, "conditions": conditions}
 
 
 @dataclass(frozen=True)
@@ -121,9 +84,17 @@ def judged_rows(points: Floats, margins: Floats) -> Flags:
 
 
 def explain_runs(
-    space: Space, points: Floats, margins: Floats, usable: Flags | None = None, seed: int = 0
+    space: Space,
+    points: Floats,
+    margins: Floats,
+    usable: Flags | None = None,
+    seed: int = 0,
+    modes: Sequence[FailureMode] | None = None,
 ) -> Explanation:
-    """`margins` has a column per targeted requirement. Rows that are not `usable` are errors of the rig."""
+    """`margins` has a column per targeted requirement. Rows that are not `usable` are errors of the rig.
+
+    `modes` are those of the same runs, from a caller who knows more of them, such as their signatures.
+    """
     usable = np.ones(len(points), dtype=bool) if usable is None else usable
     kept = usable & judged_rows(points, margins)
     outside = usable & np.isnan(points).any(axis=1)
@@ -135,6 +106,7 @@ def explain_runs(
         )
         if rows.any()
     ]
+    modes = tuple(failure_modes(space, points, margins, kept) if modes is None else modes)
     points, margins = points[kept], margins[kept]
     violated = (margins <= 0).any(axis=1)
     counts = len(points), int(violated.sum())
@@ -143,24 +115,14 @@ def explain_runs(
         shortage = (
             f"Too few data: causes need {FEWEST_SCENARIOS} different scenarios, and these are {scenarios}."
         )
-        return Explanation(space, *counts, notes=(shortage, *notes))
+        return Explanation(space, *counts, modes=modes, notes=(shortage, *notes))
 
     data = gather(points, margins, seed)
     with threadpool_limits(1):  # the matrices are small
         causes = tuple(find_causes(space, data, seed))
         by_requirement = dict(_by_requirement(space, points, margins, causes, seed))
-    modes = tuple(
-        FailureMode(requirement.name, mode, space)
-        for requirement, own in zip(space.targets, margins.T, strict=True)
-        if (own <= 0).any()
-        for mode in _modes(space, points, own, by_requirement.get(requirement.name, ()), causes, seed)
-    )
     shortage = _shortage(scenarios, int((data.outcomes[:, VERDICT] > 0).sum()), data.failing, len(causes))
     notes = [shortage] * bool(shortage) + notes + list(_cautions(space, causes, scenarios, bool(shortage)))
-    if modes:
-        covered = np.any([mode.covers(points) for mode in modes], axis=0)
-        if left := int((violated & ~covered).sum()):
-            notes.append(f"No mode covers {left:,} of the {counts[1]:,} violations.")
     return Explanation(space, *counts, causes, by_requirement, modes, tuple(notes), not shortage)
 
 
@@ -176,28 +138,6 @@ def _by_requirement(
             enough = len(data.points) >= FEWEST_SCENARIOS
             found = find_causes(space, data, seed, every_variable=False) if enough else []
         yield requirement.name, tuple(cause for cause in found if cause.matters)
-
-
-def _modes(
-    space: Space, points: Floats, margins: Floats, own: Sequence[Cause], overall: Sequence[Cause], seed: int
-) -> list[Mode]:
-    """Rules are made of causes, so that a bystander cannot stand in for one. Their support counts every test."""
-    known = ~np.isnan(margins)
-    points, broken = points[known], margins[known] <= 0
-    data = gather(points, margins[known, np.newaxis], seed, _MOST_SCENARIOS_FOR_RULES)
-    names = [cause.variable for cause in own[:_MOST_VARIABLES_IN_RULES]] or [c.variable for c in overall]
-    columns = [space.column(name) for name in names]
-    rules = find_modes(space, data.points, data.failing, columns, thorough=bool(own))
-    counted = [
-        Mode(
-            tuple(sorted(rule.clauses, key=lambda clause: clause.column)),
-            int(broken[rows].sum()),
-            int(rows.sum()),
-        )
-        for rule in rules
-        for rows in [rule.covers(points)]
-    ]
-    return sorted(counted, key=lambda mode: -(mode.hits**2) / mode.tests)
 
 
 def _shortage(scenarios: int, violating: int, failing: Flags, variables: int) -> str:
