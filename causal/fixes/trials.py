@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from ...scenarios.outcome import Outcome
+from ...scenarios.repeats import Tally, streak_needed
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats, Scenario
 
@@ -14,42 +14,12 @@ Verify = Callable[[Scenario, int], Outcome]
 _AMPLE_RUNS = 60
 _STEADY_REPEATS, _FLAKY_REPEATS, _MOST_REPEATS = 5, 8, 20
 _ORIGINAL_RUNS, _FLAKY_ORIGINAL_RUNS = 6, 12
-_ERRORS_PER_SCENARIO = 3
 _CHANCE_OF_A_LUCKY_FIX = 0.005
 _SHARE_OF_THE_FAILURE_RATE = 0.5
 
 
 class BudgetSpentError(Exception):
     """No run is left for this part of the work."""
-
-
-@dataclass
-class Tally:
-    """One scenario's runs, by repeat. An error of the rig is neither a pass nor a failure."""
-
-    point: Floats
-    outcomes: list[Outcome] = field(default_factory=list)
-    broken: list[list[str]] = field(default_factory=list)  # for each run that gave a verdict
-
-    @property
-    def runs(self) -> int:
-        return len(self.broken)
-
-    @property
-    def failures(self) -> int:
-        return sum(map(bool, self.broken))
-
-    @property
-    def passes(self) -> int:
-        return self.runs - self.failures
-
-    @property
-    def keeps_erring(self) -> bool:
-        return len(self.outcomes) - self.runs >= _ERRORS_PER_SCENARIO
-
-    @property
-    def own_seed_ran(self) -> bool:
-        return bool(self.outcomes) and self.outcomes[0].error is None
 
 
 class Trials:
@@ -71,7 +41,7 @@ class Trials:
 
     @property
     def flaky(self) -> bool:
-        return any(tally.passes and tally.failures for tally in self.tallies.values())
+        return any(tally.flaky for tally in self.tallies.values())
 
     @property
     def repeats(self) -> int:
@@ -80,7 +50,7 @@ class Trials:
             return self._repeats
         original = self._original
         passing = (original.passes + 0.5) / (original.runs + 1) if original else 0.5
-        needed = math.ceil(math.log(_CHANCE_OF_A_LUCKY_FIX) / math.log(passing))
+        needed = streak_needed(passing, _CHANCE_OF_A_LUCKY_FIX)
         if self.ample:
             return min(max(needed, _FLAKY_REPEATS if self.flaky else _STEADY_REPEATS), _MOST_REPEATS)
         affordable = max(self._planned // 4, 1)
@@ -142,7 +112,5 @@ class Trials:
     def _run(self, point: Floats) -> Tally:
         outcome = self._call(point, len(self.tally(point).outcomes))
         tally = self.tallies.setdefault(point.tobytes(), Tally(point))
-        tally.outcomes.append(outcome)
-        if outcome.error is None:
-            tally.broken.append(self.space.broken(outcome.measures))
+        tally.add(outcome, self.space)
         return tally
