@@ -28,12 +28,27 @@ def regress(
     tests: Annotated[
         int | None, Option(metavar="N", help="New tests, after the whole old suite. 0: none.")
     ] = None,
+    old_backend: Annotated[
+        str | None, Option(metavar="B", help="What runs the old version, to settle what its folders cannot.")
+    ] = None,
+    old_driver: Annotated[
+        str | None,
+        Option(metavar="D", help="The old version's driver, on --old-backend or else on --backend."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Find what fails now that passed before."""
     ending = Ending(options)
     with working():
         results = harness.regress(
-            old, backend=backend, space=space, budget=budget, tests=tests, progress=True, **options
+            old,
+            backend=backend,
+            space=space,
+            budget=budget,
+            tests=tests,
+            old_backend=old_backend,
+            old_driver=old_driver,
+            progress=True,
+            **options,
         )
     ending.conclude(results.gate, results.to_json, lambda: print_results(results))

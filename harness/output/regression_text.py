@@ -1,112 +1,187 @@
 """A regression check's findings in plain words."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..budget import counted
-from ..results.regression import BLAMED, DIRECTIONS, breaking_more
+from ..results.regression import BLAMED, DIRECTIONS, FAILS, IN_DOUBT, changes_in, gate_of, worse
 from ..results.statistics import LEVEL
-from .text import Answer, Opening, TextTable, p_value
+from .text import Answer, Opening, TextTable, listed, p_equals
 
 _MOST_TESTS_NAMED = 15
 _EVIDENCE = {
     "observed": "Observed on both versions",
-    "inferred": "New version run, old verdict predicted",
-    "suspected": "Oracle alone, with no change observed (not counted)",
-    "flaky": "Verdict varies between runs (not counted)",
-    "unconfirmed": "Not repeated within the budget (not counted)",
+    "probable": "Probable: the suite is worse, but this may be noise",
+    "unconfirmed": "Unconfirmed: too few repeats",
+    "unsettled": "Unsettled: the old verdict is not known",
+    "inferred": "Inferred: the old verdict is the oracle's",
+    "flaky": "Flaky: within the rig's noise",
 }
 _CHANGES = {
     "newly_failing": "Newly failing",
     "newly_passing": "Newly passing",
     "failing_differently": "Failing differently",
 }
+_VERDICTS = ["Now fails", "Now passes", "Fails differently"]
+
+
+def crashes(findings: Mapping[str, Any]) -> list[str]:
+    """A sentence on the old passes that have no verdict now, if there are any."""
+    count = len(findings.get("now_crashing", ()))
+    verb = "crashes or gives" if count == 1 else "crash or give"
+    return [f"{counted(count, 'test')} that passed before now {verb} no verdict."] * bool(count)
 
 
 def regression_opening(findings: Mapping[str, Any]) -> Opening:
-    counts = Counter((change["evidence"], change["change"]) for change in findings["changes"])
-    parts = [
-        f"{counted(total, 'scenario')} {_CHANGES[change].lower()} ({seen:,} observed on both versions)"
-        for change in DIRECTIONS
-        if (total := (seen := counts["observed", change]) + counts["inferred", change])
-    ]
-    if more := len(breaking_more(findings)):
-        parts.append(f"{counted(more, 'old failure')} now breaking more requirements")
-    headline = f"{'; '.join(parts)}." if parts else "No new failure or pass was observed."
-    if findings["rerun"] < findings["old_tests"]:
-        errors = f"; {findings['now_errors']:,} ended in an error" if findings["now_errors"] else ""
-        passes = "" if findings["passes_rerun"] else ", and none that passed before"
-        share = f"{findings['rerun']:,} of {counted(findings['old_tests'], 'old test')}"
-        headline += f" Only {share} gave a verdict{passes}{errors}."
-    if suspected := counts["suspected", "newly_failing"]:
-        headline += (
-            f" The old suite did not foresee {counted(suspected, 'failure')}: run those on the old version."
-        )
+    counts = Counter((row["evidence"], row["change"]) for row in changes_in(findings))
     levels = [
         [words, *(f"{counts[level, change]:,}" for change in _CHANGES)]
         for level, words in _EVIDENCE.items()
-        if level == "observed" or any(counts[level, change] for change in _CHANGES)
+        if any(counts[level, change] for change in _CHANGES)
     ]
     regions = [
         [
-            f"{_CHANGES[r['change']]}, {r['requirement']}: {r['rule']}",
+            f"{_region_title(r)}, {r['requirement']}: {r['rule']}",
             f"{r['hits']:,} of {r['tests']:,}",
             f"{r['observed']:,}",
         ]
         for r in findings["regions"]
     ]
+    crashing = [[line] for line in _named("Tests", findings.get("now_crashing", ()))]
     tables = [
-        TextTable(["Evidence", *_CHANGES.values()], levels),
-        TextTable(["Changed region", "Changed", "Observed"], regions),
+        TextTable(["Passed before, and now crash or give no verdict"], crashing),
+        TextTable(["Evidence", *_VERDICTS], levels),
+        TextTable(["Region", "Tests", "Observed"], regions),
     ]
-    return Opening(headline, _lines(findings), [table for table in tables if table.rows])
+    return Opening(_headline(findings), _lines(findings), [table for table in tables if table.rows])
 
 
 def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
-    counts = Counter((change["evidence"], change["change"]) for change in findings["changes"])
-    cards = []
-    for change, tone in zip(DIRECTIONS, ("alarm", "good"), strict=True):
-        seen, inferred = counts["observed", change], counts["inferred", change]
-        reason = (
-            f"{seen:,} observed on both versions."
-            + f" For {inferred:,}, the old verdict is predicted." * bool(inferred)
+    new, probable, doubted = (len(worse(findings, levels)) for levels in (BLAMED, ("probable",), IN_DOUBT))
+    mended, gate = _observed(findings, "newly_passing"), gate_of(findings)
+    more = f" {probable + doubted:,} more may be new." * bool(probable + doubted)
+    if new:
+        failing = counted(new, "scenario"), f"Each observed on both versions.{more}", "alarm"
+    elif probable:
+        failing = (
+            f"Some of {probable:,}",
+            "The suite is worse than noise explains, but no single test shows it.",
+            "alarm",
         )
-        if seen + inferred:
-            cards.append(Answer(_CHANGES[change], counted(seen + inferred, "scenario"), reason, tone))
-        else:
-            cards.append(Answer(_CHANGES[change], "None", "Among the tests that ran."))
-    doubtful = sum(count for (level, _), count in counts.items() if level not in BLAMED)
-    reason = f"{counted(findings['repeats'], 'repeat')} checked the changes."
-    reason += f" Not counted, as they lack evidence: {doubtful:,}." * bool(doubtful)
+    elif doubted:
+        failing = (
+            f"{doubted:,} unsettled",
+            "They violate, and the old version is not known to fail there.",
+            "alarm",
+        )
+    else:
+        failing = "None" if gate.is_green else "None seen", "Among the tests that gave a verdict.", ""
+    passing = (
+        (counted(mended, "scenario"), "Each observed on both versions.", "good")
+        if mended
+        else ("None", "Among the tests that gave a verdict.", "")
+    )
+    cards = [Answer("Newly failing", *failing), Answer("Newly passing", *passing)]
+    if crashing := len(findings.get("now_crashing", ())):
+        reason = "They gave a verdict on the old version, and give none now."
+        cards = [Answer("Passed before, now crash", counted(crashing, "test"), reason, "alarm"), cards[0]]
     rerun = f"{findings['rerun']:,} of {counted(findings['old_tests'], 'old test')} rerun"
+    reason = (
+        f"No proof: {gate.doubt}"
+        if gate.doubt
+        else f"{counted(findings['repeats'], 'repeat')} checked the changes."
+    )
     return [*cards, Answer("How sure", rerun, reason)]
 
 
 def change_rows(findings: Mapping[str, Any]) -> list[dict[str, str]]:
-    """The changes that are blamed on the release, new failures first."""
-    blamed = [change for change in findings["changes"] if change["evidence"] in BLAMED]
-    blamed.sort(key=lambda change: list(_CHANGES).index(change["change"]))
-    return [
-        {"test": str(c["test"]), "change": _CHANGES[c["change"]], "evidence": _EVIDENCE[c["evidence"]]}
-        | {
-            "before": ", ".join(c["broke_before"]) or "nothing",
-            "now": ", ".join(c["breaks_now"]) or "nothing",
-        }
-        for c in blamed
+    """What is new or may be, the gravest first."""
+    rows = [
+        r
+        for r in changes_in(findings)
+        if r["evidence"] in BLAMED or (r["is_worse"] and r["evidence"] != "flaky")
     ]
+    rows.sort(key=lambda row: (not row["is_worse"], list(_EVIDENCE).index(row["evidence"])))
+    return [
+        {
+            "test": str(row["test"]),
+            "change": _CHANGES[row["change"]] if row["evidence"] in BLAMED else "May be new",
+            "evidence": _EVIDENCE[row["evidence"]],
+            "before": _broken(row["broke_before"], row.get("old_failures"), row.get("old_runs")),
+            "now": _broken(row["breaks_now"], row.get("failures"), row["runs"]),
+        }
+        for row in rows
+    ]
+
+
+def _broken(names: list[str], failures: int | None, runs: int | None) -> str:
+    if runs == 0:
+        return "not run"
+    tally = f" ({failures} of {runs} runs failed)" if failures is not None and runs != 1 else ""
+    return (", ".join(names) or "nothing") + tally
+
+
+def _observed(findings: Mapping[str, Any], change: str) -> int:
+    return sum(row["change"] == change and row["evidence"] in BLAMED for row in changes_in(findings))
+
+
+def _region_title(region: Mapping[str, Any]) -> str:
+    return _CHANGES[region["change"]] if region["observed"] else "May be new"
+
+
+def _headline(findings: Mapping[str, Any]) -> str:
+    parts = [
+        f"{counted(count, 'scenario')} {_CHANGES[change].lower()}"
+        for change in DIRECTIONS
+        if (count := _observed(findings, change))
+    ]
+    if more := sum(bool(row["broke_before"]) for row in worse(findings, BLAMED)):
+        parts.append(f"{counted(more, 'old failure')} now breaking more requirements")
+    sentences = [*crashes(findings)]
+    if not findings.get("concluded", True):
+        sentences.append("The check is unfinished.")
+    if parts:
+        sentences.append(f"{listed(parts)}, observed on both versions.")
+    if probable := len(worse(findings, ("probable",))):
+        sentences.append(
+            f"The old suite does worse than noise explains: {counted(probable, 'failure')} probably new."
+        )
+    if doubted := len(worse(findings, IN_DOUBT)):
+        sentences.append(f"{counted(doubted, 'violation')} unsettled, which may be new.")
+    if findings.get("concluded", True) and findings["rerun"] < findings["old_tests"]:
+        passes = "" if findings["passes_rerun"] else ", and none that passed before"
+        sentences.append(
+            f"Only {findings['rerun']:,} of {counted(findings['old_tests'], 'old test')} gave a verdict{passes}."
+        )
+    return " ".join(sentences) or "No new failure or pass was observed."
+
+
+def _named(title: str, tests: Iterable[int]) -> list[str]:
+    numbers = [str(test) for test in tests]
+    return [
+        f"{title}: {', '.join(numbers[:_MOST_TESTS_NAMED])}{', …' * (len(numbers) > _MOST_TESTS_NAMED)}"
+    ] * bool(numbers)
 
 
 def _lines(findings: Mapping[str, Any]) -> list[str]:
-    lines = [
-        f"Ran {findings['rerun']:,} of {counted(findings['old_tests'], 'old test')} again, "
-        f"{counted(findings['new_tests'], 'new test')} and {counted(findings['repeats'], 'repeat')}."
-    ]
-    changes = findings["changes"]
-    if new := [str(c["test"]) for c in changes if c["change"] == "newly_failing" and c["evidence"] in BLAMED]:
-        lines.append(
-            f"Newly failing tests: {', '.join(new[:_MOST_TESTS_NAMED])}{', …' * (len(new) > _MOST_TESTS_NAMED)}"
-        )
+    ran = [f"{findings['rerun']:,} of {counted(findings['old_tests'], 'old test')} again"]
+    ran += [f"{counted(count, 'test')} from a prior" for count in [findings.get("borrowed")] if count]
+    ran += [counted(findings["new_tests"], "new test"), counted(findings["repeats"], "repeat")]
+    lines = [f"Ran {listed(ran)}."] * bool(findings.get("concluded", True) or findings["rerun"])
+    if runs := findings.get("old_backend_runs"):
+        lines.append(f"The old backend made {counted(runs, 'run')}.")
+    for title, levels in (("Newly failing", BLAMED), ("Probably new", FAILS[1:]), ("Unsettled", IN_DOUBT)):
+        lines += _named(f"{title} tests", (row["test"] for row in worse(findings, levels)))
+    lines += _named(
+        "Of the changes, past the budget", (row["test"] for row in findings.get("late_changes", ()))
+    )
+    if disputed := findings.get("disputed"):
+        lines.append(f"The old backend fails {counted(disputed, 'test')} that the old folders passed.")
+    elif worse(findings, ("probable", "unsettled")) and not runs:
+        lines.append("--old-backend or --old-driver settles them, by running them on the old version.")
+    if known := findings.get("known_failures"):
+        lines.append(f"Not new: {counted(known, 'violation')} where the old version failed in the same way.")
     if oracle := findings["oracle"]:
         lines.append(
             f"On {counted(oracle['held_out'], 'held-out test')} of the old suite, the oracle was right about "
@@ -114,11 +189,21 @@ def _lines(findings: Mapping[str, Any]) -> list[str]:
         )
     if findings["no_search_because"]:
         lines.append(f"No new tests were searched for. {findings['no_search_because']}")
-    if any(change["evidence"] == "flaky" for change in changes) and findings["drift_p"] is not None:
+    if any(row["evidence"] in ("flaky", "probable") for row in changes_in(findings)) and findings["drift_p"]:
         failing, passing = (findings["flips"][direction] for direction in DIRECTIONS)
-        meaning = "a significant drift" if findings["drift_p"] < LEVEL else "as chance would have it"
+        fall = findings.get("margins_p")
+        meaning = (
+            "more one way than chance would have it"
+            if findings["drift_p"] < LEVEL
+            else "which chance can explain"
+        )
         lines.append(
-            f"The backend is flaky. At first, {failing:,} old passes failed and {passing:,} old failures passed: "
-            f"{meaning} (McNemar's p: {p_value(findings['drift_p'])})."
+            f"The backend is noisy. At first, {failing:,} old passes failed and {passing:,} old failures passed, "
+            f"{meaning} (McNemar, {p_equals(findings['drift_p'])})."
+            + (
+                f" The margins have shrunk ({p_equals(fall)})."
+                if fall and worse(findings, FAILS) and fall < LEVEL
+                else ""
+            )
         )
     return lines

@@ -1,28 +1,81 @@
-"""What `regress` returns."""
+"""What `regress` returns, and its gate."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ..budget import counted
 from .gate import Gate
+from .record import Record
 from .results import Results
 
 Change = Literal["newly_failing", "newly_passing", "failing_differently"]
 DIRECTIONS: tuple[Change, ...] = ("newly_failing", "newly_passing")
-#: The kinds of evidence on which a change is blamed on the release.
-BLAMED = ("observed", "inferred")
+#: The evidence on which a change is called new.
+BLAMED = ("observed",)
+#: On which a change for the worse fails the gate. Of the `probable` ones some are new, though noise hides which.
+FAILS = ("observed", "probable")
+#: On which it keeps the gate from passing.
+IN_DOUBT = ("unconfirmed", "unsettled")
+
+_COLUMNS = ["test", "change", "evidence", "broke_before", "breaks_now", "runs", "scenario"]
 
 
-def breaking_more(findings: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The old failures that still break what they broke, and now something else too."""
-    return [
-        change
-        for change in findings["changes"]
-        if change["evidence"] in BLAMED and set() < set(change["broke_before"]) < set(change["breaks_now"])
-    ]
+def changes_in(findings: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """With those past the budget, and in today's terms where the first release stored them."""
+    return [_from_first_release(row) for row in findings["changes"]] + findings.get("late_changes", [])
+
+
+def worse(findings: Mapping[str, Any], levels: tuple[str, ...]) -> list[dict[str, Any]]:
+    """The tests that break a requirement which the old version is not known to have broken there."""
+    return [row for row in changes_in(findings) if row["is_worse"] and row["evidence"] in levels]
+
+
+def gate_of(findings: Mapping[str, Any]) -> Gate:
+    """It counts scenarios, so neither a repeat nor an error that a later run made up for."""
+    errors = len(findings.get("without_verdict", ()))
+    tried = findings["rerun"] + findings["now_errors"]
+    doubt = None
+    if not findings.get("concluded", True):
+        doubt = "the check is unfinished. Resume it."
+    elif tried < findings["old_tests"]:
+        doubt = f"the budget ended after {tried:,} of {counted(findings['old_tests'], 'old test')}. Give it more time."
+    elif findings.get("disputed"):
+        doubt = "the old backend fails tests that the old folders passed. Name the version that ran them."
+    elif unsettled := worse(findings, ("unsettled",)):
+        remedy = "Look at the old backend's errors, or give it more time."
+        doubt = f"{counted(len(unsettled), 'violation')} may be new. " + (
+            remedy if findings.get("old_backend_runs") else "Settle that with --old-backend."
+        )
+    elif unconfirmed := worse(findings, ("unconfirmed",)):
+        doubt = f"the repeats of {counted(len(unconfirmed), 'violation')} were cut short. Give it more time."
+    verdicts = tried + findings["new_tests"] + findings.get("borrowed", 0) - errors
+    return Gate(len(worse(findings, FAILS)), verdicts, errors, doubt)
+
+
+def roles_in_gate(part: Record, record: Record) -> NDArray[np.str_]:
+    """What each run in `part`, one of a regression check's `record.all_runs`, means to its gate.
+
+    `new` fails it. `unsettled` and `error` keep it from passing. `old` is a violation that is not held against the new
+    version, `made up` an error after which the scenario gave a verdict, and `pass` anything else.
+    """
+    findings, status = record.findings or {}, part.tests["status"].to_numpy()
+    numbers, breaking = part.tests["test"], (status == "violation") | part.breaks_gate
+    new, unsettled = (
+        numbers.isin([row["test"] for row in worse(findings, levels)] if findings else []).to_numpy()
+        for levels in (FAILS, IN_DOUBT)
+    )
+    lacking = numbers.isin(findings.get("without_verdict", numbers[status == "error"])).to_numpy()
+    return np.select(
+        [new, unsettled, lacking, breaking, status == "error"],
+        ["new", "unsettled", "error", "old", "made up"],
+        "pass",
+    )
 
 
 class Regression(Results):
@@ -35,9 +88,10 @@ class Regression(Results):
 
     @cached_property
     def changes(self) -> pd.DataFrame:
-        """One row per scenario whose verdict differed, with the `change` and the `evidence` for it."""
-        columns = ["test", "change", "evidence", "broke_before", "breaks_now", "runs", "scenario"]
-        return pd.DataFrame(self.findings["changes"], columns=columns)
+        """One row per scenario whose verdict differed or may have, with the `change` and the `evidence` for it."""
+        return pd.DataFrame(
+            changes_in(self.findings), columns=[*_COLUMNS, "failures", "old_runs", "old_failures"]
+        )
 
     @property
     def regions(self) -> pd.DataFrame:
@@ -46,35 +100,56 @@ class Regression(Results):
 
     @property
     def newly_failing(self) -> pd.DataFrame:
-        """The scenarios, observed ones first."""
-        return pd.DataFrame(self._scenarios("newly_failing", BLAMED), columns=list(self.record.space.names))
+        """The scenarios that were seen to pass on the old version and to fail on the new."""
+        return self._frame(self._observed("newly_failing"))
 
     @property
     def newly_passing(self) -> pd.DataFrame:
-        return pd.DataFrame(self._scenarios("newly_passing", BLAMED), columns=list(self.record.space.names))
+        return self._frame(self._observed("newly_passing"))
+
+    @property
+    def unsettled(self) -> pd.DataFrame:
+        """The scenarios of the violations that may be new."""
+        return self._frame(self._unsettled())
 
     @cached_property
     def gate(self) -> Gate:
-        """Only new failures count."""
-        seen, findings = super().gate, self.findings
-        is_cut_short = findings["rerun"] + findings["now_errors"] < findings["old_tests"]
-        doubt = "the budget ended before any old pass ran again. Give it more time."
-        return replace(
-            seen,
-            violations=len(self.newly_failing) + len(breaking_more(findings)),
-            doubt=doubt if is_cut_short and not findings["passes_rerun"] else seen.doubt,
-        )
-
-    def _scenarios(self, change: str, levels: tuple[str, ...]) -> list[dict[str, Any]]:
-        return [
-            c["scenario"]
-            for c in self.findings["changes"]
-            if c["change"] == change and c["evidence"] in levels
-        ]
+        gate = gate_of(self.findings)
+        if "concluded" in self.findings:
+            return gate
+        # The first release left errors and late violations out of its findings.
+        seen, late = super().gate, self.record.late
+        is_late = late is not None and bool((late.tests["status"] == "violation").any())
+        doubt = gate.doubt or seen.doubt or ("a test violated past the budget." if is_late else None)
+        return replace(seen, violations=gate.violations, doubt=doubt)
 
     def to_json(self) -> dict[str, Any]:
-        content = super().to_json() | self.findings
-        content |= {change: self._scenarios(change, BLAMED) for change in DIRECTIONS}
-        return content | {
-            level: {change: self._scenarios(change, (level,)) for change in DIRECTIONS} for level in BLAMED
+        changes = changes_in(self.findings)
+        observed = {change: self._observed(change) for change in DIRECTIONS}
+        inferred = {
+            change: [row["scenario"] for row in changes if row["change"] == change and row["predicted"]]
+            for change in DIRECTIONS
         }
+        findings = {key: value for key, value in self.findings.items() if key != "late_changes"}
+        levels = {"observed": observed, "inferred": inferred, "unsettled": self._unsettled()}
+        return super().to_json() | findings | {"changes": changes} | observed | levels
+
+    def _observed(self, change: str) -> list[dict[str, Any]]:
+        rows = changes_in(self.findings)
+        return [row["scenario"] for row in rows if row["change"] == change and row["evidence"] in BLAMED]
+
+    def _unsettled(self) -> list[dict[str, Any]]:
+        return [row["scenario"] for row in worse(self.findings, ("probable", *IN_DOUBT))]
+
+    def _frame(self, scenarios: list[dict[str, Any]]) -> pd.DataFrame:
+        return pd.DataFrame(scenarios, columns=list(self.record.space.names))
+
+
+def _from_first_release(row: dict[str, Any]) -> dict[str, Any]:
+    """It called a failure `inferred` or `suspected` where the old verdict was the oracle's."""
+    if "is_worse" in row:
+        return row
+    is_worse = bool(set(row["breaks_now"]) - set(row["broke_before"]))
+    predicted = row["evidence"] in ("inferred", "suspected")
+    evidence = ("unsettled" if is_worse else "inferred") if predicted else row["evidence"]
+    return row | {"evidence": evidence, "is_worse": is_worse, "predicted": predicted}

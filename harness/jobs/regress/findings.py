@@ -1,123 +1,147 @@
-"""What a regression check found, with what was observed kept apart from what rests on the oracle."""
+"""What a regression check found, as the plain data that is stored with its results."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
 from scipy.stats import binomtest
 
-from ....causal.modes import extent_of, find_modes
-from ....causal.screening import screened_variables
 from ....scenarios.space import Space
-from ...results.regression import BLAMED, DIRECTIONS
-from ...results.statistics import LEVEL
-from .cases import Case
-from .stages import Stages
+from ...results.regression import DIRECTIONS
+from .evidence import FAILING, MOST_RUNS, Case, Flip, Weighing
+from .regions import changed_regions
+from .stages import NewVersion
 
-_LONG_STREAK = 7
+# A case with several changed requirements gets the first of these that any of them has.
+_GRAVEST_FIRST = ("observed", "probable", "unconfirmed", "unsettled", "flaky")
 
 
-def findings_of(stages: Stages, counted_tests: set[int]) -> dict[str, Any]:
-    """Plain data, stored with the results. `counted_tests` are those that ended within the budget."""
-    space, oracle = stages.space, stages.oracle
-    cases = [case for case in stages.cases.values() if case.test in counted_tests]
-    old = [case for case in stages.cases.values() if case.observed]
-    changed = _weighed(cases, stages)
-    flips = [case.change for case in cases if case.observed and case.change in DIRECTIONS]
+def findings_of(
+    check: NewVersion, late: Collection[int], old_is_new: bool, is_finished: bool
+) -> dict[str, Any]:
+    """`late` are the tests that ended past the budget. `old_is_new`: the old backend is named just as the new."""
+    cases, weighing, oracle = list(check.cases.values()), check.weigh(is_last=True), check.oracle
+    old, ran = [case for case in cases if case.stored], [case for case in cases if case.new.runs]
+    disputed = _disputed(check, weighing, 1 if old_is_new else 2)
+    changes = _changes(check, weighing, disputed)
+    flips = [
+        changes[case]["change"] for case in old if case in changes and changes[case]["change"] in DIRECTIONS
+    ]
+    # An old test that can no longer be set up has lost its verdict too.
+    unjudged = [c for c in cases if c.test and not c.new.runs and (c.stored or not c.is_invalid)]
+    shown = {case: row for case, row in changes.items() if row["evidence"] != "flaky"}
     return {
+        "concluded": is_finished,
         "old_tests": len(old),
-        "rerun": sum(case.observed and bool(case.runs) for case in cases),
-        "passes_rerun": sum(case.observed and bool(case.runs) and not case.before for case in cases),
-        "now_errors": sum(case.observed and not case.runs for case in cases),
-        "new_tests": sum(not case.observed for case in cases),
-        "repeats": sum(max(len(case.runs) - 1, 0) for case in cases),
+        "old_runs": sum(case.stored for case in old),
+        "rerun": len(weighing.reruns),
+        "passes_rerun": sum(not case.old.failures for case in weighing.reruns),
+        "now_errors": sum(bool(case.stored) for case in unjudged),
+        "now_crashing": [case.test for case in unjudged if case.stored and case.old.passes],
+        "without_verdict": [case.test for case in unjudged],
+        "borrowed": sum(bool(case.test) and not (case.stored or case.is_searched) for case in cases),
+        "new_tests": sum(bool(case.test) and case.is_searched for case in cases),
+        "repeats": sum(case.new.runs + len(case.new.echoes) - 1 for case in ran),
+        "old_backend_runs": sum(case.old.runs - case.stored for case in cases),
+        "disputed": len(disputed),
+        "known_failures": sum(bool(case.known) and case not in changes for case in ran),
         "oracle": oracle
         and {"accuracy": oracle.accuracy, "recall": oracle.recall, "held_out": oracle.held_out},
-        "no_search_because": stages.no_search_because,
+        "no_search_because": check.no_search_because,
         # McNemar's test: on a backend that is merely flaky, verdicts flip as often one way as the other.
         "flips": {direction: flips.count(direction) for direction in DIRECTIONS},
         "drift_p": binomtest(flips.count("newly_failing"), len(flips)).pvalue if flips else None,
-        "changes": [_change(case, level, space) for case, level in changed],
-        "regions": _regions([case for case in cases if case.runs], changed, space),
+        "margins_p": weighing.drift_p[FAILING] if weighing.flips else None,
+        "changes": [row for case, row in changes.items() if case.test not in late],
+        "late_changes": [row for case, row in changes.items() if case.test in late],
+        "regions": changed_regions(check.gated, ran, shown),
     }
 
 
-def _weighed(cases: Sequence[Case], stages: Stages) -> list[tuple[Case, str]]:
-    """Each case whose verdict changed, with the evidence for blaming that on the release."""
-    by_chance = {
-        change for change in DIRECTIONS if _could_be_flukes([case for case in cases if case.change == change])
+def _disputed(check: NewVersion, weighing: Weighing, fewest: int) -> set[Case]:
+    """Steady new failures of old passes, which the old backend shows too. It may not be the old version at all."""
+    if not any(case.old.runs > case.stored for case in weighing.reruns):
+        return set()
+    stored = check.weigh(is_last=True, stored_only=True)
+    cases = {
+        flip.case
+        for flip in stored.flips
+        if flip.direction == FAILING and flip.is_observed and flip.case.old.share(flip.column) >= 0.5
     }
-    sound = [case for case in cases if case.observed and case.confirmed and case.change not in by_chance]
-    mended = frozenset().union(*((case.before or frozenset()) - case.runs[0] for case in sound))
-    is_flaky = any(case.flaky for case in cases)
-    release_changed = bool(sound) or (stages.measures_changed and not is_flaky)
-
-    def evidence(case: Case) -> str:
-        if case.flaky or case.change in by_chance:
-            return "flaky"
-        if not case.confirmed:
-            return "unconfirmed"
-        if case.observed:
-            unmeasured = {r.name for r in stages.space.targets if r.measure not in case.old_measures}
-            return "inferred" if case.runs[0] and case.runs[0] <= unmeasured else "observed"
-        # Where the old suite shows no such change, the likeliest story is that the oracle is wrong.
-        supported = (
-            release_changed if case.change == "newly_failing" else (case.before or frozenset()) & mended
-        )
-        return "inferred" if supported else "suspected"
-
-    return [(case, evidence(case)) for case in cases if case.change]
+    return cases if len(cases) >= fewest else set()
 
 
-def _could_be_flukes(cases: Sequence[Case]) -> bool:
-    """Where some changes fell apart only after many repeats, a few that never did prove nothing."""
-    late = sum(case.flaky and len(case.runs) > _LONG_STREAK for case in cases)
-    held = sum(case.confirmed for case in cases)
-    return late > 0 and binomtest(held, held + late, alternative="greater").pvalue > LEVEL
+def _changes(check: NewVersion, weighing: Weighing, disputed: Collection[Case]) -> dict[Case, dict[str, Any]]:
+    flips: dict[Case, list[Flip]] = {}
+    for flip in weighing.flips:
+        flips.setdefault(flip.case, []).append(flip)
+    unmasked = _unmasked(check, weighing, flips)
+    mended = {
+        check.gated.targets[f.column].name for f in weighing.flips if f.is_observed and f.direction != FAILING
+    }
+    changes = {}
+    for case in sorted((c for c in check.cases.values() if c.new.runs), key=lambda case: case.test):
+        own = flips.get(case, [])
+        falls = [f for f in own if f.direction == FAILING and f not in unmasked]
+        levels = ["unsettled" if case in disputed else _level(flip, weighing) for flip in falls]
+        levels += ["unsettled"] * bool(set(case.unmatched) - case.known)
+        if disputed:  # whatever moved the suite has moved the old backend too
+            levels = ["unsettled" if level == "probable" else level for level in levels]
+        is_worse = bool(levels)
+        levels = levels or [_level(flip, weighing) for flip in own if flip.direction != FAILING]
+        if levels:
+            changes[case] = _row(case, min(levels, key=_GRAVEST_FIRST.index), is_worse, check.gated)
+        elif not (case.old.runs or case.breaks) and mended & (case.expected or set()):
+            changes[case] = _row(case, "inferred", False, check.gated)
+    return changes
 
 
-def _change(case: Case, evidence: str, space: Space) -> dict[str, Any]:
+def _unmasked(check: NewVersion, weighing: Weighing, flips: dict[Case, list[Flip]]) -> set[Flip]:
+    """Old failures that another one hid until it was mended, as the region in which they lie shows."""
+    swapped = [
+        flip
+        for own in flips.values()
+        for flip in own
+        if flip.direction == FAILING and any(other.direction != FAILING for other in own)
+    ]
+    found = set()
+    for column in {flip.column for flip in swapped}:
+        own = [flip for flip in swapped if flip.column == column]
+        plain = {
+            f.case for f in weighing.flips if (f.column, f.direction) == (column, FAILING) and f.is_observed
+        }
+        regions = check.map_of(column, plain - {flip.case for flip in own})
+        found |= {flip for flip in own if regions.holds(flip.case)}
+    return found
+
+
+def _level(flip: Flip, weighing: Weighing) -> str:
+    if flip.is_observed:
+        return "observed"
+    if flip.direction != FAILING:
+        return "flaky" if weighing.is_noisy else "unconfirmed"
+    if weighing.is_worse and flip in weighing.suspects:
+        return "probable"
+    return "unconfirmed" if flip.runs < MOST_RUNS and flip.is_promising(flip.runs) else "flaky"
+
+
+def _row(case: Case, evidence: str, is_worse: bool, space: Space) -> dict[str, Any]:
+    names = [requirement.name for requirement in space.targets]
+    fell = {column for column, direction in case.flips if direction == FAILING}
+    before: Sequence[str] = [n for c, n in enumerate(names) if case.old.share(c) > 0.5 and c not in fell]
+    if not (case.old.runs or is_worse):
+        before = [name for name in names if name in (case.expected or ())]
+    now = case.new.broken[0]
     return {
         "test": case.test,
-        "change": case.change,
+        "change": "failing_differently" if before and now else "newly_failing" if now else "newly_passing",
         "evidence": evidence,
-        "broke_before": [name for name in space.target if name in (case.before or ())],
-        "breaks_now": [name for name in space.target if name in case.runs[0]],
-        "runs": len(case.runs),
+        "is_worse": is_worse,
+        "predicted": not case.old.runs and case.expected is not None and bool(case.expected) != bool(now),
+        "broke_before": before,
+        "breaks_now": now,
+        "runs": case.new.runs,
+        "failures": case.new.failures,
+        "old_runs": case.old.runs,
+        "old_failures": case.old.failures,
         "scenario": case.scenario,
     }
-
-
-def _regions(
-    cases: Sequence[Case], changed: Sequence[tuple[Case, str]], space: Space
-) -> list[dict[str, Any]]:
-    regions = []
-    for direction in DIRECTIONS:
-        blamed = [case for case, level in changed if case.change == direction and level in BLAMED]
-        # A scenario that failed before cannot fail newly, so it says nothing about where new failures lie.
-        others = [
-            case for case in cases if not case.change and not (direction == "newly_failing" and case.runs[0])
-        ]
-        for name in space.target:
-            own = [case for case in blamed if name in (case.before or case.runs[0])]
-            # Where two old failures overlap, the one that is gone is the one that was seen to go.
-            if not own or (direction == "newly_passing" and not any(case.observed for case in own)):
-                continue
-            points = np.array([case.point for case in (*own, *others)])
-            marked = np.arange(len(points)) < len(own)
-            modes = find_modes(space, points, marked, screened_variables(space, points, marked)) or [
-                extent_of(space, points[marked], points)
-            ]
-            for mode in modes:
-                observed = sum(
-                    mode.covers(np.array([case.point for case in own])) & [case.observed for case in own]
-                )
-                regions.append(
-                    {
-                        "change": direction,
-                        "requirement": name,
-                        **mode.to_json(space),
-                        "observed": int(observed),
-                    }
-                )
-    return regions
