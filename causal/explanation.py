@@ -11,13 +11,20 @@ from threadpoolctl import threadpool_limits
 
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
-from .effects.causes import Cause, find_causes
-from .effects.dataset import MOST_SCENARIOS, MOST_VARIABLES, SHORTLIST, VERDICT, different_rows, gather
+from .effects.causes import FEWEST_OF_A_VERDICT, Cause, either, find_causes, shown_causes
+from .effects.dataset import (
+    MOST_SCENARIOS,
+    MOST_VARIABLES,
+    SHORTLIST,
+    VERDICT,
+    Dataset,
+    different_rows,
+    gather,
+)
+from .effects.settling import FurtherRuns, Settling
 from .modes import FailureMode, failure_modes
 
 FEWEST_SCENARIOS = 12
-# With fewer of a verdict, hardly any interval can leave zero out.
-_FEWEST_OF_A_VERDICT = 10
 _SCENARIOS_PER_VARIABLE = 4
 _MOST_SCENARIOS_PER_REQUIREMENT = 1000
 
@@ -32,8 +39,9 @@ class Explanation:
     modes: tuple[FailureMode, ...] = ()
     notes: tuple[str, ...] = ()
     enough_data: bool = False
+    further_runs: int = 0  # those beyond the tests that the effects rest on
 
-    effect_label = "Rise in the chance of a violation, from the safest value to the worst"
+    effect_label = "Rise in the chance of a violation, from the safest value to the worst, all else as tested"
 
     def headline(self) -> str:
         found = f"{self.violations:,} of {self.tests:,} tests violate"
@@ -41,8 +49,12 @@ class Explanation:
             return "There is no test to explain."
         if not self.violations:
             return f"None of the {self.tests:,} tests violates." if self.tests > 1 else "The one test passes."
-        if names := [cause.variable for cause in self.causes if cause.finding == "cause"]:
-            return f"{found}. {'The causes are' if len(names) > 1 else 'The cause is'} {_listed(names)}."
+        if groups := shown_causes(self.causes):
+            names = [*map(either, groups)]
+            perhaps = [cause.variable for cause in self.causes if cause.finding == "possible"]
+            listed = f"{', '.join(names[:-1])}, and {names[-1]}" if len(groups[-1]) > 1 else _listed(names)
+            shown = f"The causes are {listed}." if len(names) > 1 else f"The cause is {names[0]}."
+            return f"{found}. {shown}" + (f" The signs also point to {_listed(perhaps)}." if perhaps else "")
         if names := [cause.variable for cause in self.causes if cause.matters]:
             return f"{found}. No cause is certain; the signs point to {_listed(names)}."
         return f"{found}. " + (
@@ -68,6 +80,7 @@ class Explanation:
             "tests": self.tests,
             "violations": self.violations,
             "enough_data": self.enough_data,
+            "further_runs": self.further_runs,
             "causes": [cause.to_json() for cause in self.causes],
             "by_requirement": {
                 name: [cause.to_json() for cause in causes] for name, causes in self.by_requirement.items()
@@ -90,10 +103,12 @@ def explain_runs(
     usable: Flags | None = None,
     seed: int = 0,
     modes: Sequence[FailureMode] | None = None,
+    further: FurtherRuns | None = None,
 ) -> Explanation:
     """`margins` has a column per targeted requirement. Rows that are not `usable` are errors of the rig.
 
     `modes` are those of the same runs, from a caller who knows more of them, such as their signatures.
+    Where the tests leave effects open, `further` runs measure them.
     """
     usable = np.ones(len(points), dtype=bool) if usable is None else usable
     kept = usable & judged_rows(points, margins)
@@ -110,25 +125,48 @@ def explain_runs(
     points, margins = points[kept], margins[kept]
     violated = (margins <= 0).any(axis=1)
     counts = len(points), int(violated.sum())
-    scenarios = len(different_rows(points)[0])
-    if scenarios < FEWEST_SCENARIOS:
+    runs = points, margins
+    if further is not None:
+        sample_points, sample_margins = further.even_sample()
+        runs = np.vstack([points, sample_points]), np.vstack([margins, sample_margins])
+    scenarios = len(different_rows(runs[0])[0])
+    causes, by_requirement, data = _effects(space, *runs, seed, further) if scenarios else ((), {}, None)
+    used = 0 if further is None else len(further)
+    if data is None or (scenarios < FEWEST_SCENARIOS and not causes):
         shortage = (
             f"Too few data: causes need {FEWEST_SCENARIOS} different scenarios, and these are {scenarios}."
         )
         return Explanation(space, *counts, modes=modes, notes=(shortage, *notes))
 
+    shortage = _shortage(scenarios, int((data.outcomes[:, VERDICT] > 0).sum()), data.failing, len(causes))
+    if used:
+        shortage = shortage if any(cause.undecided for cause in causes) else ""
+        notes.append(f"The effects also rest on {used:,} further runs, which are in no count.")
+    notes = [shortage] * bool(shortage) + notes + list(_cautions(space, causes, scenarios, bool(shortage)))
+    return Explanation(space, *counts, causes, by_requirement, modes, tuple(notes), not shortage, used)
+
+
+def _effects(
+    space: Space, points: Floats, margins: Floats, seed: int, further: FurtherRuns | None
+) -> tuple[tuple[Cause, ...], dict[str, tuple[Cause, ...]], Dataset]:
+    """The causes of any violation, those that matter to each requirement, and the scenarios that showed them."""
     data = gather(points, margins, seed)
     with threadpool_limits(1):  # the matrices are small
-        causes = tuple(find_causes(space, data, seed))
-        by_requirement = dict(_by_requirement(space, points, margins, causes, seed))
-    shortage = _shortage(scenarios, int((data.outcomes[:, VERDICT] > 0).sum()), data.failing, len(causes))
-    notes = [shortage] * bool(shortage) + notes + list(_cautions(space, causes, scenarios, bool(shortage)))
-    return Explanation(space, *counts, causes, by_requirement, modes, tuple(notes), not shortage)
+        causes = find_causes(space, data, seed) if len(data.points) >= FEWEST_SCENARIOS else []
+        own = dict(_by_requirement(space, points, margins, causes, seed))
+    if further is not None and (margins <= 0).any():
+        settling = Settling(space, data, causes, further, seed)
+        causes = settling.causes(causes, tuple(range(len(space.targets))))
+        for place, requirement in enumerate(space.targets):
+            found = settling.causes(own.get(requirement.name, ()), (place,))
+            if requirement.name in own or any(cause.matters for cause in found):
+                own[requirement.name] = found
+    return tuple(causes), {name: tuple(c for c in found if c.matters) for name, found in own.items()}, data
 
 
 def _by_requirement(
     space: Space, points: Floats, margins: Floats, causes: Sequence[Cause], seed: int
-) -> Iterator[tuple[str, tuple[Cause, ...]]]:
+) -> Iterator[tuple[str, Sequence[Cause]]]:
     for requirement, own in zip(space.targets, margins.T, strict=True):
         found, known = causes, ~np.isnan(own)
         if len(space.targets) > 1:
@@ -137,7 +175,7 @@ def _by_requirement(
             data = gather(points[known], own[known, np.newaxis], seed, _MOST_SCENARIOS_PER_REQUIREMENT)
             enough = len(data.points) >= FEWEST_SCENARIOS
             found = find_causes(space, data, seed, every_variable=False) if enough else []
-        yield requirement.name, tuple(cause for cause in found if cause.matters)
+        yield requirement.name, found
 
 
 def _shortage(scenarios: int, violating: int, failing: Flags, variables: int) -> str:
@@ -145,9 +183,9 @@ def _shortage(scenarios: int, violating: int, failing: Flags, variables: int) ->
     if not violating:
         return "There is no violation to explain. A variable can only be shown to move the measure."
     for count, verdict in ((violating, "violating"), (passing, "passing")):
-        if count < _FEWEST_OF_A_VERDICT:
+        if count < FEWEST_OF_A_VERDICT:
             return (
-                f"Too few data: an effect on the verdict needs about {_FEWEST_OF_A_VERDICT} different {verdict} "
+                f"Too few data: an effect on the verdict needs about {FEWEST_OF_A_VERDICT} different {verdict} "
                 f"scenarios to show, and these are {count}. Causes may be missing."
             )
     if scenarios < _SCENARIOS_PER_VARIABLE * variables:
@@ -174,9 +212,12 @@ def _cautions(space: Space, causes: Sequence[Cause], scenarios: int, short: bool
         yield f"Never varied, so not judged: {_listed(constant)}."
     if any(cause.goes_with for cause in causes):
         yield "Some variables went together, as they do in a search. Each is judged with the others held."
-    undecided = [c.variable for c in causes if c.undecided]
+    for group in shown_causes(causes):
+        if len(group) > 1:
+            yield f"Only runs that vary them apart can tell whether the cause is {either(group)}."
+    undecided = [c.variable for c in causes if c.undecided and c.finding != "entangled"]
     if undecided and not short:
-        yield f"Too few data to rule out a large effect of {_listed(undecided)}. Random tests would settle it."
+        yield f"Too few data to rule out a large effect of {_listed(undecided)}."
 
 
 def _listed(names: Sequence[str], most: int = 8) -> str:

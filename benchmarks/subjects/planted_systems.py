@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hairpin.causal.effects.experiment import RunsSpentError
 from hairpin.scenarios import Categorical, Outcome, Range, Requirement, Space
 from hairpin.scenarios.variables import Floats
 from hairpin.selectors.rbst.generator import Rbst
@@ -20,6 +21,7 @@ SPACE = Space(
     "planted", _VARIABLES, (Requirement("holds", "gap", 0.0, True),), ("holds",), ("dial0", "dial1")
 )
 DIAL, SWITCH, KIND = 0, 5, 9
+_RUNS_FOR_A_CHANCE = 400
 
 
 class System(NamedTuple):
@@ -60,6 +62,39 @@ SYSTEMS = {
 
 def measure(system: System, points: Floats, rng: np.random.Generator) -> Floats:
     return np.asarray(system.margins(points, rng.standard_normal(len(points))), dtype=float)
+
+
+def chances(system: System, points: Floats, column: int, code: float) -> Floats:
+    """Each test's chance of a violation, with one variable set to this code."""
+    changed = np.repeat(points, _RUNS_FOR_A_CHANCE, axis=0)
+    changed[:, column] = code
+    return (measure(system, changed, np.random.default_rng(0)) <= 0).reshape(len(points), -1).mean(axis=1)
+
+
+class Bench:
+    """Makes `explain`'s further runs. Unless it is `seeded`, a seed does not fix the noise."""
+
+    frozen = ()
+
+    def __init__(self, system: System, most_runs: int, seeded: bool) -> None:
+        self._system, self._most_runs = system, most_runs
+        self._rng = None if seeded else np.random.default_rng(0)
+        self._made: dict[tuple[bytes, int], Floats] = {}
+
+    def __len__(self) -> int:
+        return len(self._made)
+
+    def run(self, points: Floats, seed: int) -> Floats:
+        for point in points:
+            if (key := (point.tobytes(), seed)) not in self._made:
+                if len(self) == self._most_runs:
+                    raise RunsSpentError
+                rng = self._rng or np.random.default_rng(seed)
+                self._made[key] = measure(self._system, point[np.newaxis], rng)
+        return np.array([self._made[point.tobytes(), seed] for point in points])
+
+    def even_sample(self) -> tuple[Floats, Floats]:
+        return np.empty((0, len(SPACE.names))), np.empty((0, 1))
 
 
 def at_random(system: System, tests: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from ...scenarios.geometry import distances
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats, Variable
 from ..screening import screened_variables
@@ -40,7 +41,7 @@ def gather(points: Floats, margins: Floats, seed: int, most: int = MOST_SCENARIO
     """Repeats are merged: on a pool or a steady rig they are copies, and would pass for more evidence."""
     different, group = different_rows(points)
     counts = np.bincount(group)
-    columns = ((margins <= 0).any(axis=1), _severity(margins))
+    columns = ((margins <= 0).any(axis=1), severity_of(margins))
     outcomes = np.column_stack([np.bincount(group, column) / counts for column in columns])
     weights = np.ones(len(different))
     if len(different) > most:
@@ -54,7 +55,7 @@ def gather(points: Floats, margins: Floats, seed: int, most: int = MOST_SCENARIO
     return Dataset(different, outcomes, weights).take(weights > 0)
 
 
-def _severity(margins: Floats) -> Floats:
+def severity_of(margins: Floats) -> Floats:
     """From 0 (the safest run) to 1 (the worst), over the requirements in the columns.
 
     Unlike closeness it also tells violations apart, which is all there is to learn once a search fails every time.
@@ -76,6 +77,16 @@ def different_rows(points: Floats) -> tuple[Floats, np.ndarray]:
     keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1])))[:, 0]
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     return rows[first], group
+
+
+def spread_out(space: Space, points: Floats, most: int) -> list[int]:
+    """Rows of which each is the farthest from those before it, so that rare values are kept."""
+    rows, nearest = list[int](), np.full(len(points), np.inf)
+    while len(rows) < min(len(points), most):
+        rows.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, distances(space, points[rows[-1:]], points)[0])
+        nearest[rows] = -1.0
+    return rows
 
 
 def shortlisted(space: Space, data: Dataset, seed: int) -> tuple[list[int], Dataset]:

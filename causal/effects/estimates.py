@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
 
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
@@ -27,6 +28,7 @@ _GAIN_FROM_SHARP_TREES = 0.8
 _MOST_COMPANIONS = 2
 _COMPANION_STRENGTH = 0.2
 _COMPANION_LEVEL = 0.001
+_COPY_CORRELATION = 0.999
 _OVERALL_WEIGHT = 0.3
 _MARGIN_WEIGHT = 0.1
 # Two tests each help to find the other's worse value, so by chance alone their terms agree, and count twice.
@@ -44,6 +46,7 @@ class Estimate:
     z: float
     worst: float  # codes, on average over the tests
     safest: float
+    direction_z: float  # the evidence that this order of the values holds on average
 
     @property
     def p_value(self) -> float:
@@ -73,6 +76,8 @@ class EffectModel:
         self.coarse = {
             column: levels_of(space, column, points[:, column], 4).of_run for column in self.varied
         }
+        ranks = rankdata(points[:, self.varied], axis=0)
+        self._ranks = (ranks - ranks.mean(axis=0)) / ranks.std(axis=0)
         self._sharp = self._suits_sharp_trees(self.varied)
         #: The few variables that predict the outcomes as well as all do.
         self.predictors = self._eliminate()
@@ -95,13 +100,21 @@ class EffectModel:
             spread = np.ptp(profile, axis=1, keepdims=True)
             doses = (profile - profile.min(axis=1, keepdims=True)) / np.where(spread > 1e-9, spread, np.inf)
             mean = np.average(profile, axis=0, weights=weights)
+            alike = surprise @ (mean - mean.min()) / (np.ptp(mean) or 1.0)
             return Estimate(
                 *_slope((doses * surprise).sum(axis=1), unexplained[:, outcome], weights, outcome == VERDICT),
                 worst=float(levels.codes[mean.argmax()]),
                 safest=float(levels.codes[mean.argmin()]),
+                direction_z=_slope(alike, unexplained[:, outcome], weights, outcome == VERDICT)[3],
             )
 
         return Effect(column, (estimate(VERDICT), estimate(MARGIN)), companions)
+
+    def copies(self, column: int) -> list[int]:
+        """The variables that put the tests in the same order, as one quantity does in other units."""
+        ranks = self._ranks
+        alike = np.abs(ranks[:, self.varied.index(column)] @ ranks) >= _COPY_CORRELATION * len(ranks)
+        return [other for other, same in zip(self.varied, alike, strict=True) if same and other != column]
 
     def _forest(self, columns: Iterable[int], sharp: bool | None = None) -> HeldOutForest:
         held, sharp = sorted(columns), self._sharp if sharp is None else sharp
@@ -169,7 +182,8 @@ class EffectModel:
             if other != column
         ]
         close = [(-v, other) for v, p, other in found if v >= _COMPANION_STRENGTH and p < _COMPANION_LEVEL]
-        return tuple(other for _, other in sorted(close)[:_MOST_COMPANIONS])
+        closest = [other for _, other in sorted(close)[:_MOST_COMPANIONS]]
+        return tuple(dict.fromkeys([*self.copies(column), *closest]))
 
     def _propensities(self, levels: VariableLevels, held: Sequence[int]) -> Floats:
         """Each level's chance in each test, given the held variables; its plain share where they say nothing."""

@@ -1,28 +1,43 @@
 """Which variables a Gaussian process needs, where a search has left too little overlap to compare like with like.
 
 A likelihood does not depend on how the tests were chosen, and a handful of telling tests can settle it. It does
-depend on the model being right, so it helps to rank variables and never makes an interval.
+depend on the model being right, so only overwhelming evidence counts, and its bounds are widened.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import ndtr
 
-from ...scenarios.geometry import distances, embedding, embedding_columns
+from ...scenarios.geometry import embedding, embedding_columns
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
 from ..gaussian_process import Kernel, Posterior
-from .dataset import MARGIN, Dataset
+from .dataset import MARGIN, Dataset, spread_out
 
 _MOST_RUNS = 250
 _MOST_CONTEXTS = 200
-_LEAST_BLUR = 0.02
+_CODES_TRIED = 9
+_LEAST_BLUR = 0.01
+_DEVIATIONS = 2.0
+# Where most violations have the same margin, as collisions do, they are set this far beyond the border.
+_DEPTH_OF_A_FLOOR = 0.3
 _STEPS, _STEPS_TO_ADJUST = 30, 8
 _FIRST_RELEVANCE, _LEAST_RELEVANCE = 0.3, 1e-4
 _FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-5
 _PRICE_OF_A_VARIABLE = 2.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A variable's effect by the model, and what it comes to if each doubt goes one way or the other."""
+
+    effect: float
+    low: float
+    high: float
+    direction: tuple[float, float] | None  # the codes of the worst value and the safest
 
 
 class Relevance:
@@ -33,34 +48,61 @@ class Relevance:
 
     def __init__(self, space: Space, data: Dataset, columns: Sequence[int]) -> None:
         self._space, self._data = space, data
-        runs = data.take(_spread_out(space, data.points))
+        runs = data.take(spread_out(space, data.points, _MOST_RUNS))
         severity = runs.outcomes[:, MARGIN]
-        self._border = (
-            severity[runs.failing].min(initial=1.0) + severity[~runs.failing].max(initial=0.0)
-        ) / 2
+        if runs.failing.any() and np.mean(severity[runs.failing] == severity.max()) >= 0.5:
+            severity = severity + _DEPTH_OF_A_FLOOR * runs.failing
+        mildest = severity[runs.failing].min() if runs.failing.any() else 1.0
+        self._border = (mildest + severity[~runs.failing].max(initial=0.0)) / 2
         self._mean, self._spread = severity.mean(), severity.std() or 1.0
         self._targets = ((severity - self._mean) / self._spread)[np.newaxis, :, np.newaxis]
         self._inputs, self._owners = embedding(space, runs.points), embedding_columns(space)
         #: For each variable that stays, the square root of twice what the log likelihood loses without it.
         self.strengths: dict[int, float] = {}
-        kept, logs = self._eliminate(sorted(columns))
-        self._used = np.isin(self._owners, kept)
-        kernel = self._kernel(logs, kept)
+        self._kept, self._logs = self._eliminate(sorted(columns))
+        self._used = np.isin(self._owners, self._kept)
+        kernel = self._kernel(self._logs, self._kept)
         self._posterior = Posterior(kernel, self._inputs[:, self._used], self._targets)
-        noise = np.sqrt(np.exp(logs[-1]) * self._variance(kernel))
-        self._blur = max(_LEAST_BLUR, 0.6 * noise * self._spread)  # a logistic curve as wide as that noise
+        self._least_loss, self._unit = self._loss(kernel), self._spread * np.sqrt(self._variance(kernel))
+        inverse = kernel.whitener[0].T @ kernel.whitener[0]
+        #: The share of the severity's variance that each run's prediction from the others explains.
+        self.explained = 1 - float(np.mean((inverse @ self._targets[0, :, 0] / np.diag(inverse)) ** 2))
 
-    def effect(self, column: int, codes: Floats) -> tuple[float, float, float]:
-        """The rise in the chance of a violation that this model expects; the worst of the codes, and the safest."""
-        points, weights = self._data.points, self._data.weights
+    def lead(self, column: int, rival: int) -> float:
+        """The variable's strength where another, which was dropped, may take its place."""
+        if rival in self._kept:
+            return self.strengths[column]
+        columns = np.array([rival if kept == column else kept for kept in self._kept])
+        order = np.argsort(columns)
+        _, loss = self._fitted(self._logs[[*order, -1]], columns[order].tolist(), _STEPS_TO_ADJUST)
+        return float(np.sqrt(2 * max(loss - self._least_loss, 0.0)))
+
+    def prediction(self, column: int) -> Prediction:
+        points, variable = self._data.points, self._space.variables[column]
+        codes = np.unique(points[:, column])
+        if variable.ordered:
+            codes = np.linspace(variable.low, variable.high, int(min(variable.size, _CODES_TRIED)))
+            codes = codes.round() if variable.size < np.inf else codes
         rows = np.random.default_rng(0).permutation(len(points))[:_MOST_CONTEXTS]
         variants = np.tile(points[rows], (len(codes), 1))
         variants[:, column] = np.repeat(codes, len(rows))
-        predicted, _ = self._posterior.predict(embedding(self._space, variants)[:, self._used])
-        severities = self._mean + self._spread * predicted.reshape(len(codes), -1)
-        rises = np.ptp(expit((severities - self._border) / self._blur), axis=0)
-        means = severities.mean(axis=1)
-        return float(np.average(rises, weights=weights[rows])), codes[means.argmax()], codes[means.argmin()]
+        predicted = self._posterior.predict(embedding(self._space, variants)[:, self._used])
+        mean, deviation = (part.reshape(len(codes), -1) for part in predicted)
+        depth, noise = self._mean + self._spread * mean - self._border, np.exp(self._logs[-1])
+        doubt = self._unit * np.sqrt(np.maximum(deviation**2 - noise, 0.0))
+        blur = max(self._unit * np.sqrt(noise), _LEAST_BLUR)
+        least, most = (ndtr((depth + sign * _DEVIATIONS * doubt) / blur) for sign in (-1, 1))
+        shares = self._data.weights[rows] / self._data.weights[rows].sum()
+        low = float(np.maximum(least.max(axis=0) - most.min(axis=0), 0.0) @ shares)
+        # Among values that are as sure to fail or to pass, the margin decides.
+        lean = 0.01 * depth @ shares
+        worst, safest = (least @ shares + lean).argmax(), (most @ shares + lean).argmin()
+        return Prediction(
+            float(np.ptp(ndtr(depth / np.hypot(blur, doubt / 2)), axis=0) @ shares),
+            low,
+            float((most.max(axis=0) - least.min(axis=0)) @ shares),
+            (codes[worst], codes[safest]) if (least[worst] - most[safest]) @ shares > low / 2 else None,
+        )
 
     def _eliminate(self, kept: list[int]) -> tuple[list[int], Floats]:
         logs, loss = self._fitted(np.log([*[_FIRST_RELEVANCE] * len(kept), _FIRST_NOISE]), kept, _STEPS)
@@ -108,13 +150,3 @@ class Relevance:
         inverse = kernel.whitener.mT @ kernel.whitener
         gradient = kernel.gradient(inverse, inverse @ self._targets / np.sqrt(self._variance(kernel)))[0]
         return self._loss(kernel), -np.delete(gradient, [-3, -2])
-
-
-def _spread_out(space: Space, points: Floats) -> list[int]:
-    """As many runs as are quick to fit, each the farthest from those before it, so that rare values are kept."""
-    rows, nearest = list[int](), np.full(len(points), np.inf)
-    while len(rows) < min(len(points), _MOST_RUNS):
-        rows.append(int(nearest.argmax()))
-        nearest = np.minimum(nearest, distances(space, points[rows[-1:]], points)[0])
-        nearest[rows] = -1.0
-    return rows

@@ -29,15 +29,23 @@ def explain(
     ] = None,
     backend: Annotated[
         str | None,
-        Option(metavar="B", help="What verifies them. Default: the folder's own; for a table, none."),
+        Option(metavar="B", help="What makes the runs. Default: the folder's own; for a table, none."),
     ] = None,
     with_prior: Annotated[
         bool, Option("--with-prior", help="Count the folder's prior among the tests.")
     ] = False,
-    runs: Annotated[int | None, Option(metavar="N", help="At most N runs to verify. Default: 500.")] = None,
+    runs: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="At most N runs, to measure effects or to verify. Default: 500, on sim or with --test.",
+        ),
+    ] = None,
     budget: Annotated[
         str | None,
-        Option(metavar="TIME", help="The backend's time to verify. Default: two hours of real time."),
+        Option(
+            metavar="TIME", help="The backend's time for them. Default with --test: two hours of real time."
+        ),
     ] = None,
     repeats: Annotated[
         int | None, Option(metavar="N", help="A fix must pass N runs. Default: by how flaky the test is.")
@@ -65,6 +73,15 @@ def explain(
         print_json(result.to_json())
         return
     _print_explanation(result.explanation)
+    if result.offer is not None:
+        kept = {name: options[name] for name in ("space", "target", "driver", "config", "timeout")}
+        kept |= {"seed": seed, "out": out if source.is_dir() else result.files[0].parent}
+        words = [word for name, value in kept.items() if value for word in (f"--{name}", str(value))]
+        words += ["--with-prior"] * with_prior
+        if not source.is_dir():
+            words += ["--backend", backend or "BACKEND"]
+        command = shlex.join(["hairpin", "explain", str(source), *words, "--runs", str(result.offer.runs)])
+        say(f"To measure what is still open ({result.offer}): {command}\n")
     if result.test is not None:
         _print_test(result.test, result.explanation.space)
         if source.is_dir():
@@ -76,27 +93,24 @@ def explain(
 
 
 def _print_explanation(found: Explanation) -> None:
-    from ...causal.effects.causes import percent
+    from ...causal.effects.causes import either, percent, shown_causes
 
     say(f"{found.headline()}\n")
     if found.causes:
         say(f"{found.effect_label}:")
         rows = [
-            [c.variable, percent(c.effect), f"{percent(c.low)} to {percent(c.high)}"]
-            + ([c.worst, c.safest] if c.matters else ["", ""])
+            [c.variable, percent(c.effect) if c.has_size else "", c.interval()]
+            + ([c.worst, c.safest] if c.has_direction else ["", ""])
             + [c.describe()]
             for c in found.causes
         ]
         print_table(["Variable", "Effect", "95% interval", "Worst", "Safest", "Finding"], rows, numeric=False)
     if len(found.by_requirement) > 1:
-        rows = [
-            [
-                name,
-                ", ".join(f"{c.variable} ({percent(c.effect)})" for c in causes if c.finding == "cause")
-                or "none shown",
-            ]
-            for name, causes in found.by_requirement.items()
-        ]
+        rows = []
+        for name, causes in found.by_requirement.items():
+            sizes = [(either(group), max(group, key=lambda c: c.effect)) for group in shown_causes(causes)]
+            named = [names + f" ({percent(cause.effect)})" * cause.has_size for names, cause in sizes]
+            rows.append([name, ", ".join(named) or "none shown"])
         print_table(["Requirement", "Causes"], rows, numeric=False)
     _print_paragraph([f"  {mode.describe()}" for mode in found.modes], "Failure modes:")
     _print_paragraph(found.notes)

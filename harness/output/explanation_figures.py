@@ -98,16 +98,23 @@ def draw_effects(explanation: Explanation) -> Figure:
         axes.axvline(0, color="#333333", linewidth=0.8)
         for row, cause in enumerate(causes):
             colour = COLOURS[0] if cause.matters else _GREY
-            axes.plot([cause.low, cause.high], [row, row], color=colour, linewidth=2)
-            axes.plot(
-                cause.effect, row, "o", color=colour, mfc=colour if cause.finding == "cause" else "white"
-            )
+            style = _LINES["unsure" if cause.undecided else "cause"][0]
+            axes.plot([cause.low, cause.high], [row, row], color=colour, linewidth=2, linestyle=style)
+            if cause.has_size:
+                face = colour if cause.finding == "cause" else "white"
+                axes.plot(cause.effect, row, "o", color=colour, mfc=face)
         axes.set_yticks(range(len(causes)), [_short(cause.variable) for cause in causes], fontsize=10)
         axes.set_ylim(len(causes) - 0.4, -0.6)
         axes.xaxis.set_major_formatter(PercentFormatter(1.0))
         axes.grid(axis="x", color="#e6e6e6")
         left_out = len(explanation.causes) - len(causes)
-        key = "Bars: 95% intervals. Filled: a cause." + f" Not shown: {left_out} weaker." * bool(left_out)
+        keys = {
+            "Bars: 95% intervals.": True,
+            "Dashed: too few data to tell.": any(cause.undecided for cause in causes),
+            "Hollow: one of several.": any(c.has_size and c.finding != "cause" for c in causes),
+            f"Not shown: {left_out} weaker.": bool(left_out),
+        }
+        key = " ".join(text for text, applies in keys.items() if applies)
         figure.supxlabel(f"{explanation.effect_label}\n{key}", fontsize=10)
     return figure
 
@@ -174,10 +181,10 @@ def _detail(explanation: Explanation, node: Node) -> str:
     causes = [cause for _, _, cause in explanation.graph.out_edges(node, data="cause")]
     if causes[0].finding in ("bystander", "entangled"):
         return "no own effect shown" if causes[0].finding == "bystander" else "cannot be told apart"
-    worst = _short(f"worst: {'; '.join(dict.fromkeys(cause.worst for cause in causes))}")
-    if len(causes) > 1 or causes[0].finding != "cause":
-        return worst
-    return f"{worst}   {percent(causes[0].effect)}"
+    values = dict.fromkeys(cause.worst for cause in causes if cause.has_direction)
+    worst = _short(f"worst: {'; '.join(values)}") if values else ""
+    size = percent(causes[0].effect) if len(causes) == 1 and causes[0].has_size else ""
+    return f"{worst}   {size}".strip() or ("a cause" if causes[0].is_shown else "not certain")
 
 
 def _message(text: str) -> Figure:

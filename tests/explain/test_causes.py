@@ -55,6 +55,11 @@ def test_true_causes_come_first_and_idle_intervals_hold_zero_after_a_search(sear
         assert [cause.finding for cause in found.causes[:2]] == ["cause", "cause"]
         assert all(cause.low <= cause.effect <= cause.high for cause in found.causes)
         assert [c.effect for c in found.causes] == sorted((c.effect for c in found.causes), reverse=True)
+        assert all((c.effect, c.to_json()["worst"]) == (c.low, None) for c in found.causes[2:])
+        x, on = (by_name(found)[name] for name in ("x", "on"))
+        assert x.low <= np.mean(points[:, ON] == 1) <= x.high
+        assert on.low <= np.mean(points[:, X] > 0.6) <= on.high
+        assert float(x.safest.split()[1]) <= 0.6 <= float(x.worst.split()[1])
         assert all(set(mode.variables) == {"x", "on"} for mode in found.modes)
         holds_zero += [cause.low <= 0 <= cause.high for cause in found.causes[2:]]
     assert np.mean(holds_zero) >= 0.9
@@ -82,6 +87,7 @@ def test_causes_that_act_only_together_are_found_with_their_modes():
     failing = (points[:, X] > 0.5) ^ (points[:, ON] == 1)
     found = explained(points, failing)
     assert {cause.variable for cause in found.causes if cause.matters} == {"x", "on"}
+    assert not any(cause.has_direction for cause in found.causes)  # either value is as often the worse
     assert [mode.hits == mode.tests for mode in found.modes] == [True, True]
     assert sum(mode.hits for mode in found.modes) == failing.sum()
 
@@ -93,6 +99,26 @@ def test_a_copy_of_a_cause_is_not_told_from_it():
     for name, twin in (("on", "flag"), ("flag", "on")):
         assert (causes[name].finding, causes[name].goes_with) == ("entangled", (twin,))
         assert causes[name].low <= 0 < 0.4 < causes[name].effect
+
+
+@pytest.mark.parametrize(
+    "logged",
+    [
+        {"speed_mps": lambda speed: speed / 3.6},
+        {"energy": lambda speed: speed**2},
+        {"knots": lambda speed: speed / 1.852, "mph": lambda speed: speed / 1.609, "pace": np.negative},
+    ],
+)
+def test_the_headline_names_a_cause_that_is_logged_in_several_ways(logged):
+    rng = np.random.default_rng(0)
+    speed, gap = rng.uniform(30, 110, 200), rng.uniform(10, 60, 200)
+    columns = {"speed_kmh": speed, "fog": rng.random(200), "gap_m": gap}
+    columns |= {name: convert(speed) for name, convert in logged.items()}
+    space = make_space({name: {"min": min(own), "max": max(own)} for name, own in columns.items()})
+    found = explain_runs(space, np.column_stack([*columns.values()]), (gap - speed**2 / 200)[:, np.newaxis])
+    twins = " or ".join(sorted(["speed_kmh", *logged]))
+    assert found.headline().endswith(f"The causes are gap_m, and {twins}.")
+    assert "Too few data" not in " ".join(found.notes)
 
 
 def test_copies_of_a_run_are_no_more_evidence():
@@ -124,13 +150,19 @@ def test_a_variable_that_wakes_a_cause_is_a_cause():
     assert causes["on"].low < 0.6 < causes["on"].high
 
 
-def test_a_cause_that_the_search_left_after_five_tests_is_ranked_by_its_margins():
+def test_a_cause_that_the_search_left_after_five_tests_is_found_by_its_margins():
     points = sample(120)
     points[:5, ON], points[5:, ON] = 0, 1
     margins = 1.2 - points[:, X] - 0.6 * points[:, ON] + np.random.default_rng(0).normal(0, 0.03, 120)
     first, second = explain_runs(SPACE, points, margins[:, np.newaxis]).causes[:2]
     assert (first.variable, second.variable, second.worst) == ("x", "on", "1")
-    assert second.low < 0 < 0.2 < second.effect
+    assert 0 < second.low < np.mean(points[:, X] > 0.6) < second.high < 0.8
+
+
+def test_a_few_violations_rule_out_no_large_effect():
+    points = sample(60)
+    failing = points[:, X] == points[:, X].max()
+    assert all(cause.undecided for cause in explained(points, failing).causes if cause.variable in "xy")
 
 
 def test_the_likelihoods_gradient_equals_its_finite_differences():

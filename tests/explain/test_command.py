@@ -59,15 +59,15 @@ def test_a_time_budget_is_kept_on_the_backends_clock(made, folder):
 
 
 def test_a_check_that_was_cut_short_does_not_pay_twice(made, folder, monkeypatch):
-    run = Verifier._run
+    run = Verifier.__call__
 
-    def interrupted(self, ask):
-        if ask.position == 5:
+    def interrupted(self, scenario, repeat):
+        if len(self.rows()) == 4:
             raise KeyboardInterrupt
-        return run(self, ask)
+        return run(self, scenario, repeat)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Verifier, "_run", interrupted)
+        patched.setattr(Verifier, "__call__", interrupted)
         with pytest.raises(KeyboardInterrupt):
             harness.explain(folder, made[2], runs=12, write=False)
     assert len(verification_runs(folder)) == 4
@@ -126,5 +126,5 @@ def test_the_recorded_runs_of_pylot(data_dir):
         "road_ID",
     }
     assert set(causes.index[:5]) == set(causes.index[causes["finding"] == "cause"]) == named
-    assert (causes.loc[["weather", "presence_of_trees"], "low"] < 0).all()
+    assert (causes.loc[["weather", "presence_of_trees"], "low"] == 0).all()
     assert all(set(variables) <= named for variables in found.modes["variables"])

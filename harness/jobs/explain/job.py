@@ -1,11 +1,12 @@
 """`explain`: why the tests of a folder or table failed, and what would make one of them pass."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,15 +24,18 @@ from ...budget import parse_duration, whole_number
 from ...engine.campaign import Campaign
 from ...engine.changes import digests
 from ...engine.plan import Plan
+from ...output.provenance import public
 from ...output.writing import guarded_folder, json_text, plain_json, write_csv
 from ...plugins.config import Config
 from ...results.fixes import store_fixes
+from ...results.further_runs import StoredRuns
 from ...results.record import Record, frame_of, in_export_order, load_record, results_folder
 from ...store.folder_lock import refuse_busy
 from ...store.store import Store
 from ..folders import keeping_checks_in
 from ..planning import check_plan
 from ..setup import Names, PathLike, choose_rig, choose_space, names, output_folder
+from .further_runs import NewRuns, offer
 from .result import Explained, ExplainedTest
 from .verifier import DEFAULT_RUNS, Allowance, Verifier
 
@@ -79,6 +83,7 @@ def explain(
 ) -> Explained:
     """The causes and failure modes; with `test`, also its fixes, verified within `runs` and `budget`.
 
+    Without `test`, those two allow further runs that measure the effects. A free backend makes some unasked.
     Unless `write` is false, the pictures and findings go to `out`, or to `explanation/` in the output folder.
     """
     whole_number(seed, "--seed", 0, 2**31 - 1)
@@ -88,8 +93,8 @@ def explain(
     )
     if repeats is not None:
         whole_number(repeats, "--repeats", 1, _MOST_REPEATS)
-    if test is None and any(given is not None for given in (backend, driver, runs, budget, repeats)):
-        log.warning("Nothing is run without --test N, so the flags on verification have no effect.")
+    if test is None and repeats is not None:
+        log.warning("--repeats has no effect without --test N.")
     variants = Config.load(config)
     rig_over = partial(choose_rig, variants, backend, driver, timeout, retries)
     if space is None and backend is not None and results_folder(Path(source).expanduser()) is None:
@@ -105,6 +110,16 @@ def explain(
         plan = check_plan(rig, record.space, variants, max_errors=max_errors, ray=ray) if rig else None
         check = _Check(_violating_row(record, test), plan, allowance, repeats, seed, folder, progress)
 
+    asked = test is None and bool(allowance.runs) and (runs is not None or budget is not None)
+    if asked and not (record.plan or backend or driver):
+        raise InputError(f"{record.source} does not say what ran it. Name the backend with --backend.")
+    measuring, own = None, record.plan.rig if record.plan else None
+    if asked or (own and own.is_free and runs is None and budget is None):
+        rig = own if own and not asked else rig_over(own)
+        measuring = check_plan(rig, record.space, variants, max_errors=max_errors, ray=ray if asked else None)
+    if test is None and not asked and (backend or driver):
+        log.warning("Nothing runs on the given backend or driver without --runs N or --test N.")
+
     written = [
         *_PICTURES,
         *(["explanation.json"] if test is None else [f"test-{test}.json", f"test-{test}-runs.csv"]),
@@ -114,23 +129,31 @@ def explain(
         if write and out is not None
         else nullcontext()
     ):
-        explanation = _explanation(record, with_prior, seed)
-        files = (
-            list(_draw(explanation, folder)) if write else []
-        )  # a folder that cannot be written shows before any run
-        result = Explained(explanation, _explain_test(record, check) if check else None, record.source, files)
+        with ExitStack() as held:
+            further = (
+                NewRuns(
+                    record, measuring, allowance, held, folder, asked=asked, keep=write, progress=progress
+                )
+                if measuring
+                else StoredRuns(record)
+            )
+            explanation = _explanation(record, with_prior, seed, further)
+        # A folder that cannot be written shows before any fix is verified.
+        files = list(_draw(explanation, folder)) if write else []
+        explained = _explain_test(record, check) if check else None
+        result = Explained(explanation, explained, record.source, files, offer(record, explanation))
         if write:
             if result.test is not None and len(result.runs):
                 files.append(folder / f"test-{test}-runs.csv")
                 write_csv(result.runs, files[-1])
             files.append(folder / ("explanation.json" if test is None else f"test-{test}.json"))
             with replacing(files[-1]) as draft:
-                content = result.to_json() | {"files": [file.name for file in files]}
+                content = _public_json(result, [record.plan, measuring, check.plan if check else None])
                 draft.write_text(json_text(content, indent=1), encoding="utf-8")
     return result
 
 
-def _explanation(record: Record, with_prior: bool, seed: int) -> Explanation:
+def _explanation(record: Record, with_prior: bool, seed: int, further: StoredRuns) -> Explanation:
     points, margins, usable = record.points, record.margins(), record.judged
     prior = _prior(record)
     if with_prior and not len(prior):
@@ -138,12 +161,28 @@ def _explanation(record: Record, with_prior: bool, seed: int) -> Explanation:
     if with_prior:
         points, margins = np.vstack([points, prior.points]), np.vstack([margins, prior.margins])
         usable = np.concatenate([usable, np.ones(len(prior), dtype=bool)])
-    found = explain_runs(record.space, points, margins, usable, seed)
+    found = explain_runs(record.space, points, margins, usable, seed, further)
+    if further.trouble:
+        found = replace(found, notes=(*found.notes, further.trouble))
     if with_prior:
         return replace(found, notes=(*found.notes, f"The counts include the prior's {len(prior):,} runs."))
     if len(prior) and not found.enough_data:
         return replace(found, notes=(*found.notes, f"--with-prior adds the prior's {len(prior):,} runs."))
     return found
+
+
+def _public_json(result: Explained, plans: Sequence[Plan | None]) -> dict[str, Any]:
+    """For a file, which may be passed on: with no absolute path, and none of a command's arguments."""
+
+    def shown(text: str) -> str:
+        return reduce(public, plans, text)
+
+    content: dict[str, Any] = result.to_json() | {"files": [file.name for file in result.files]}
+    content["notes"] = [*map(shown, content["notes"])]
+    if result.test is not None:
+        content["backend"] = result.test.backend and public(result.test.backend)
+        content["verification"]["notes"] = [*map(shown, result.test.found.notes)]
+    return content
 
 
 def _prior(record: Record) -> History:

@@ -1,6 +1,6 @@
 """What `explain` returns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from ....causal.effects.causes import Cause
 from ....causal.explanation import Explanation
 from ....causal.fixes.find import Change, Fixes
+from .further_runs import Offer
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Explained:
     test: ExplainedTest | None
     source: Path
     files: list[Path]
+    offer: Offer | None = None  # of further runs, where the causes are still open
 
     @cached_property
     def causes(self) -> pd.DataFrame:
@@ -83,7 +85,11 @@ class Explained:
 
     def to_json(self) -> dict[str, Any]:
         content = self.explanation.to_json() | (self.test.to_json() if self.test else {})
-        return content | {"notes": self.notes, "files": self.files}
+        return content | {
+            "offer": self.offer and asdict(self.offer),
+            "notes": self.notes,
+            "files": self.files,
+        }
 
 
 def _frame(rows: list[dict[str, Any]], kind: type) -> pd.DataFrame:
