@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.special import erfcx
 
-from ..scenarios.geometry import embedding_columns
-from ..scenarios.space import Space
 from ..scenarios.variables import Floats
 
 AT_MOST, EXACTLY, AT_LEAST = -1.0, 0.0, 1.0
@@ -125,9 +123,9 @@ class GaussianProcess:
     Bounds enter by expectation propagation. Each fit goes on from the last, so a step or two is enough.
     """
 
-    def __init__(self, space: Space, hyperprior: Hyperprior, rng: np.random.Generator) -> None:
-        variables = len(space.names)
-        self._columns = embedding_columns(space)
+    def __init__(self, columns: NDArray[np.intp], hyperprior: Hyperprior, rng: np.random.Generator) -> None:
+        """`columns` gives the variable of each input."""
+        self._columns, variables = columns, int(columns.max()) + 1
         self._expected = np.array(
             [*np.zeros(variables), hyperprior.curved, hyperprior.straight, hyperprior.noise]
         )

@@ -41,7 +41,7 @@ class Forecast:
         self._features = features
         self._risks = [Risk(features, rng) for _ in features.space.targets]
         self._fitted: set[Risk] = set()
-        self._duration = GaussianProcess(features.space, _DURATION, rng) if timed else None
+        self._duration = GaussianProcess(features.columns, _DURATION, rng) if timed else None
         self._typical_log_s = self._spread_log_s = 0.0
         #: The runs behind the latest fit, and their places in the history.
         self.runs, self.rows = features.encode(features.space.encode([])), np.empty(0, dtype=np.intp)
@@ -122,8 +122,8 @@ class Risk:
 
     def __init__(self, features: Features, rng: np.random.Generator) -> None:
         self._features = features
-        self.margin = GaussianProcess(features.space, _MARGIN, rng)
-        self._presence = GaussianProcess(features.space, _PRESENCE, rng)
+        self.margin = GaussianProcess(features.columns, _MARGIN, rng)
+        self._presence = GaussianProcess(features.columns, _PRESENCE, rng)
         self._switches = Switches(features.space)
         self._sometimes_absent = False
         self._expected_relevance, self._screened_at = features.expected_relevance, 0
@@ -149,7 +149,7 @@ class Risk:
         if len(rows) >= _FEWEST_FOR_CAUSES and rows[-1] > _GROWTH_BETWEEN_SCREENINGS * self._screened_at:
             self._screened_at = rows[-1]
             self.causes = RegressionTest(self._features.space, runs.points, rough).covariates()
-            is_cause = np.isin(np.arange(runs.points.shape[1]), self.causes)
+            is_cause = np.isin(self._features.variables, self.causes)
             self._expected_relevance = self._features.expected_relevance + _CAUSE_BONUS * is_cause
         self.margin.fit(
             Observations(rows, runs.inputs, (values - middle) / unit, sides), self._expected_relevance

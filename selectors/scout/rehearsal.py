@@ -133,7 +133,7 @@ class Hint:
     ) -> None:
         self.rehearsal, self._features, self._timed = rehearsal, features, timed
         self._verdicts, self._durations = Trust(), Trust()
-        self._correction = GaussianProcess(features.space, _CORRECTION, rng)
+        self._correction = GaussianProcess(features.columns, _CORRECTION, rng)
         self._corrected = False
         self._log_slowdown: float | None = None  # of real runs against rehearsed ones
         self._judged = 0

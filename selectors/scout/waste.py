@@ -19,7 +19,7 @@ class Waste:
 
     def __init__(self, features: Features, rng: np.random.Generator, caution: float) -> None:
         self._features, self._caution = features, caution
-        self._process = GaussianProcess(features.space, _HYPERPRIOR, rng)
+        self._process = GaussianProcess(features.columns, _HYPERPRIOR, rng)
         self._points, self._sides = Rows(len(features.space.names)), Rows(1)
         self._ever_seen = False
         self._fitted_to = 0
