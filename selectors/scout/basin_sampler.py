@@ -16,12 +16,13 @@ from ...scenarios.compiling import compiled
 from ...scenarios.variables import Floats
 
 # A basin's numbers: how many variables it has (0: the row is free), its failures' kind, and its shape.
-COUNT, KIND, _SLOPE, _RADIUS, _ROUNDNESS, _CURVE, _TURN, _NOISE, _MISFIT, _FLAKINESS, SLOTS = range(11)
+COUNT, KIND, _SLOPE, _RADIUS, _ROUNDNESS, _CURVE, _TURN, _BEND, _NOISE, _MISFIT, _FLAKINESS, SLOTS = range(12)
 # Then a slot for each variable. `_VALUES` has a bit for each value of an unordered one that lies in the basin.
-COLUMN, _VALUES, _CENTRE, _WEIGHT, _FLOOR, SLOT = range(6)
+COLUMN, _VALUES, _CENTRE, _WEIGHT, _FLOOR, _TILT, SLOT = range(7)
 MOST_VARIABLES = 6
 WIDTH = SLOTS + MOST_VARIABLES * SLOT
 _BITS = 52  # that a float holds
+_OTHER_VALUE = 0.3  # how far off a value lies that is not in the basin
 
 _BIRTH_ODDS = 0.1
 # The logarithm of the prior odds of each count of variables.
@@ -62,29 +63,50 @@ def _copy(source: Floats, target: Floats, count: int) -> None:
 
 
 @compiled
-def _heights(basin: Floats, units: Floats, sizes: NDArray[np.int64]) -> Floats:
+def _beyond(number: float, threshold: float) -> float:
+    """Often exactly 0, so that a shape is plain until the runs ask for more."""
+    return math.copysign(max(abs(number) - threshold, 0.0), number)
+
+
+@compiled
+def _offsets(basin: Floats, units: Floats, sizes: NDArray[np.int64]) -> Floats:
+    """Of each point from the centre, along each axis. The first axis may be turned, bent and tilted."""
     count, points = int(basin[COUNT]), units.shape[1]
-    largest, total = np.zeros(points), np.zeros(points)
-    first, second = int(basin[SLOTS + COLUMN]), int(basin[SLOTS + SLOT + COLUMN])
-    turn = math.copysign(max(abs(basin[_TURN]) - 0.7, 0.0), basin[_TURN])
-    turned = count > 1 and sizes[first] == sizes[second] == 0
+    offsets, ordered = np.empty((count, points)), 0
     for place in range(count):
         slot = basin[SLOTS + place * SLOT :]
-        own = units[int(slot[COLUMN])]
+        own, values, centre = units[int(slot[COLUMN])], int(slot[_VALUES]), _centre(slot[_CENTRE])
         if sizes[int(slot[COLUMN])]:
-            values, weight = int(slot[_VALUES]), 0.3 * math.exp(0.8 * slot[_WEIGHT])
             for row in range(points):
-                offset = weight * (1 - (values >> int(own[row]) % _BITS & 1))
-                largest[row], total[row] = max(largest[row], offset), total[row] + offset
-            continue
-        other, along, across, centre = own, 1.0, 0.0, _centre(slot[_CENTRE])
-        if turned and place < 2:
-            other, along, across = units[first if place else second], math.cos(turn), math.sin(turn)
-            across *= 1 - 2 * place
-            centre = along * centre + across * _centre(basin[SLOTS + (1 - place) * SLOT + _CENTRE])
-        weight, floor = math.exp(0.45 * slot[_WEIGHT]), 0.15 * max(slot[_FLOOR] - 0.5, 0.0)
+                offsets[place, row] = _OTHER_VALUE * (1 - (values >> int(own[row]) % _BITS & 1))
+        else:
+            ordered += ordered == place
+            for row in range(points):
+                offsets[place, row] = own[row] - centre
+    turn, bend = _beyond(basin[_TURN], 0.6), 4 * _beyond(basin[_BEND], 1.0)
+    if ordered > 1 and (turn or bend):
+        along, across = math.cos(turn), math.sin(turn)
         for row in range(points):
-            offset = weight * max(abs(along * own[row] + across * other[row] - centre) - floor, 0.0)
+            second = along * offsets[1, row] - across * offsets[0, row]
+            offsets[0, row] = along * offsets[0, row] + across * offsets[1, row] + bend * second * second
+            offsets[1, row] = second
+    for place in range(2, ordered):
+        tilt = _beyond(basin[SLOTS + place * SLOT + _TILT], 0.8)
+        for row in range(points):
+            offsets[0, row] += tilt * offsets[place, row]
+    return offsets
+
+
+@compiled
+def _heights(basin: Floats, units: Floats, sizes: NDArray[np.int64]) -> Floats:
+    offsets, points = _offsets(basin, units, sizes), units.shape[1]
+    largest, total = np.zeros(points), np.zeros(points)
+    for place in range(len(offsets)):
+        slot = basin[SLOTS + place * SLOT :]
+        weight = math.exp(0.4 * slot[_WEIGHT] * (1 + 0.3 * abs(slot[_WEIGHT])))
+        floor = 0.15 * max(slot[_FLOOR] - 0.5, 0.0)
+        for row in range(points):
+            offset = weight * max(abs(offsets[place, row]) - floor, 0.0)
             largest[row], total[row] = max(largest[row], offset), total[row] + offset
     roundness = min(max(0.25 + 0.5 * basin[_ROUNDNESS], 0.0), 1.0)  # from a box to a diamond
     curve = min(max(0.8 * basin[_CURVE] - 0.4, 0.0), 1.0)  # from a cone to a bowl
@@ -207,7 +229,8 @@ def _add_variable(basin: Floats, seen: Sightings, anchor: int, rng: np.random.Ge
     share = min(max((unit + 0.1 + 0.07 * rng.standard_normal()) / 1.2, 0.02), 0.98)
     slot[COLUMN], slot[_VALUES] = column, 1 << int(unit) % _BITS
     slot[_CENTRE] = 4.91 * (share**0.14 - (1 - share) ** 0.14)  # Tukey's approximation of the normal quantile
-    slot[_WEIGHT], slot[_FLOOR] = rng.standard_normal(), rng.standard_normal()
+    for number in range(_WEIGHT, SLOT):
+        slot[number] = rng.standard_normal()
     basin[COUNT] += 1
     return True
 
@@ -231,10 +254,10 @@ def _reshape(basin: Floats, seen: Sightings, rng: np.random.Generator) -> float:
         slot = basin[SLOTS + int(rng.random() * basin[COUNT]) * SLOT :]
         size, choice = seen.sizes[int(slot[COLUMN])], rng.random()
         if choice < 0.45:
-            number = _SLOPE + int(rng.random() ** 1.4 * (SLOTS - _SLOPE))
+            number = _SLOPE + int(rng.random() ** 1.2 * (SLOTS - _SLOPE))
             basin[number] = _nudged(basin[number], math.sqrt(step), rng)
         elif choice < 0.7:
-            number = _WEIGHT if choice < 0.62 else _FLOOR
+            number = _WEIGHT if choice < 0.6 else _FLOOR if choice < 0.66 else _TILT
             slot[number] = _nudged(slot[number], math.sqrt(step), rng)
         elif size:
             bit = 1 << int(rng.random() * size) % _BITS
@@ -249,12 +272,13 @@ def _reshape(basin: Floats, seen: Sightings, rng: np.random.Generator) -> float:
 
 @compiled
 def _regroup(basin: Floats, seen: Sightings, anchor: int, rng: np.random.Generator) -> float:
-    """Drops a variable, adds one or does both. Returns the log prior odds of the change."""
-    count, choice = int(basin[COUNT]), rng.random()
+    """Reorders the variables, drops one, adds one or does both. Returns the log prior odds of the change."""
+    count, choice = int(basin[COUNT]), 1.15 * rng.random() - 0.15
     if choice < 0.65:
-        dropped, last = SLOTS + int(rng.random() * count) * SLOT, SLOTS + (count - 1) * SLOT
-        _copy(basin[last:], basin[dropped:], len(basin[last : last + SLOT]))
-        basin[COUNT] -= 1
+        chosen, last = SLOTS + int(rng.random() * count) * SLOT, SLOTS + (count - 1) * SLOT
+        for number in range(SLOT):
+            basin[chosen + number], basin[last + number] = basin[last + number], basin[chosen + number]
+        basin[COUNT] -= choice > 0
     if (choice > 0.25 and not _add_variable(basin, seen, anchor, rng)) or not basin[COUNT]:
         return -math.inf
     if anchor < len(seen.kinds):

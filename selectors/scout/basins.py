@@ -15,7 +15,7 @@ from .forecast import absences, training_rows
 UNAVOIDABLE = -1
 
 _MOST_BASINS = 24
-_DRAWS, _STEPS_PER_DRAW, _MOST_CATCHING_UP = 6, 1200, 10
+_DRAWS, _STEPS_PER_DRAW, _MOST_CATCHING_UP = 6, 2000, 6
 _MOST_PASSES, _MOST_OTHER_FAILURES, _FAILURES_PER_MODE = 480, 90, 8
 _FAR = 20.0  # in typical margins; beyond it, a margin is only large
 # As shares of a range: the surroundings that count as part of a mode, and how sharply a region ends.

@@ -20,11 +20,15 @@ from .waste import Waste
 class _Aim(Enum):
     LEAD = auto()  # the bottom of a basin that holds no failure yet
     FORECAST = auto()  # the likeliest failure away from the known modes
+    NEAR_MISS = auto()
     BLIND_SPOT = auto()
     PROBE = auto()
 
 
-_ROUND = (_Aim.FORECAST, _Aim.LEAD, _Aim.PROBE, _Aim.LEAD, _Aim.BLIND_SPOT, _Aim.LEAD, _Aim.PROBE, _Aim.LEAD)
+_ROUND = (
+    *(_Aim.FORECAST, _Aim.LEAD, _Aim.PROBE, _Aim.LEAD, _Aim.NEAR_MISS),
+    *(_Aim.BLIND_SPOT, _Aim.LEAD, _Aim.PROBE, _Aim.LEAD, _Aim.NEAR_MISS),
+)
 # Basins take dozens of runs to show, and more on a pool, whose rows cannot be placed where they would tell most.
 _OPENING, _OPENING_FOR_CELLS, _OPENING_ON_A_POOL = 8, 16, 50
 # The hunt is dry once it has gone as long without a new mode as it took to find the others, and at least so long.
@@ -108,6 +112,8 @@ class Scout(PointGenerator):
             -1, len(self.space.names)
         )
         point = self._hunt.probe(running, self._cell_worth) if aim is _Aim.PROBE else None
+        if aim is _Aim.NEAR_MISS:
+            point = self._hunt.close_in()
         if point is None:
             point = self._hunt.seek(running, follow_leads=aim is not _Aim.BLIND_SPOT)
         return None if point is None else (point, _HUNTED_CHANCE)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...scenarios.geometry import distances
-from ...scenarios.history import History
+from ...scenarios.history import History, Rows
 from ...scenarios.outcome import Outcome
 from ...scenarios.untried import Untried
 from ...scenarios.variables import Floats
@@ -21,7 +21,9 @@ _RANDOM_CANDIDATES, _CHILDREN, _PARENTS, _ROUNDS = 100, 100, 6, 2
 _POOL_ROWS_SCORED = 1000
 _BLIND_WORTH = 5.0  # of hitting all blind spots at once, against a sure lead
 # A mode gets so many probes at first, and one more for each so many tests.
-_FIRST_PROBES, _TESTS_PER_PROBE, _MOST_PROBES = 6, 40, 24
+_FIRST_PROBES, _TESTS_PER_PROBE, _MOST_PROBES = 5, 50, 24
+_NEAR_MISSES, _BESIDE, _RETRY_WORTH = 60, 0.25, 0.75
+_LEAST_GAP, _STEP_PER_GAP = 0.08, 0.13  # a gap is a margin in units of a typical one
 _PROBE_CANDIDATES = 300
 _PROBE_STEPS = (0.0, 0.03, 0.08, 0.2, 0.5)  # as shares of a range
 
@@ -37,6 +39,7 @@ class Hunt:
         self._signatures: dict[str | None, int] = {None: 0}
         self._kinds: list[int] = []
         self._probes: Counter[tuple[int, int]] = Counter()  # by target, and the failure that was probed
+        self._closed_in_on = Rows(len(self._space.names))
         self._prior = self._turns = 0
 
     @property
@@ -83,6 +86,26 @@ class Hunt:
             children = varied(self._space, points[np.argsort(-scores)[:_PARENTS]], _CHILDREN, self._rng)
             points, scores = np.vstack([points, children]), np.append(scores, score(children))
         return self._best(points, scores)
+
+    def close_in(self) -> Floats | None:
+        """A small step from the nearest miss outside the known modes, for a region that no basin fits."""
+        target = self._turns % len(self._basins)
+        basins, margins = self._fitted(target), self._history.margins[:, target]
+        passes = np.flatnonzero((margins > 0) & (margins < np.inf))
+        if self._space.pool is not None or not basins.is_graded or not len(passes):
+            return None
+        rows = passes[np.argsort(margins[passes], kind="stable")[:_NEAR_MISSES]]
+        points, gaps = self._history.points[rows], margins[rows] / np.median(margins[passes])
+        # A miss that has been closed in on, or that lies beside one, is worth less each time.
+        tries = (distances(self._space, points, self._closed_in_on.array) < _BESIDE).sum(axis=1)
+        worths = basins.novelty(points) ** 2 * self._worth(points) * _RETRY_WORTH**tries / (gaps + _LEAST_GAP)
+        best = int(worths.argmax())
+        self._closed_in_on.append(points[best])
+        steps = self._rng.standard_normal((_CHILDREN, points.shape[1])) * self._space.ordered
+        steps *= _STEP_PER_GAP * min(gaps[best] + _LEAST_GAP, 1.0)
+        near = self._space.from_unit((self._space.to_unit(points[best]) + steps).clip(0, 1))
+        chances = basins.promise(near, points[:0]) + 0.1 * self._rng.random(len(near))
+        return self._best(near, chances * basins.novelty(near) * self._worth(near))
 
     def probe(self, running: Floats, worth: Score) -> Floats | None:
         """A point in the least probed mode, or on its border, unlike those tried. None if all have had their share."""
