@@ -161,7 +161,7 @@ def _explanation(record: Record, with_prior: bool, seed: int, further: StoredRun
     if with_prior:
         points, margins = np.vstack([points, prior.points]), np.vstack([margins, prior.margins])
         usable = np.concatenate([usable, np.ones(len(prior), dtype=bool)])
-    found = explain_runs(record.space, points, margins, usable, seed, further)
+    found = explain_runs(record.space, points, margins, usable, seed, further=further)
     if further.trouble:
         found = replace(found, notes=(*found.notes, further.trouble))
     if with_prior:
