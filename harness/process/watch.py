@@ -4,8 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from ..budget import format_duration
-
 _LOOK_EVERY_S = 0.05
 
 
@@ -38,9 +36,9 @@ class Watch:
         if self._cancelled is not None and self._cancelled.is_set():
             raise SpoiltRunError("was stopped")
         if self._limit_s is not None and now - self._started > self._limit_s:
-            raise SpoiltRunError(f"{self._failure} within the time limit of {format_duration(self._limit_s)}")
+            raise SpoiltRunError(f"{self._failure} within the time limit of {_spoken(self._limit_s)}")
         if self._stall_s is not None and now - self._last_progress > self._stall_s:
-            raise SpoiltRunError(f"stalled: no sign of life for {format_duration(self._stall_s)}")
+            raise SpoiltRunError(f"stalled: no sign of life for {_spoken(self._stall_s)}")
 
     def until(self, condition: Callable[[], object], news: threading.Event | None = None) -> None:
         """Wait for the condition. `news` is set whenever it is worth another look."""
@@ -51,3 +49,9 @@ class Watch:
                 return
             self.check()
             news.wait(_LOOK_EVERY_S)
+
+
+def _spoken(seconds: float) -> str:
+    from ..budget import format_duration  # brings pydantic, which would double the start of each CARLA run
+
+    return format_duration(seconds)

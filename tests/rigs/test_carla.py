@@ -61,10 +61,8 @@ def test_a_session_on_the_real_towns(carla_rig, real_towns, survivors):
 def test_a_session_repeats_and_its_recordings_play(carla_rig):
     carla_rig.serve()
     options = carla_rig.options()
-    assert (
-        cli_json("run", generator="random", tests=2, out="out", space=carla_rig.space(), **options)["errors"]
-        == 0
-    )
+    results = run("random", tests=2, out="out", space=carla_rig.space(), report=False, **options)
+    assert results.sessions["errors"].item() == 0
     assert cli_json("replay", "out", 2)["matches"] is True
     assert cli("replay", "out", 1, "--recording").exit_code == 0
     first_recording = carla_rig.calls("recorder")[0][0]

@@ -94,7 +94,9 @@ def test_a_session_in_the_papers_profile(wheel, engine, survivors):
 @pytest.mark.extra
 def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     engine.plan(traffic_kmh=5)
-    result = cli("run", generator="art", tests=3, space=engine.space(), out="out", **engine.options())
+    result = cli(
+        "run", "--json", generator="art", tests=3, space=engine.space(), out="out", **engine.options()
+    )
     assert result.exit_code == 0
     assert "Fixed for this session: presence_of_trees = 1, presence_of_buildings = 1" in result.stderr
     kept = sorted((engine.folder / "out" / "runs").iterdir())
@@ -103,7 +105,7 @@ def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     assert len(kept) == 3
     assert not any(order["hidden"] for order in orders)
     # This Pylot never brakes, so it hits every lead.
-    assert cli_json("report", "out")["violations"] == sum("front" in order["traffic"] for order in orders) > 0
+    assert json.loads(result.stdout)["violations"] == sum("front" in order["traffic"] for order in orders) > 0
     logs = {
         "recording.log",
         "pylot.log",

@@ -41,16 +41,8 @@ def test_200_tests_on_a_rig_that_misbehaves_in_30_percent(tmp_path, survivors):
     bystander = subprocess.Popen(["sleep", "600"], cwd=tmp_path.parent)
     try:
         options = command(tmp_path, script, max_output_mb=2)
-        result = cli_json(
-            "run",
-            generator="random",
-            tests=200,
-            retries=0,
-            max_errors=0,
-            timeout="1.5s",
-            out="out",
-            **options,
-        )
+        limits = {"retries": 0, "max_errors": 0, "timeout": "1.5s"}
+        result = run("random", tests=200, out="out", report=False, **limits, **options).to_json()
         assert bystander.poll() is None
     finally:
         bystander.kill()

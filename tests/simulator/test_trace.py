@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 WANDERER = """
 import math
@@ -51,11 +52,16 @@ def between_frames(boxes, parts=10):
     return boxes[:-1] + shares * np.diff(boxes, axis=0)
 
 
+def nearest_points(track, x, y):
+    """For each frame, the distance to the nearest of the points, and which that is."""
+    return KDTree(np.column_stack([x, y])).query(np.column_stack([track.x, track.y]))
+
+
 def on_route(trace):
     """The ego's nearest point on the reference line: how far along it is, and how far away."""
     along = np.arange(0, sum(segment.length_m for segment in trace.road.segments), 0.02)
     x, y, heading = trace.road.pose(along)
-    nearest = np.hypot(trace.ego.x[:, None] - x, trace.ego.y[:, None] - y).argmin(axis=1)
+    nearest = nearest_points(trace.ego, x, y)[1]
     dx, dy, heading = trace.ego.x - x[nearest], trace.ego.y - y[nearest], heading[nearest]
     return along[nearest], dy * np.cos(heading) - dx * np.sin(heading)
 
@@ -118,7 +124,7 @@ def test_an_encounters_measures_follow_from_the_trace(sim, scenarios, driver, sp
                 np.hypot(*velocity[:, -1]), abs=0.01
             )
         else:
-            ahead = np.arange(0, 10.01, 0.02)
+            ahead = np.arange(0, run.measures["min_ttc_s"] + 0.05, 0.02)  # any later overlap changes nothing
             overlap = separation(ours + ahead[:, None, None, None] * velocity.T[:, None], theirs[None]) <= 0
             soonest = ahead[overlap.any(axis=1)].min(initial=10)
             assert run.measures["min_ttc_s"] <= soonest + 1e-3
@@ -166,5 +172,5 @@ def test_every_vehicle_stays_on_a_lane_of_the_traced_road(sim, scenarios):
         for actor in trace.actors:
             lane = trace.road.lanes[{"lead": 0, "adjacent": 1, "oncoming": -1}[actor.name]]
             x, y, _ = trace.road.pose(along, lane.offset_m)
-            assert np.hypot(actor.x[:, None] - x, actor.y[:, None] - y).min(axis=1).max() < 0.06
+            assert nearest_points(actor, x, y)[0].max() < 0.06
             assert lane.oncoming == (actor.name == "oncoming")
