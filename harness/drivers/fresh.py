@@ -30,7 +30,7 @@ from typing import Any
 
 import numpy as np
 
-from ..plugins.user_code import OWN_FOLDERS, Source, is_library, load_object, source_of
+from ..plugins.user_code import OWN_FOLDERS, Whereabouts, is_library, load_object, source_of
 
 _ONE_AT_A_TIME = threading.RLock()  # sys.modules and the random generators are the whole process's
 _BOOKKEEPING = {"__builtins__", "__loader__", "__spec__", "__warningregistry__", "__slotnames__", "_abc_impl"}
@@ -43,7 +43,7 @@ class FreshCode:
     They are in `sys.modules` only while it runs. It is their importer too, so an edit cannot reach a session halfway.
     """
 
-    def __init__(self, reference: str, source: Source) -> None:
+    def __init__(self, reference: str, source: Whereabouts) -> None:
         self._source, self._attribute = source, reference.rpartition(":")[2]
         self._modules: dict[str, ModuleType] = {}
         self._code: dict[str, tuple[CodeType, ModuleSpec]] = {}

@@ -26,7 +26,7 @@ OWN_FOLDERS = tuple(
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-class Source(NamedTuple):
+class Whereabouts(NamedTuple):
     """Where the user's code is: its name in `sys.modules`, and the folder of its neighbours."""
 
     module: str
@@ -34,12 +34,12 @@ class Source(NamedTuple):
     file: Path | None = None
 
 
-def source_of(reference: str, kind: str) -> Source:
+def source_of(reference: str, kind: str) -> Whereabouts:
     written, _, name = reference.rpartition(":")
     if not written or not name.isidentifier():
         raise InputError(f"python:{reference}: names no {kind}. Write python:FILE:{kind.upper()}.")
     if not written.endswith(".py") and all(part.isidentifier() for part in written.split(".")):
-        return Source(written, Path.cwd())
+        return Whereabouts(written, Path.cwd())
     if not os.path.isfile(path := Path(os.path.expanduser(written))):  # noqa: PTH111, PTH113 (these never raise)
         raise missing_file(path)
     path = path.resolve()
@@ -48,7 +48,7 @@ def source_of(reference: str, kind: str) -> Source:
         digest = hashlib.blake2b(bytes(path) + path.read_bytes(), digest_size=6).hexdigest()
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
-    return Source(f"hairpin_user_{digest}", path.parent, path)
+    return Whereabouts(f"hairpin_user_{digest}", path.parent, path)
 
 
 def load_object(reference: str, kind: str) -> Any:

@@ -72,7 +72,7 @@ def fit_profile(
     profile = _with_direct_readings(uncalibrated_profile(), runs)
     for whose, count, step in _TURNS:
         turn = _fit_routes if whose == "routes" else _fit_shared
-        profile = turn(profile, runs, _Search(rng, _scaled(count, effort), step, on_generation))
+        profile = turn(profile, runs, _Turn(rng, _scaled(count, effort), step, on_generation))
     return profile
 
 
@@ -81,7 +81,7 @@ def _scaled(count: int, effort: float) -> int:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _Turn:
     rng: np.random.Generator
     generations: int
     step: float
@@ -121,7 +121,7 @@ class _Search:
         return self.rng.standard_normal(shape)
 
 
-def _fit_routes(profile: Profile, runs: Recordings, search: _Search) -> Profile:
+def _fit_routes(profile: Profile, runs: Recordings, search: _Turn) -> Profile:
     numbers = np.unique(runs.route)
     runs, own = _with_other_exits(runs, numbers)
     membership = runs.route[:, np.newaxis] == numbers
@@ -150,7 +150,7 @@ def _fit_routes(profile: Profile, runs: Recordings, search: _Search) -> Profile:
     return replace(profile, routes={**profile.routes, **routes})
 
 
-def _fit_shared(profile: Profile, runs: Recordings, search: _Search) -> Profile:
+def _fit_shared(profile: Profile, runs: Recordings, search: _Turn) -> Profile:
     rows = np.repeat(np.arange(len(runs))[:, np.newaxis], 2, axis=1)
     simulator = Simulator(Driving())
 
