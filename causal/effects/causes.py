@@ -236,8 +236,11 @@ def _second_opinions(
     is_trusted = fits and min(data.failing.sum(), (~data.failing).sum()) >= _FEWEST_TO_TRUST_A_MODEL
     for column, needed in relevance.strengths.items():
         (cause, strength, companions), predicted = judged[column], relevance.prediction(column)
-        high = min(predicted.effect + _MODEL_ERROR * (predicted.effect > _MODEL_ERROR), 1.0)
-        cause = replace(cause, high=max(cause.high, high)).sized(cause.effect)
+        factor = _MODEL_ERROR_FACTOR if cause.finding != "cause" and needed >= _CLEAR_LIKELIHOOD_Z else 1.0
+        high = min(predicted.effect * factor, predicted.high) + _MODEL_ERROR * (
+            predicted.effect > _MODEL_ERROR
+        )
+        cause = replace(cause, high=min(max(cause.high, high), 1.0)).sized(cause.effect)
         low = predicted.low / _MODEL_ERROR_FACTOR - _MODEL_ERROR
         if needed >= _OVERWHELMING_LIKELIHOOD_Z and low > 0 and is_trusted:
             copies = model.copies(column)
@@ -252,10 +255,8 @@ def _second_opinions(
             is_narrow = not judged[column].cause.unsettled and cause.finding == judged[column].cause.finding
             cause = cause.sized(cause.effect if is_narrow else predicted.effect)
             cause = cause.directed(space.variables[column], predicted.direction)
-        elif needed >= _CLEAR_LIKELIHOOD_Z and cause.finding != "cause":
-            if fits and cause.finding == "none" and cause.undecided:
-                cause = replace(cause, finding="possible" if data.failing.any() else "margin")
-            cause = replace(cause, high=max(cause.high, min(predicted.high, 1.0)))
+        elif fits and needed >= _CLEAR_LIKELIHOOD_Z and cause.finding == "none" and cause.undecided:
+            cause = replace(cause, finding="possible" if data.failing.any() else "margin")
         yield column, _Judged(cause, max(strength, needed), companions)
 
 

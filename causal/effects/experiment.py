@@ -40,6 +40,7 @@ _GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 # ever grows to the proof at most one time in that many.
 _STAKE, _PROOF = 0.95, 100.0
 _DIRECTION_LEVEL, _MOST_CONTRARY = 0.035, 0.25
+_MARGIN_WEIGHT, _MEETINGS_DOUBTED = 0.2, 4
 
 
 class RunsSpentError(Exception):
@@ -125,7 +126,12 @@ class Experiment:
                     passed_at[second].append(codes[b])
         if not (pairs := list(lone)):
             return None
-        best = max(pairs, key=lambda pair: ((lone[pair] - lone[pair[::-1]]) / (met[pair] + 2), worse[pair]))
+
+        def lead(pair: tuple[float, float]) -> float:
+            by_verdict, by_margin = (counts[pair] - counts[pair[::-1]] for counts in (lone, worse))
+            return (by_verdict + _MARGIN_WEIGHT * by_margin) / (met[pair] + _MEETINGS_DOUBTED)
+
+        best = max(pairs, key=lead)
         chance = min(binom.sf(n[best] - 1, n[best] + n[best[::-1]], 0.5) for n in (lone, worse))
         if chance > _DIRECTION_LEVEL or lone[best[::-1]] > _MOST_CONTRARY * lone[best]:
             return None
@@ -186,12 +192,16 @@ class Experiment:
         half = len(columns) // 2
         return self._sifted(start, columns[:half], exactly) + self._sifted(start, columns[half:], exactly)
 
+    def _is_a_list(self, column: int) -> bool:
+        """Whether its values are tried one by one."""
+        return not self._space.ordered[column] or self._space.variables[column].size <= _MOST_VALUES_FOR_ALL
+
     def _values(self, start: _Start, column: int) -> Floats:
         """A range's ends and a value between, or a list's other values; the likeliest to turn the verdict first."""
         variable, own, tests = self._space.variables[column], start.point[column], self._tests
         others = tests.points[tests.failing != (start.margins <= 0).any()]
         likely = others[np.argsort(distances(self._space, start.point[np.newaxis], others)[0]), column]
-        if not variable.ordered or variable.size <= _MOST_VALUES_FOR_ALL:
+        if self._is_a_list(column):
             rest = variable.low + np.random.default_rng(start.seed).permutation(int(variable.size))
             codes = [code for code in dict.fromkeys([*likely, *rest]) if code != own]
             return np.array(codes[:_MOST_UNORDERED_VALUES])
@@ -208,7 +218,7 @@ class Experiment:
         points = np.tile(start.point, (len(codes), 1))
         points[:, column] = codes
         margins = self._margins(points[:-1], start.seed)
-        if not self._space.ordered[column] or not _turns(margins, self._targets[0]):
+        if self._is_a_list(column) or not _turns(margins, self._targets[0]):
             margins = np.vstack([margins, self._margins(points[-1:], start.seed)])
         self._sweeps[column].append((codes[: len(margins)], margins))
         if (np.abs(margins - start.margins) > 0).any():

@@ -143,7 +143,7 @@ def _arrows(
                 mutation_scale=9,
                 color=colour,
                 linestyle=_LINES[kind][0],
-                linewidth=1.2 if tie else 1.0 + 2.5 * cause.effect / strongest,
+                linewidth=1.0 + 2.5 * cause.effect / strongest if cause.has_size and not tie else 1.2,
             )
         )
     return kinds

@@ -29,6 +29,7 @@ from ...output.writing import guarded_folder, json_text, plain_json, write_csv
 from ...plugins.config import Config
 from ...results.fixes import store_fixes
 from ...results.further_runs import StoredRuns
+from ...results.modes import seen_modes
 from ...results.record import Record, frame_of, in_export_order, load_record, results_folder
 from ...store.folder_lock import refuse_busy
 from ...store.store import Store
@@ -161,7 +162,8 @@ def _explanation(record: Record, with_prior: bool, seed: int, further: StoredRun
     if with_prior:
         points, margins = np.vstack([points, prior.points]), np.vstack([margins, prior.margins])
         usable = np.concatenate([usable, np.ones(len(prior), dtype=bool)])
-    found = explain_runs(record.space, points, margins, usable, seed, further=further)
+    modes = None if with_prior else [mode.failure for mode in seen_modes(record)]
+    found = explain_runs(record.space, points, margins, usable, seed, modes=modes, further=further)
     if further.trouble:
         found = replace(found, notes=(*found.notes, further.trouble))
     if with_prior:
