@@ -7,9 +7,10 @@ from ...scenarios.compiling import compiled
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
 
-_DRAWN, _FEWEST_LEFT = 4000, 1500
+_DRAWN, _FEWEST_LEFT = 20_000, 7000
 _FIRST_SHARE = 0.004  # of the space, in each region. It halves whenever few are left.
-_AT_AN_END = 0.25  # the share of conditions that reach to an end of their range
+# The share of conditions that reach to an end of their range. Any more, and the middle is tested less than by chance.
+_AT_AN_END = 0.115
 _MOST_REDRAWS = 10
 
 
@@ -46,9 +47,12 @@ class BlindSpots:
         order = np.argsort(rng.random((_DRAWN, len(sizes))) + (sizes == 1), axis=1)
         columns = np.ascontiguousarray(order[:, np.arange(3) % len(sizes)])
         used = np.arange(3) < np.minimum(rng.integers(2, 4, (_DRAWN, 1)), len(sizes))
-        widths = np.where(
-            used, np.maximum(share ** (1 / used.sum(axis=1, keepdims=True)), 1 / sizes[columns]), 1
-        )
+        # No condition is narrower than one value, and the others make up for that.
+        least = np.where(used, 1 / sizes[columns], 1.0)
+        coarse = ~used | (least > share ** (1 / 3))
+        left = share / np.where(coarse, least, 1.0).prod(axis=1, keepdims=True)
+        even = left ** (1 / np.maximum((~coarse).sum(axis=1, keepdims=True), 1))
+        widths = np.where(coarse, least, even.clip(least, 1.0))
         starts = rng.random(widths.shape)
         starts = np.where(
             space.ordered[columns] & (rng.random(widths.shape) < _AT_AN_END), starts.round(), starts

@@ -31,8 +31,8 @@ _ROUND = (
 )
 # Basins take dozens of runs to show, and more on a pool, whose rows cannot be placed where they would tell most.
 _OPENING, _OPENING_FOR_CELLS, _OPENING_ON_A_POOL = 8, 16, 50
-# The hunt is dry once it has gone as long without a new mode as it took to find the others, and at least so long.
-_LEAST_PATIENCE = 30
+# After so many results without a new mode the margins may be misleading, and more and more tests go to blind spots.
+_PATIENCE = 40
 _ERROR_CAUTION, _UNAVOIDABLE_CAUTION = 6.0, 4.0
 _HUNTED_CHANCE = 0.2  # of failing, for a test that the forecast did not choose
 
@@ -87,6 +87,11 @@ class Scout(PointGenerator):
         self._ledger.open(PendingTest(point, inputs[0], int(cells[0]), chance))
         return point
 
+    @property
+    def _drought(self) -> int:
+        """How many results have come in since the latest new mode."""
+        return len(self.history) - len(self.prior) - self._hunt.latest_find
+
     def _is_turn_of_cells(self) -> bool:
         if self.space.pool is not None and self._proposals <= _OPENING_ON_A_POOL:
             return True
@@ -94,8 +99,8 @@ class Scout(PointGenerator):
             return False
         if self._proposals <= _OPENING_FOR_CELLS:
             return True
-        share, found_at = self.options.cell_share, self._hunt.latest_find
-        is_dry = self._proposals - found_at > max(found_at, _LEAST_PATIENCE)
+        share = self.options.cell_share
+        is_dry = self._drought > max(self._hunt.latest_find, _PATIENCE)
         due, self._cells_due = divmod(self._cells_due + (share**0.5 if is_dry else share), 1)
         return bool(due)
 
@@ -103,6 +108,8 @@ class Scout(PointGenerator):
         aim = _Aim.FORECAST if self._proposals <= _OPENING else next(self._aims)
         if aim is _Aim.LEAD and self._pursuit.is_guided:
             aim = _Aim.FORECAST
+        elif aim is not _Aim.PROBE and self.rng.random() * self._drought > _PATIENCE:
+            aim = _Aim.BLIND_SPOT
         # With mere verdicts, the forecast would only trace the borders of the known modes.
         if aim is _Aim.FORECAST and (
             self._hunt.is_graded or self._pursuit.is_guided or self._proposals <= _OPENING

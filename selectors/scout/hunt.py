@@ -21,7 +21,7 @@ _RANDOM_CANDIDATES, _CHILDREN, _PARENTS, _ROUNDS = 100, 100, 6, 2
 _POOL_ROWS_SCORED = 1000
 _BLIND_WORTH = 5.0  # of hitting all blind spots at once, against a sure lead
 # A mode gets so many probes at first, and one more for each so many tests.
-_FIRST_PROBES, _TESTS_PER_PROBE, _MOST_PROBES = 5, 50, 24
+_FIRST_PROBES, _TESTS_PER_PROBE, _MOST_PROBES = 6, 40, 24
 _NEAR_MISSES, _BESIDE, _RETRY_WORTH = 60, 0.25, 0.75
 _LEAST_GAP, _STEP_PER_GAP = 0.08, 0.13  # a gap is a margin in units of a typical one
 _PROBE_CANDIDATES = 300
@@ -110,6 +110,8 @@ class Hunt:
     def probe(self, running: Floats, worth: Score) -> Floats | None:
         """A point in the least probed mode, or on its border, unlike those tried. None if all have had their share."""
         due = min(_FIRST_PROBES + (len(self._history) - self._prior) // _TESTS_PER_PROBE, _MOST_PROBES)
+        # With mere verdicts a new mode takes luck, so the hunt has fewer tests to spare.
+        due //= 1 if self.is_graded else 2
         modes = [
             (sum(self._probes[target, row] for row in mode.failures.tolist()), target, mode)
             for target in range(len(self._basins))
@@ -122,7 +124,7 @@ class Hunt:
         self._probes[target, first] += 1
         inside = basins.membership(first, points)
         # Failures with the other variables drawn anew clear those; passes just outside convict its own.
-        wanted = inside * (1 - inside) ** 2 if spent % 3 == 2 else inside**2
+        wanted = inside * (1 - inside) ** 2 if spent % 3 == 2 else inside**4
         tried = np.vstack([self._history.points[mode.failures], running])
         own = np.isin(np.arange(points.shape[1]), mode.variables).astype(float)
         apart = distances(self._space, points, tried).min(axis=1)
