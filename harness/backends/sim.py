@@ -17,6 +17,7 @@ from ..drivers.on_sim import SimDriver
 from ..simulator.batches import BUILT_IN_DRIVERS, Device, Simulator
 from ..simulator.matching import columns_of_scenarios, scene_for
 from ..simulator.profile import load_profile
+from ..simulator.scene import SIGNATURES
 
 
 class SimOptions(Options):
@@ -33,6 +34,7 @@ class SimBackend(Backend):
     title = "the built-in simulator"
     takes_driver = is_self_contained = knows_the_scene = True
     built_in_drivers = tuple(BUILT_IN_DRIVERS)
+    default_reference = "ideal"
     needs_rig = False
     clock = "simulated"
     batch_size = 16_384
@@ -58,11 +60,14 @@ class SimBackend(Backend):
         results = self.simulator.run(self.profile, values, np.array(seeds, dtype=np.int64))
         names = self._measures
         table = np.column_stack([results.columns[name] for name in (*names, "duration_s")]).tolist()
-        runs = [Run(dict(zip(names, measures, strict=True)), duration) for *measures, duration in table]
+        runs = [
+            Run(dict(zip(names, measures, strict=True)), duration, signature=SIGNATURES[mishap])
+            for (*measures, duration), mishap in zip(table, results.mishaps.tolist(), strict=True)
+        ]
         spoilt_s = self.profile.shared["startup_s"]  # what such a run has cost the rig
         for row, error in results.errors.items():
             certain = {name: value for name, value in runs[row].measures.items() if not math.isnan(value)}
-            runs[row] = Run(certain, spoilt_s, error)
+            runs[row] = Run(certain, spoilt_s, error, signature=runs[row].signature)
         for row, refusal in refusals.items():
             runs[row] = Run(duration_s=spoilt_s, error=refusal, invalid=True)
         return runs

@@ -15,15 +15,32 @@ from ...scenarios.trace import Trace
 from ...scenarios.variables import Floats
 from . import cpu
 from .arithmetic import F
-from .layout import CAREFUL_DRIVER, OWN_DRIVER, PYLOT_DRIVER, STEP_S, WIDTH, Blocks, Rules
+from .layout import (
+    CAREFUL_DRIVER,
+    HUMAN_DRIVER,
+    IDEAL_DRIVER,
+    OWN_DRIVER,
+    PYLOT_DRIVER,
+    STEP_S,
+    WIDTH,
+    Blocks,
+    Rules,
+)
 from .profile import Profile
-from .scene import Columns, Scene, column
+from .reference_drivers import HUMAN_DELAY_S
+from .scene import Columns, Scene, column, mishaps
 from .tracing import build_trace
 
 Device = Literal["cpu", "cuda"]
 Watcher = Callable[[Blocks], object]
 DEVICES = ("cpu", "cuda")
-BUILT_IN_DRIVERS = {"pylot": PYLOT_DRIVER, "careful": CAREFUL_DRIVER}
+BUILT_IN_DRIVERS = {
+    "pylot": PYLOT_DRIVER,
+    "careful": CAREFUL_DRIVER,
+    "ideal": IDEAL_DRIVER,
+    "r157": HUMAN_DRIVER,
+}
+_REFERENCE_DELAYS_S = {IDEAL_DRIVER: 0.0, HUMAN_DRIVER: HUMAN_DELAY_S}
 #: Worlds in memory at once: 60 MB, and enough to fill a large GPU.
 _WORLDS_AT_ONCE = 2**17
 _WORLDS_PER_TASK = 2**12
@@ -44,6 +61,7 @@ class Simulated:
     """`columns` has the measures and `duration_s`. A row that `errors` names has what was certain by then, or NaN."""
 
     columns: dict[str, Floats]
+    mishaps: np.ndarray  # each row's place in SIGNATURES
     errors: dict[int, str] = field(default_factory=dict)
     steps: int = 0
     stepping_s: float = 0.0
@@ -76,9 +94,8 @@ class Simulator:
 
     def run(self, profile: Profile, values: Columns, seeds: np.ndarray) -> Simulated:
         count = len(seeds)
-        results = Simulated(
-            {name: np.empty(count) for name in (*self.scene.measures, *self.scene.on_request, "duration_s")}
-        )
+        names = (*self.scene.measures, *self.scene.on_request, "duration_s")
+        results = Simulated({name: np.empty(count) for name in names}, np.empty(count, np.intp))
         results.columns[STACK_FAILED] = np.zeros(count)  # a driver that fails here is an error of the test
         likeness = self.scene.likeness(values)
         order = np.arange(count) if likeness is None else np.argsort(likeness, kind="stable")
@@ -92,8 +109,9 @@ class Simulator:
                 results.stepping_s += time.perf_counter() - began
                 results.steps += sum(int(np.rint(column(part, "end_time") / STEP_S).sum()) for part in blocks)
                 measured = each(partial(self.scene.read, profile=profile), blocks, paces)
-                for part, columns, failed in zip(parts, measured, errors, strict=True):
+                for part, ended, columns, failed in zip(parts, blocks, measured, errors, strict=True):
                     results.add(part, columns, failed, count)
+                    results.mishaps[part] = mishaps(ended)[: len(part)]
         for name in (*self.scene.needs_the_end, "duration_s", STACK_FAILED):
             results.columns[name][list(results.errors)] = np.nan
         return results
@@ -138,11 +156,16 @@ class Simulator:
         blocks, pace = self.scene.stage(chosen, seeds[rows].astype(np.uint64), profile)
         if self._driver_code != PYLOT_DRIVER:
             self.scene.give_time(blocks)
+        if self._driver_code in _REFERENCE_DELAYS_S:
+            # The seed's luck with the traffic and the lights stays. Its luck with perception is the stack's own.
+            blocks["sight"] = self.scene.plain_sight(blocks, profile)[:, np.newaxis]
+            blocks["range_noise"], blocks["brakes"] = 0, blocks["grip"]
         blocks["running"][-1, WIDTH - spare :] = 0
         return blocks, pace
 
     def _rules(self, profile: Profile) -> Rules:
-        return Rules(F(profile.shared["delay_s"]), self._driver_code, self.scene.encounter)
+        delay_s = _REFERENCE_DELAYS_S.get(self._driver_code, profile.shared["delay_s"])
+        return Rules(F(delay_s), self._driver_code, self.scene.encounter)
 
     def _step(self, blocks: Blocks, rules: Rules) -> dict[int, str]:
         if self.own_driver:

@@ -1,4 +1,4 @@
-"""The two built-in drivers. They know their own state and the route, and of the rest only what is seen."""
+"""The built-in drivers to test. They know their own state and the route, and of the rest only what is seen."""
 
 from .arithmetic import FAR, HALF, ONE, TWO, ZERO, F, Real, clamp, least, most, physics, pick, root
 from .geometry import curvature_at
@@ -24,10 +24,10 @@ def drive_like_pylot(w: Block, i: int) -> None:
     """
     gap = least(least(_gap_in_path(w, i, FOCUS), _gap_in_path(w, i, ADJACENT)), _gap_in_path(w, i, ONCOMING))
     wanted = w.target_speed[i] * clamp((gap - w.standoff[i]) / w.slowing_distance[i], ZERO, ONE)
-    wanted = least(wanted, _speed_for_bend(w, i, w.cornering[i]))
+    wanted = least(wanted, speed_for_bend(w, i, w.cornering[i]))
     acceleration = most((wanted - w.speed[i]) * w.responsiveness[i], -w.pedal_share[i] * w.brakes[i])
-    w.wanted_acceleration[i] = least(acceleration, _acceleration_for_light(w, i))
-    w.wanted_curvature[i] = _follow_lane(w, i, w.preview[i])
+    w.wanted_acceleration[i] = least(acceleration, acceleration_for_light(w, i))
+    w.wanted_curvature[i] = follow_lane(w, i, w.preview[i])
 
 
 @physics
@@ -37,16 +37,16 @@ def drive_carefully(w: Block, i: int, delay_s: Real) -> None:
     It allows for its delay, but takes the road to be dry.
     """
     reaction = delay_s + _CAREFUL_RESPONSE_S
-    wanted = least(w.target_speed[i], _speed_for_bend(w, i, _CAREFUL_CORNERING))
+    wanted = least(w.target_speed[i], speed_for_bend(w, i, _CAREFUL_CORNERING))
     in_sight = w.visibility[i] - TWO * EGO_HALF_LENGTH
-    wanted = least(wanted, most(_speed_to_stop_in(in_sight, _HARD_BRAKING, reaction), TWO))
+    wanted = least(wanted, most(speed_to_stop_in(in_sight, _HARD_BRAKING, reaction), TWO))
     wanted = least(wanted, _speed_behind(w, i, FOCUS, reaction))
     wanted = least(
         wanted, least(_speed_behind(w, i, ADJACENT, reaction), _speed_behind(w, i, ONCOMING, reaction))
     )
     acceleration = (wanted - w.speed[i]) * (ONE / _CAREFUL_RESPONSE_S)
-    w.wanted_acceleration[i] = least(acceleration, _acceleration_for_light(w, i))
-    w.wanted_curvature[i] = _follow_lane(w, i, HALF * DT * w.speed[i])
+    w.wanted_acceleration[i] = least(acceleration, acceleration_for_light(w, i))
+    w.wanted_curvature[i] = follow_lane(w, i, HALF * DT * w.speed[i])
 
 
 @physics
@@ -67,24 +67,24 @@ def _speed_behind(w: Block, i: int, a: int, reaction: Real) -> Real:
     speed = most(w.seen_speed[a, i], ZERO)
     room = ahead - w.half_length[a, i] - (EGO_HALF_LENGTH + _CAREFUL_STANDOFF)
     room += speed * speed * (HALF / _HARD_BRAKING)
-    return pick(in_path, _speed_to_stop_in(room, _CAREFUL_BRAKING, reaction), FAR)
+    return pick(in_path, speed_to_stop_in(room, _CAREFUL_BRAKING, reaction), FAR)
 
 
 @physics
-def _speed_to_stop_in(room: Real, braking: Real, reaction: Real) -> Real:
+def speed_to_stop_in(room: Real, braking: Real, reaction: Real) -> Real:
     lost = braking * reaction
     return root(lost * lost + TWO * braking * room) - lost
 
 
 @physics
-def _speed_for_bend(w: Block, i: int, cornering: Real) -> Real:
+def speed_for_bend(w: Block, i: int, cornering: Real) -> Real:
     to_bend = w.bend_start[i] - w.s[i]
     speed = root(cornering * abs(w.bend_radius[i]) + TWO * _GENTLE_BRAKING * most(to_bend, ZERO))
     return pick((w.bend_length[i] > ZERO) & (to_bend > -w.bend_length[i]), speed, FAR)
 
 
 @physics
-def _acceleration_for_light(w: Block, i: int) -> Real:
+def acceleration_for_light(w: Block, i: int) -> Real:
     """Stop short of the line at amber or red, unless the brakes can no longer do it."""
     speed = w.speed[i]
     to_line = w.stop_line[i] - w.s[i] - EGO_HALF_LENGTH
@@ -94,7 +94,7 @@ def _acceleration_for_light(w: Block, i: int) -> Real:
 
 
 @physics
-def _follow_lane(w: Block, i: int, preview: Real) -> Real:
+def follow_lane(w: Block, i: int, preview: Real) -> Real:
     """The road's curvature a little ahead, which cuts corners, plus pure pursuit of the lane's middle."""
     nearness = ONE / (_LOOKAHEAD_M + _LOOKAHEAD_S * w.speed[i])
     return curvature_at(w, i, w.s[i] + preview) - TWO * nearness * (w.d[i] * nearness + w.yaw_sin[i])

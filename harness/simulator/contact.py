@@ -95,7 +95,7 @@ def collide(w: Block, i: int, a: int, time: Real, encounter: bool) -> None:
     """
     share = w.contact_share[i]
     if w.contacts[i] == 0:
-        w.impact_speed[i] = _closing_speed(w, i, a)
+        w.impact_speed[i], w.first_hit[i] = _closing_speed(w, i, a), a
     elif share == ZERO and not _overlapping(w, i, a):
         return  # they touched already, and have drawn apart
     w.contacts[i] += 1

@@ -12,7 +12,9 @@ from ...scenarios.compiling import compiled
 from .layout import FRAME, FRAMES, TO_THE_END, WIDTH, Blocks, Frames, Rules
 from .stepping import advance
 
-_PHYSICS = "arithmetic built_in_drivers contact dawdling geometry layout observation stepping"
+_PHYSICS = (
+    "arithmetic built_in_drivers contact dawdling geometry layout observation reference_drivers stepping"
+)
 
 
 @cache

@@ -36,6 +36,7 @@ VEHICLE_ALLOWANCE_M, PEDESTRIAN_ALLOWANCE_M, NO_ACTOR = 3.32, 1.2, 1000.0
 _SIGN_AT_M = 10.0
 _JUNCTION_DEPTH_M = 20.0
 _WIDEST_VERGE_M = 6.5
+_CLEAR_VIEW_M = 150.0
 # A driver gets this many times as long as the route takes at the speed that its target, its lead and
 # its sight allow, and some seconds for pulling away.
 _LEEWAY, _SPARE_S, _LONGEST_S = 1.5, 10.0, 300.0
@@ -152,6 +153,10 @@ class Driving(Scene):
         waiting = np.maximum(blocks["red_until"], 0) + has_lead * blocks["start_at"][:, FOCUS]
         needed = waiting + _LEEWAY * blocks["goal_s"] / np.maximum(speed, 0.1) + _SPARE_S
         blocks["time_limit"] = np.maximum(blocks["time_limit"], np.minimum(needed, _LONGEST_S))
+
+    def plain_sight(self, blocks: Blocks, profile: Profile) -> Floats:
+        """These roads have no fog: the short range is the stack's own. Night and rain take their share of any."""
+        return blocks["visibility"] * max(_CLEAR_VIEW_M / profile.shared["range_m"], 1)
 
     def read(self, blocks: Blocks, pace: Floats, profile: Profile) -> dict[str, Floats]:
         def distance(name: str) -> Floats:

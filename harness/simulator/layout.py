@@ -25,7 +25,7 @@ ACTORS = 3
 CAR, TWO_WHEELER, PEDESTRIAN = 0, 1, 2
 GREEN, AMBER, RED = 0, 1, 2
 KINDS, COLOURS = ("car", "two_wheeler", "pedestrian"), ("green", "amber", "red")
-PYLOT_DRIVER, CAREFUL_DRIVER, OWN_DRIVER = 0, 1, 2
+PYLOT_DRIVER, CAREFUL_DRIVER, OWN_DRIVER, IDEAL_DRIVER, HUMAN_DRIVER = range(5)
 
 LANE_WIDTH = F(3.5)
 EGO_HALF_LENGTH, EGO_HALF_WIDTH = F(2.45), F(1.06)  # the rig's Lincoln MKZ
@@ -73,6 +73,7 @@ _EGO = (
     "pedal_share",
     "preview",
     "cornering",
+    "recalled_speed",  # of the focus, as the human driver saw it a step ago
     "expected_speed",  # of a timid driver in its place
     "s",
     "d",
@@ -126,10 +127,12 @@ _COUNTS = (
     "running",
     "close",
     "contacts",
+    "first_hit",
     "last_hit",
     "left_road",
     "ran_red",
     "seen_light",
+    "alarmed",
     "driver_failed",
 )
 

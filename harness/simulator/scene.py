@@ -13,11 +13,12 @@ from ...scenarios.plugin import STACK_FAILED
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats, Value
 from .arithmetic import FAR
-from .layout import BLOCK, CAR, WIDTH, Blocks
+from .layout import BLOCK, CAR, KINDS, WIDTH, Blocks
 from .profile import Profile
 
 GRAVITY = 9.81
 KMH = 1 / 3.6
+SIGNATURES = (None, "left the road", *(f"hit a {kind.replace('_', '-')}" for kind in KINDS))
 
 #: A number for each world, by name.
 Columns = Mapping[str, Floats]
@@ -114,6 +115,10 @@ class Scene(ABC):
     def give_time(self, blocks: Blocks) -> None:  # noqa: B027
         """Lengthen the staged runs, where their limit is fair only to the Pylot-like driver."""
 
+    def plain_sight(self, blocks: Blocks, profile: Profile) -> Floats:
+        """How far anything can be seen in each world, by eyes that have none of the stack's faults."""
+        return blocks["visibility"]
+
     def likeness(self, values: Columns) -> Floats | None:
         """Worlds with equal numbers take about equally long, so they do well in one block."""
         return None
@@ -182,6 +187,12 @@ def build_blocks(seeds: Seeds, p: Fields, world: Fields, actors: tuple[Fields, F
 def column(blocks: Blocks, name: str, slot: int | None = None) -> Floats:
     """One field of all worlds, in order."""
     return (blocks[name] if slot is None else blocks[name][:, slot]).astype(float).ravel()
+
+
+def mishaps(blocks: Blocks) -> Floats:
+    """Each world's place in SIGNATURES. What follows the first blow is chance, and the same failure."""
+    kinds = np.take_along_axis(blocks["kind"], blocks["first_hit"][:, np.newaxis], axis=1).ravel()
+    return np.where(column(blocks, "contacts") > 0, 2 + kinds, column(blocks, "left_road"))
 
 
 def _in_rows(value: Any) -> Any:

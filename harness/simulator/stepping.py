@@ -52,6 +52,8 @@ from .layout import (
     EGO_HALF_WIDTH,
     FOCUS,
     GREEN,
+    HUMAN_DRIVER,
+    IDEAL_DRIVER,
     MAX_STEERING,
     ONCOMING,
     PYLOT_DRIVER,
@@ -62,6 +64,7 @@ from .layout import (
     Frames,
     Rules,
 )
+from .reference_drivers import drive_ideally, drive_like_a_human
 
 _SIGHT_BEHIND = F(-6)  # the cameras still cover a vehicle alongside
 
@@ -111,6 +114,12 @@ def decide(w: Block, first: int, last: int, rules: Rules) -> None:
     elif rules.driver == PYLOT_DRIVER:
         for i in range(first, last):
             drive_like_pylot(w, i)
+    elif rules.driver == IDEAL_DRIVER:
+        for i in range(first, last):
+            drive_ideally(w, i)
+    elif rules.driver == HUMAN_DRIVER:
+        for i in range(first, last):
+            drive_like_a_human(w, i)
 
 
 @physics

@@ -26,7 +26,8 @@ from hairpin.scenarios.plugin import BackendSetup
 from hairpin.scenarios.sources.toml import load_space
 
 for space, batch in json.load(sys.stdin).items():
-    runs = SimBackend(BackendSetup(load_space(space), options={"device": "cuda"})).run_many(batch, range(len(batch)))
+    setup = BackendSetup(load_space(space), options={"device": "cuda"}, driver=sys.argv[1] or None)
+    runs = SimBackend(setup).run_many(batch, range(len(batch)))
     print(json.dumps([[*run.measures.values(), run.duration_s] for run in runs]))
 """
 EVERYONE = {
@@ -50,17 +51,19 @@ def as_table(runs):
     return np.array([[*run.measures.values(), run.duration_s] for run in runs])
 
 
-def test_the_cuda_simulator_agrees_with_the_cpu(sim):
+@pytest.mark.parametrize("name", [None, "ideal", "r157"])
+def test_the_cuda_simulator_agrees_with_the_cpu(sim, name):
+    batches = {space: batch for space, batch in BATCHES.items() if name is None or space != "driving"}
     printed = subprocess.check_output(
-        [sys.executable, "-P", "-c", ON_CUDA],
-        input=json.dumps(BATCHES),
+        [sys.executable, "-P", "-c", ON_CUDA, name or ""],
+        input=json.dumps(batches),
         env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"},
         text=True,
     )
-    for (space, batch), line in zip(BATCHES.items(), printed.splitlines(), strict=True):
-        runs = sim(space).run_many(batch, range(len(batch)))
+    for (space, batch), line in zip(batches.items(), printed.splitlines(), strict=True):
+        runs = sim(space, name).run_many(batch, range(len(batch)))
         assert np.array(json.loads(line)) == pytest.approx(as_table(runs), abs=1e-4)
-        assert 0 in (
+        assert name == "ideal" or 0 in (
             runs[0].measures.get("min_distance_m"),
             runs[0].measures.get("min_dist_with_other_vehicles"),
         )
