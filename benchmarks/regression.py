@@ -1,6 +1,6 @@
 """`regress` beside an earlier commit: its gate on noisy rigs, and what it calls new when a release changes exceptions.
 
-python benchmarks/regression.py [--commit 1accea3] [--tries 200] [noise] [noise_with_search] [exceptions]
+python benchmarks/regression.py [--commit 1accea3] [--tries 200] [--rigs N] [noise] [noise_with_search] [exceptions]
 """
 
 import argparse
@@ -20,10 +20,10 @@ from subjects import exceptions, stopping
 from hairpin.harness import regress, run
 
 # The kind of noise, its size in metres, and the tests of the old suite.
-RIGS = [("fresh", 1, 20), ("fresh", 4, 20), ("fresh", 10, 20), ("fresh", 4, 100), ("seed", 4, 20)]
-RIGS += [("verdict", 4, 20), ("verdict", 4, 60)]
+RIGS = [("fresh", 4, 20), ("verdict", 4, 20), ("seed", 4, 20), ("fresh", 1, 20), ("fresh", 10, 20)]
+RIGS += [("fresh", 4, 100), ("verdict", 4, 60)]
 SEARCHED_RIGS = [("fresh", 4, 60), ("verdict", 4, 60)]
-SEARCHED = 30
+SEARCHED = 30  # new tests
 OLD_TESTS, NEW_TESTS = 1500, 2000
 OLD_SUITES = [("failure-pursuit", 0), ("random", 2)]
 
@@ -147,8 +147,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--commit", default="1accea3")
     parser.add_argument("--tries", type=int, default=200)
+    parser.add_argument("--rigs", type=int, help="only the first so many")
     parser.add_argument("parts", nargs="*", default=list(parts))
     given = parser.parse_args()
+    for cases in (RIGS, SEARCHED_RIGS, OLD_SUITES):
+        cases[:] = cases[: given.rigs]
     with TemporaryDirectory() as scratch:
         (tree := Path(scratch, "tree")).mkdir()
         archive = subprocess.check_output(["git", "archive", given.commit, *FOLDERS], cwd=HERE.parent)

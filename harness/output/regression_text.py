@@ -89,7 +89,7 @@ def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
     rerun = f"{findings['rerun']:,} of {counted(findings['old_tests'], 'old test')} rerun"
     reason = (
         f"No proof: {gate.doubt}"
-        if gate.doubt
+        if gate.doubt and not gate.violations
         else f"{counted(findings['repeats'], 'repeat')} checked the changes."
     )
     return [*cards, Answer("How sure", rerun, reason)]

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..budget import counted
-from .gate import Gate
+from .gate import VIOLATED, Gate
 from .record import Record
 from .results import Results
 
@@ -24,6 +24,19 @@ FAILS = ("observed", "probable")
 IN_DOUBT = ("unconfirmed", "unsettled")
 
 _COLUMNS = ["test", "change", "evidence", "broke_before", "breaks_now", "runs", "scenario"]
+#: For a check that was stopped before it had stored any findings.
+_UNCONCLUDED: dict[str, Any] = {"concluded": False, "changes": [], "regions": [], "oracle": None}
+_UNCONCLUDED |= dict.fromkeys(("old_tests", "rerun", "now_errors", "new_tests"), 0)
+
+
+class _RegressionGate(Gate):
+    def decide(self, enforced: bool = True, allowed_errors: float = 0.0) -> tuple[int, str | None]:
+        code, reason = super().decide(enforced, allowed_errors)
+        if code == VIOLATED:
+            reason = f"The gate fails: the new version does worse in {counted(self.violations, 'test')}."
+        elif enforced and self.doubt and not (self.verdicts or self.errors):
+            reason = f"The gate cannot pass: {self.doubt}"
+        return code, reason
 
 
 def changes_in(findings: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -55,7 +68,7 @@ def gate_of(findings: Mapping[str, Any]) -> Gate:
     elif unconfirmed := worse(findings, ("unconfirmed",)):
         doubt = f"the repeats of {counted(len(unconfirmed), 'violation')} were cut short. Give it more time."
     verdicts = tried + findings["new_tests"] + findings.get("borrowed", 0) - errors
-    return Gate(len(worse(findings, FAILS)), verdicts, errors, doubt)
+    return _RegressionGate(len(worse(findings, FAILS)), verdicts, errors, doubt)
 
 
 def roles_in_gate(part: Record, record: Record) -> NDArray[np.str_]:
@@ -70,7 +83,11 @@ def roles_in_gate(part: Record, record: Record) -> NDArray[np.str_]:
         numbers.isin([row["test"] for row in worse(findings, levels)] if findings else []).to_numpy()
         for levels in (FAILS, IN_DOUBT)
     )
-    lacking = numbers.isin(findings.get("without_verdict", numbers[status == "error"])).to_numpy()
+    is_repeat = part is record.aside and "made_up" in findings
+    is_made_up = numbers.isin(findings.get("made_up", ())).to_numpy() | is_repeat
+    lacking = numbers.isin(findings.get("without_verdict", ())).to_numpy() | (
+        (status == "error") & ~is_made_up
+    )
     return np.select(
         [new, unsettled, lacking, breaking, status == "error"],
         ["new", "unsettled", "error", "old", "made up"],
@@ -83,8 +100,7 @@ class Regression(Results):
 
     @property
     def findings(self) -> dict[str, Any]:
-        assert self.record.findings is not None
-        return self.record.findings
+        return self.record.findings or _UNCONCLUDED
 
     @cached_property
     def changes(self) -> pd.DataFrame:
@@ -121,7 +137,7 @@ class Regression(Results):
         seen, late = super().gate, self.record.late
         is_late = late is not None and bool((late.tests["status"] == "violation").any())
         doubt = gate.doubt or seen.doubt or ("a test violated past the budget." if is_late else None)
-        return replace(seen, violations=gate.violations, doubt=doubt)
+        return replace(gate, verdicts=seen.verdicts, errors=seen.errors, doubt=doubt)
 
     def to_json(self) -> dict[str, Any]:
         changes = changes_in(self.findings)

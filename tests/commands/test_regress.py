@@ -149,6 +149,24 @@ def test_a_region_that_the_old_suite_missed_is_unsettled_until_the_old_backend_r
     assert len(both.newly_failing) == settled * (both.tests["room"] == -5).sum()
 
 
+def test_a_rare_failure_far_from_the_old_ones_is_no_fluke():
+    seeds = suite(backend('{"late": a > 0.8, "wide": 0}', "old"), 100).record.details["seed"].tolist()
+    never_before = f"a < 0.2 and seed not in {seeds} and luck.random() < 0.2"
+    result = check(backend(f'{{"late": a > 0.8 or {never_before}, "wide": 0}}'), 100)
+    rare = result.tests.query("status == 'violation' and a < 0.2")
+    assert exit_code(result) == 3
+    assert set(rare["a"]) <= set(result.unsettled["a"])
+
+
+def test_an_old_region_excuses_no_violation_that_the_shrunk_margins_explain():
+    tests = suite(stopping(ROOM, "old"), 40, STOPPING, seed=12).tests
+    loss = 0.99 * room(tests)[room(tests) > 0].min()
+    result = check(stopping(f"{ROOM} - {loss}"), 200)
+    new = result.tests[room(result.tests).between(0, loss)]
+    assert (exit_code(result), len(result.newly_failing)) == (3, 0)
+    assert set(new["gap"]) <= set(result.unsettled["gap"])
+
+
 def test_a_pure_fix_passes_the_gate():
     suite(backend(OLD, "old"), 120)
     result = check(backend(OLD.replace("b < 0.1", "0")), 200)
@@ -281,6 +299,13 @@ def test_old_passes_that_now_crash_open_the_summary(tmp_path, stops, where, max_
         assert f"{len(stops.tests.query(where))} tests that passed before now crash" in result.stdout
     else:
         assert "passed before now crash" in result.stderr
+
+
+def test_scattered_crashes_do_not_reach_the_error_limit_and_can_be_allowed(stops):
+    crashing = stops.tests["gap"][np.argsort(room(stops.tests).to_numpy())[-16::2]].tolist()
+    result = check(backend(f'1 / 0 if gap in {crashing} else {{"room": {ROOM}}}'), retries=0)
+    assert (exit_code(result), len(result.findings["now_crashing"])) == (3, 8)
+    assert result.gate.decide(allowed_errors=0.3)[0] == 0
 
 
 def test_an_old_test_that_can_no_longer_be_set_up_has_lost_its_verdict(stops):

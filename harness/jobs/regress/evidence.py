@@ -82,7 +82,9 @@ class Case:
     stored: int = 0
     is_searched: bool = False
     seed: int | None = None
-    test: int = 0  # the number of its first verdict on the new version, or else of its last error
+    test: int = 0  # the number of its first verdict on the new version, or else of its first error
+    #: The number of that error, where a verdict came after it.
+    made_up: int | None = None
     is_invalid: bool = False
     #: What the oracle or a borrowed prior expects the old version to break. It steers the search, and proves nothing.
     expected: frozenset[str] | None = None
@@ -130,6 +132,8 @@ class Flip:
         self.exceptions = int(before.sum() + (~now).sum())
         self.is_usual = 2 * now.sum() >= len(now)
         self.runs = max(len(old), len(new))
+        # Margins that differ in every run tell all that they can sooner than verdicts do.
+        self.most_runs = MOST_RUNS // 2 if len(set(new)) == len(new) > FEWEST_RUNS else MOST_RUNS
         self.fisher_p = _fisher(int(before.sum()), len(old), int(now.sum()), len(new))
         #: How many flips as clear as this one noise alone would give.
         self.flukes = math.inf
@@ -172,7 +176,7 @@ class Weighing:
         self.is_proven = self.repeats >= TELLING_REPEATS or (is_last and self._seems_steady())
         #: How often the whole suite has run again.
         self.rounds = min((c.new.runs for c in self.reruns if not c.new.keeps_erring), default=1)
-        drifts = [self._drift(column) for column in columns_flipped]
+        drifts = [self.drift(column) for column in columns_flipped]
         #: By direction, the chance that noise moves the old suite's margins so far.
         self.drift_p = {
             direction: min([1.0, *(drift[direction] * len(drifts) for drift in drifts)])
@@ -195,7 +199,7 @@ class Weighing:
     def is_open(self, flip: Flip, side: Callable[[Case], Runs], most_runs: int) -> bool:
         """Whether more runs on that version could still settle it."""
         runs = side(flip.case).runs
-        if flip.is_observed or runs >= most_runs:
+        if flip.is_observed or runs >= min(most_runs, flip.most_runs):
             return False
         return flip.is_promising(runs)
 
@@ -297,7 +301,7 @@ class Weighing:
             flip.is_observed = flip.flukes <= bar
         return clearest
 
-    def _drift(self, column: int) -> dict[int, float]:
+    def drift(self, column: int) -> dict[int, float]:
         """A permutation test. On an unchanged rig, any of a scenario's runs might as well have been the old one."""
         runs = np.array(
             [

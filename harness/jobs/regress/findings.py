@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from ....scenarios.space import Space
 from ...results.regression import DIRECTIONS
-from .evidence import FAILING, MOST_RUNS, Case, Flip, Weighing
+from .evidence import FAILING, Case, Flip, Weighing
 from .regions import changed_regions
 from .stages import NewVersion
 
@@ -38,6 +38,7 @@ def findings_of(
         "now_errors": sum(bool(case.stored) for case in unjudged),
         "now_crashing": [case.test for case in unjudged if case.stored and case.old.passes],
         "without_verdict": [case.test for case in unjudged],
+        "made_up": [case.made_up for case in ran if case.made_up],
         "borrowed": sum(bool(case.test) and not (case.stored or case.is_searched) for case in cases),
         "new_tests": sum(bool(case.test) and case.is_searched for case in cases),
         "repeats": sum(case.new.runs + len(case.new.echoes) - 1 for case in ran),
@@ -121,7 +122,7 @@ def _level(flip: Flip, weighing: Weighing) -> str:
         return "flaky" if weighing.is_noisy else "unconfirmed"
     if weighing.is_worse and flip in weighing.suspects:
         return "probable"
-    return "unconfirmed" if flip.runs < MOST_RUNS and flip.is_promising(flip.runs) else "flaky"
+    return "unconfirmed" if flip.runs < flip.most_runs and flip.is_promising(flip.runs) else "flaky"
 
 
 def _row(case: Case, evidence: str, is_worse: bool, space: Space) -> dict[str, Any]:

@@ -180,7 +180,12 @@ def _ask_the_old_backend(store: Store, plan: Plan, rig: Rig, check: "NewVersion"
     with Campaign(plan, store.folder / "old" / RUNS, show_progress=progress) as campaign:
         campaign.store = store
         expected = Budget(tests=runs) if plan.budget.seconds is None else plan.budget
-        campaign.run(_ON_THE_OLD_BACKEND, source, expected, ())
+        if campaign.executor.space.pool is not None:  # it may lack any number of scenarios, and be sound
+            campaign.plan = plan.model_copy(update={"max_errors": 0})
+        try:
+            campaign.run(_ON_THE_OLD_BACKEND, source, expected, ())
+        except BackendUnusableError as stop:
+            raise BackendUnusableError(f"--old-backend: {stop}") from None
 
 
 def _view_of(store: Store, key: SessionKey, plan: Plan) -> "SessionView":
@@ -193,4 +198,4 @@ def _view_of(store: Store, key: SessionKey, plan: Plan) -> "SessionView":
     def spent() -> float:
         return store.sessions(key)[0].elapsed_s / plan.budget.seconds if plan.budget.seconds else 0.0
 
-    return SessionView(store.log(key).asks, is_invalid, spent)
+    return SessionView(store.log(key).asks, is_invalid, spent, plan.max_errors)

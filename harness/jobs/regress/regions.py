@@ -11,13 +11,17 @@ from ....causal.modes import extent_of, find_modes
 from ....causal.screening import screen, screened_variables
 from ....scenarios.geometry import features
 from ....scenarios.space import Space
+from ....scenarios.variables import Floats
 from .evidence import Case
 
 _TREES = 30
 _MOST_PASSES_USED = 2500
 _PATHS, _STEPS = 8, 10
+_NEIGHBOURS = 3
 # Between a failure and an old one, failing must stay at least so likely, as a share of how reliably it fails itself.
 _DEEPEST_DIP = 0.25
+# A rare failure is a fluke from the rim of an old region only if that is among its nearer old runs.
+_RIM_SHARE, _FEWEST_ON_THE_RIM = 0.25, 10
 
 
 class OldRegions:
@@ -27,8 +31,10 @@ class OldRegions:
     passes. A forest on the new version's runs maps that ground.
     """
 
-    def __init__(self, space: Space, column: int, cases: Sequence[Case], changed: Collection[Case]) -> None:
-        """`changed` are the cases that were seen to break the requirement newly."""
+    def __init__(
+        self, space: Space, column: int, cases: Sequence[Case], changed: Collection[Case], has_shrunk: bool
+    ) -> None:
+        """`changed` are the cases that were seen to break it newly. `has_shrunk`: the old suite's margins have."""
         self._space, self._column = space, column
         failing = [case for case in cases if case.new.share(column) > 0]
         # A run that failed in another way may have ended before this one could show.
@@ -46,21 +52,34 @@ class OldRegions:
         self._trees = [tree.tree_ for tree in forest.estimators_]
         self._weights = forest.feature_importances_ + 1e-6
         self._old, self._changed = self._places(old), self._places(list(changed))
+        stored = [case for case in cases if case.stored]
+        self._stored = self._places(stored)
+        losses = [0.0 if c.flips else c.old.rows[0][column] - c.new.rows[0][column] for c in stored]
+        self._losses = np.nan_to_num(losses) * has_shrunk
 
     def holds(self, case: Case) -> bool:
         if self.is_empty:
             return False
         (place,) = self._places([case])
-        to_old, to_changed = (
-            ((others - place) ** 2) @ self._weights for others in (self._old, self._changed)
+        to_old, to_changed, to_stored = (
+            (others - place) ** 2 @ self._weights for others in (self._old, self._changed, self._stored)
         )
         if to_changed.min(initial=math.inf) < to_old.min():  # where an old region has grown
+            return False
+        loss = np.median(self._losses[np.argsort(to_stored)[:_NEIGHBOURS]])
+        if (
+            loss > 0 and case.new.rows[0][self._column] + loss > 0
+        ):  # with what its neighbours lost, it would pass
             return False
         ends = self._old[np.argsort(to_old)[:_PATHS]]
         steps = np.linspace(0, 1, _STEPS + 2)[1:-1, np.newaxis, np.newaxis]
         paths = (place + steps * (ends - place)).reshape(-1, len(place)).astype(np.float32, order="C")
         chances = np.mean([tree.predict(paths).ravel() for tree in self._trees], axis=0)
-        return bool(chances.reshape(_STEPS, -1).min(axis=0).max() >= _DEEPEST_DIP * self._reliability(case))
+        dip = chances.reshape(_STEPS, -1).min(axis=0).max()
+        if dip >= _DEEPEST_DIP or dip < _DEEPEST_DIP * self._reliability(case):
+            return bool(dip >= _DEEPEST_DIP)
+        nearer = (to_stored < to_old.min()).sum()
+        return bool(nearer <= max(_RIM_SHARE * len(self._stored), _FEWEST_ON_THE_RIM))
 
     def _reliability(self, case: Case) -> float:
         """A low estimate of how often it fails. Its first run was picked for failing, so only the repeats count."""
@@ -69,7 +88,7 @@ class OldRegions:
             return 1.0
         return float(repeats.mean() - 1.5 * repeats.std() / math.sqrt(len(repeats)))
 
-    def _places(self, cases: Sequence[Case]) -> Any:
+    def _places(self, cases: Sequence[Case]) -> Floats:
         points = np.array([case.point for case in cases]).reshape(-1, len(self._space.names))
         return features(self._space, points)[:, self._inputs]
 

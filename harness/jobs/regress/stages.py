@@ -28,6 +28,7 @@ _MOST_LONG_SERIES = 20  # once the gate has failed anyway
 # A small suite whose margins may have drifted runs again as a whole.
 _WORTH_DOUBLING_P = {1: 0.3, 2: 0.2, 4: 0.1, 8: 0.05}  # by the rounds so far
 _MOST_RUNS_IN_ROUNDS = 400
+_MOST_VAIN_RETRIES = 3  # in a row
 _FEWEST_BETWEEN_MAPS = 8
 _LARGEST_RESERVE = 0.25
 
@@ -38,6 +39,7 @@ class SessionView(NamedTuple):
     stored: Sequence[Ask]  # before a stop
     is_invalid: Callable[[int], bool]  # by position
     spent: Callable[[], float]  # the share of a budget in time
+    max_errors: int = 0
 
 
 class _Repeater(ABC):
@@ -100,7 +102,7 @@ class _Repeater(ABC):
         before = self.side(case).runs
         self.side(case).enter(outcome, seed, self.gated)
         self._heard(case, outcome, position, is_first=not before)
-        if self._lacks_runs(case) and (self.side(case).runs or outcome.error is None):
+        if self._lacks_runs(case) and self.side(case).runs:
             self._waiting.appendleft(case)
 
     @abstractmethod
@@ -159,9 +161,12 @@ class NewVersion(_Repeater):
         self._seed, self._new_tests_left, self._has_old_backend = seed, new_tests, has_old_backend
         self._longest_series = _SHORT_SERIES if has_old_backend else MOST_RUNS
         self._own_seed_again: set[Case] = set()
+        self._to_retry: deque[Case] = deque()
+        self._errors_in_a_row = self._vain_retries = 0
         self._reruns: list[Outcome] = []
         self._search: ChangePursuit | None = None
         self._changed: dict[int, list[Case]] | None = None  # by requirement, once the old suite is settled
+        self._shrunk: set[int] = set()  # the requirements whose margins have
         self._maps: dict[int, OldRegions] = {}
         self._mapped, self._unmapped = Counter[int](), Counter[int]()  # failures without an old run
         self._is_noisy = False
@@ -209,15 +214,12 @@ class NewVersion(_Repeater):
         return Proposal(case.scenario, "verification", self._fresh_seed(case))
 
     def _heard(self, case: Case, outcome: Outcome, position: int, is_first: bool) -> None:
-        if is_first:
-            case.test = position
-            case.is_invalid = outcome.error is not None and self._session.is_invalid(position)
         if outcome.error is not None:
-            if (
-                case.stored and len(case.new.outcomes) == 1 and not case.is_invalid
-            ):  # the rig may have been down
-                self._waiting.append(case)
+            self._heard_error(case, position)
             return
+        self._errors_in_a_row = self._vain_retries = 0
+        if is_first:
+            case.test, case.made_up = position, case.test or None
         self._is_noisy |= len({*map(tuple, case.new.broken)}) > 1
         if case.flips:
             self._wanted[case] = max(self._wanted.get(case, 0), FEWEST_RUNS)
@@ -230,11 +232,37 @@ class NewVersion(_Repeater):
         elif is_first:
             self._reruns.append(outcome)
 
+    def _heard_error(self, case: Case, position: int) -> None:
+        is_invalid = self._session.is_invalid(position)
+        self._errors_in_a_row += not is_invalid
+        if (
+            self._errors_in_a_row == self._session.max_errors
+        ):  # the session stops, and a resumed one counts anew
+            self._errors_in_a_row = 0
+        if not case.test:
+            case.test, case.is_invalid = position, is_invalid
+            if case.stored and not is_invalid:
+                self._to_retry.append(case)
+        elif not case.new.runs:
+            self._vain_retries += 1
+
+    def _retry(self) -> bool:
+        """The rig may only have been down. Tests that always crash must not stop the session at their second try."""
+        is_near_limit = 0 < self._errors_in_a_row == self._session.max_errors - 1
+        if is_near_limit or self._vain_retries >= _MOST_VAIN_RETRIES:
+            self._to_retry.clear()
+        if self._to_retry:
+            self._waiting.append(self._to_retry.popleft())
+        return bool(self._waiting)
+
     def _plan(self) -> None:
         if self._changed is None:
-            if self._running or self._settle(weighing := self.weigh()):
+            if self._running or self._retry() or self._settle(weighing := self.weigh()):
                 return
-            self._changed = {}
+            self._changed, columns = {}, range(len(self.gated.targets))
+            self._shrunk = {
+                column for column in columns if weighing.drift(column)[FAILING] <= RISK_OF_A_DRIFT
+            }
             for flip in weighing.flips:
                 if flip.is_observed and flip.direction == FAILING:
                     self._changed.setdefault(flip.column, []).append(flip.case)
@@ -292,9 +320,8 @@ class NewVersion(_Repeater):
         return bool(self._waiting)
 
     def map_of(self, column: int, changed: Iterable[Case]) -> OldRegions:
-        return OldRegions(
-            self.gated, column, [case for case in self.cases.values() if case.new.runs], set(changed)
-        )
+        ran = [case for case in self.cases.values() if case.new.runs]
+        return OldRegions(self.gated, column, ran, set(changed), column in self._shrunk)
 
     def _map(self, column: int) -> None:
         """Looks anew at the failures that no old run matches, and has the search breed only from the unexplained."""
