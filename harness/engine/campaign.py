@@ -33,7 +33,7 @@ from .executors.ray import RayExecutor
 from .plan import Plan, number_base
 from .progress import SessionProgress
 from .search import Searcher
-from .session import OnDemand, Reference, Rules, Session
+from .session import OnDemand, Reference, Session, SessionRules
 from .sources import Source
 
 log = logging.getLogger(__name__)
@@ -153,7 +153,7 @@ class Campaign:
         """A session of tests that the caller names. Unless it is counted, a stored error runs again."""
         past, rules = (
             self._watched(key, Budget(tests=most_tests)),
-            Rules(None, self.plan.rig.retries, self.plan.max_errors),
+            SessionRules(None, self.plan.rig.retries, self.plan.max_errors),
         )
         if key.role == "test":
             self._progress.expect(most_tests - len(past.tells))
@@ -173,7 +173,7 @@ class Campaign:
         self._announce(
             self.plan.model_copy(update={"budget": expected}), [past.elapsed_s], len(past.tells), 1
         )
-        rules = Rules(
+        rules = SessionRules(
             Budget(seconds=self.plan.budget.seconds), self.plan.rig.retries, self.plan.max_errors, seed_path
         )
         with self._shown(), threadpool_limits(1, user_api="blas"):

@@ -21,7 +21,7 @@ from .executors import Executor, Order, close_together
 from .executors.local import LocalExecutor, run_on
 from .executors.messages import Assignment
 from .plan import NUMBERS_PER_SESSION, Plan, Rig
-from .session import OnDemand, Reference, Rules, Session
+from .session import OnDemand, Reference, Session, SessionRules
 from .sources import Proposal, Proposals
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Searcher:
             key.companion("reference"),
             executor,
             journal,
-            Rules(None, rig.retries, self._plan.max_errors),
+            SessionRules(None, rig.retries, self._plan.max_errors),
             past,
         )
         return Reference(session, is_costly=rig.declared.needs_rig)
@@ -75,7 +75,7 @@ class Searcher:
         else:
             choice = next(choice for choice in plan.generators if choice.name == key.generator)
             if cheap := self.rehearsal_for(choice.name):
-                rules = Rules(None, retries=0, max_errors=0, seed_path=(*seed_path, "rehearsal"))
+                rules = SessionRules(None, retries=0, max_errors=0, seed_path=(*seed_path, "rehearsal"))
                 session = OnDemand(key.companion("rehearsal"), cheap, journal, rules, assignment.rehearsed)
                 rehearse = partial(cheap.rehearse, session)
         prior = PackedOutcomes(space, assignment.prior_points, assignment.prior_numbers)
@@ -86,7 +86,7 @@ class Searcher:
             )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         reference = self.reference_for(key, journal, assignment.references)
-        rules = Rules(
+        rules = SessionRules(
             plan.budget_of(key), plan.rig.retries, plan.max_errors, seed_path, most_tests, reference
         )
         # The matrices are small, and a sum must not depend on how many threads took part in it.

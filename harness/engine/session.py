@@ -37,7 +37,7 @@ class ErrorLimitError(BackendUnusableError):
 
 
 @dataclass(frozen=True)
-class Rules:
+class SessionRules:
     #: None for tests that all run whatever they cost. No clock runs then, and a rig takes them in batches.
     budget: Budget | None
     retries: int
@@ -67,7 +67,7 @@ class Session:
         source: Source,
         executor: Executor,
         journal: Journal,
-        rules: Rules,
+        rules: SessionRules,
         past: SessionLog,
         on_result: Callable[[Result], None] = lambda _: None,
     ) -> None:
@@ -333,7 +333,7 @@ class OnDemand:
         key: SessionKey,
         executor: Executor,
         journal: Journal,
-        rules: Rules,
+        rules: SessionRules,
         past: SessionLog,
         recalls_errors: bool = True,
     ) -> None:

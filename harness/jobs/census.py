@@ -13,12 +13,14 @@ from ...scenarios.sources.toml import space_from_dict, space_to_dict
 from ...scenarios.space import Space
 from ..backends.sim import SimBackend
 from ..budget import whole_number
-from ..engine.plan import Plan
+from ..engine.plan import Plan, Rig
+from ..output.provenance import public
 from ..output.writing import guarded_folder, json_text, write_csv
 from ..plugins.config import Config
 from ..plugins.registry import backend_class
 from ..simulator.batches import DEVICES
 from ..simulator.census import Census, take_census
+from ..simulator.matching import scene_for
 from .setup import Names, PathLike, choose_rig, choose_space, output_folder
 
 SUMMARY_FILE, FAILURES_FILE = "census.json", "failures.csv"
@@ -64,7 +66,12 @@ def census(
     with _new_folder(out) as folder:
         found = take_census(sim.simulator, sim.profile, sim.space, sample, seed)
         write_csv(found.failures, folder / FAILURES_FILE)
-        setting = {"format": _FORMAT, "backend": rig.backend.use, "driver": sim.driver, "seed": seed}
+        setting = {
+            "format": _FORMAT,
+            "backend": public(rig.backend.use),
+            "driver": public(sim.driver),
+            "seed": seed,
+        }
         details = {
             "space": space_to_dict(found.space),
             "cells": found.cells,
@@ -96,8 +103,16 @@ def read_census(folder: PathLike) -> Census:
         ) from None
 
 
-def named_census(folder: PathLike, space: Space) -> dict[str, Any]:
+def named_census(folder: PathLike, space: Space, rig: Rig | None) -> dict[str, Any]:
+    """`rig` is what ran the tests that are to be held against it, where that is known."""
     census = read_census(folder)
+    taken = json.loads(read_text(Path(folder).expanduser() / SUMMARY_FILE))
+    if rig and issubclass(rig.declared, SimBackend):
+        driver = rig.driver or scene_for(space).default_driver
+        if (taken.get("backend"), taken.get("driver")) != (public(rig.backend.use), public(driver)):
+            raise InputError(
+                f"--census {folder}: is of another profile or driver. Take one with the same --backend and --driver."
+            )
     if census.space != space:
         raise InputError(
             f"--census {folder}: is of another space or target. Take one with the same --space and --target."

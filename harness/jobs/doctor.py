@@ -14,7 +14,7 @@ from ...scenarios.space import Space
 from ...scenarios.variables import Scenario
 from ..budget import format_duration
 from ..engine.executors.local import LocalExecutor
-from ..engine.session import OnDemand, Rules
+from ..engine.session import OnDemand, SessionRules
 from ..engine.sources import Proposal
 from ..plugins.config import Config
 from ..store.log import SessionKey, SessionLog
@@ -72,7 +72,7 @@ def doctor(
 
 def _trial(backend: Backend) -> Check:
     started = time.monotonic()
-    key, rules = SessionKey("verification", "doctor", 1), Rules(None, retries=0, max_errors=0)
+    key, rules = SessionKey("verification", "doctor", 1), SessionRules(None, retries=0, max_errors=0)
     session = OnDemand(key, LocalExecutor(lambda _: backend), lambda *_: None, rules, SessionLog())
     ((_, run, _),) = session.run([Proposal(plainest_scenario(backend.space), seed=0)])
     if error := run.error or run.trouble:

@@ -38,7 +38,9 @@ def make_report(
     replayed = _test_numbers(replay or ())
     record = load_record(source, space, None if target is None else names(target))
     if census is not None:
-        record = replace(record, census=named_census(census, record.space))
+        record = replace(
+            record, census=named_census(census, record.space, record.plan.rig if record.plan else None)
+        )
     as_it_ran = record.plan is not None and target is None
     folder = record.source if as_it_ran and out is None else output_folder(out, "report")
     in_place = as_it_ran and folder.resolve() == record.source.resolve()

@@ -201,7 +201,7 @@ def _start(
     report: bool,
     census: PathLike | None = None,
 ) -> Results:
-    known = None if census is None else named_census(census, plan.load_space())
+    known = None if census is None else named_census(census, plan.load_space(), plan.rig)
     with Campaign(plan, folder / RUNS, workers, progress) as campaign:
         prior = _check_inputs(plan, campaign.executor.space, folder)
         campaign.open_companions()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import SupportsIndex
@@ -10,7 +11,7 @@ from ...scenarios.errors import InputError
 from ...scenarios.io.tables import read_table, table_from_frame
 from ...scenarios.io.text import missing_file
 from ...scenarios.outcome import Outcome
-from ...scenarios.sources.toml import load_space
+from ...scenarios.sources.toml import built_in_spaces, load_space
 from ...scenarios.space import Space
 from ..budget import parse_duration, whole_number
 from ..engine.plan import Prior, Rig
@@ -63,7 +64,12 @@ def choose_space(rig: Rig, space: PathLike | Space | None, target: Names | None 
             found, argument = backend_class(rig.backend.use)
             space = found.default_space(argument)
     chosen = space if isinstance(space, Space) else load_space(space)
-    return chosen if target is None else chosen.targeting(names(target))
+    if target is not None:
+        return chosen.targeting(names(target))
+    if isinstance(space, str) and space in built_in_spaces() and not rig.declared.knows_the_scene:
+        # Only our own simulators are sure to measure progress. On any other rig, the gate holds it where it is given.
+        return replace(chosen, target=chosen.target[:1], gate=chosen.gate + chosen.target[1:])
+    return chosen
 
 
 def describe_prior(prior: PathLike | int) -> Prior:

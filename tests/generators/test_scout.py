@@ -35,7 +35,9 @@ def rehearsing(measure, calls=None):
 
 
 def fitted(inputs, values, sides=None, fits=1):
-    process = GaussianProcess(np.arange(inputs.shape[1]), Hyperprior(0.0, -1.0, -3.0), np.random.default_rng(0))
+    process = GaussianProcess(
+        np.arange(inputs.shape[1]), Hyperprior(0.0, -1.0, -3.0), np.random.default_rng(0)
+    )
     seen = Observations(np.arange(len(values)), inputs, values, 0 * values if sides is None else sides)
     for _ in range(fits):
         process.fit(seen, np.zeros(inputs.shape[1]))

@@ -237,3 +237,9 @@ def test_a_table_of_recorded_runs_is_not_said_to_take_wall_time():
     pool = write(Path("pool.csv"), "x,gap\n0.1,1\n0.2,-1\n")
     space = make_space({"x": {"min": 0, "max": 1}})
     assert dry_run("compare", "random,art", backend=f"recorded:{pool}", space=space, tests=60)["time"] is None
+
+
+@pytest.mark.parametrize(("measures", "code"), [("", 0), (', "dawdling_s": 0', 0), (', "dawdling_s": 9', 1)])
+def test_an_outside_rig_need_not_measure_progress_on_a_built_in_space(measures, code):
+    options = in_process(f'return Run({{"min_distance_m": 1{measures}}}, 5)') | {"space": "crossing"}
+    assert cli("run", "--fail-on-violation", generator="random", tests=2, **options).exit_code == code

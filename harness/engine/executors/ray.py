@@ -22,7 +22,7 @@ from ..plan import SMALLEST_SHARE, Plan, RayOptions
 from . import ray_driver
 from .messages import decode, encode
 from .process import WORKER_GRACE_S, WORKER_MODULE, ProcessExecutor
-from .ray_driver import Answer, Exchange, Joined, Start, Stop
+from .ray_driver import Exchange, Joined, Response, Start, Stop
 from .shipping import pack
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Cluster:
         link = RemoteLink(self._driver, next(self._numbers))
         self._links[link.number] = link
         if self._lost:
-            link.deliver(Answer(link.number, gone=self._lost, stopped=True))
+            link.deliver(Response(link.number, gone=self._lost, stopped=True))
         self._driver.send(encode(Start(link.number, dict(needs), WORKER_MODULE, WORKER_GRACE_S)))
         return link
 
@@ -125,12 +125,12 @@ class Cluster:
     def _deliver(self) -> None:
         try:
             while True:
-                answer: Answer = decode(self._driver.receive(), Answer)
+                answer: Response = decode(self._driver.receive(), Response)
                 self._links[answer.worker].deliver(answer)
         except ChildGoneError:
             self._lost = f"was lost with the cluster at {self.address}"
             for link in list(self._links.values()):
-                link.deliver(Answer(link.number, gone=self._lost, stopped=True))
+                link.deliver(Response(link.number, gone=self._lost, stopped=True))
 
 
 class RemoteLink:
@@ -138,7 +138,7 @@ class RemoteLink:
 
     def __init__(self, driver: Child, number: int) -> None:
         self.number, self._driver = number, driver
-        self._answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[Response] = queue.SimpleQueue()
         self._is_running = False
         self._closing, self._stopped = threading.Lock(), threading.Event()
 
@@ -155,9 +155,9 @@ class RemoteLink:
         if self._closing.acquire(blocking=False):
             self._driver.send(encode(Stop(self.number, self._is_running)))
         if not self._stopped.wait(WORKER_GRACE_S + _STOP_MARGIN_S):
-            self.deliver(Answer(self.number, gone="was stopped", stopped=True))
+            self.deliver(Response(self.number, gone="was stopped", stopped=True))
 
-    def deliver(self, answer: Answer) -> None:
+    def deliver(self, answer: Response) -> None:
         if answer.stopped:
             self._stopped.set()
         self._answers.put(answer)

@@ -43,7 +43,7 @@ class Stop(Struct, tag=True):
     is_running: bool
 
 
-class Answer(Struct):
+class Response(Struct):
     """Each of the three requests has one, which is sent when it comes."""
 
     worker: int
@@ -99,17 +99,17 @@ class _Actors:
         if request.is_running:
             self._ray.wait([actor.stop.remote()])
         self._ray.kill(actor)
-        self._channel.send(msgspec.to_builtins(Answer(request.worker, gone="was stopped", stopped=True)))
+        self._channel.send(msgspec.to_builtins(Response(request.worker, gone="was stopped", stopped=True)))
 
     def _answer(self, worker: int, reference: Any) -> None:
         reference.future().add_done_callback(partial(self._send, worker))
 
     def _send(self, worker: int, call: Future[str]) -> None:
         try:
-            answer = Answer(worker, **json.loads(call.result()))
+            answer = Response(worker, **json.loads(call.result()))
         except Exception as error:
             lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-            answer = Answer(worker, gone=f"was lost ({(lines or [type(error).__name__])[-1][:300]})")
+            answer = Response(worker, gone=f"was lost ({(lines or [type(error).__name__])[-1][:300]})")
         self._channel.send(msgspec.to_builtins(answer))
 
 

@@ -77,7 +77,7 @@ def stager_for(record: Record) -> Stager:
             "These tests come from %s. Their roads and the others' timing are those of Hairpin's simulator.",
             rig.backend.kind if rig else "a table",
         )
-    return partial(_on_sim, scene, profile)
+    return partial(_on_sim, scene, profile, bool(rig and rig.driver not in (None, "pylot")))
 
 
 def _is_like(space: Space, name: str, variables: tuple[str, ...]) -> bool:
@@ -86,12 +86,14 @@ def _is_like(space: Space, name: str, variables: tuple[str, ...]) -> bool:
     return own == set(variables) or (space.name == name and own <= set(variables))
 
 
-def _on_sim(scene: Scene, profile: Profile, scenario: Scenario, seed: int) -> Staging:
+def _on_sim(scene: Scene, profile: Profile, has_more_time: bool, scenario: Scenario, seed: int) -> Staging:
     values, refusals = columns_of_scenarios(scene, [scenario])
     if refusals:
         raise InputError(refusals[0])
     columns = {name: np.repeat(numbers, WIDTH) for name, numbers in values.items()}
     blocks, _ = scene.stage(columns, np.full(WIDTH, seed, np.uint64), profile)
+    if has_more_time:  # as every driver has but the calibrated one
+        scene.give_time(blocks)
     speed, target_speed, limit_s = (
         float(blocks[key][0, 0]) for key in ("speed", "target_speed", "time_limit")
     )
