@@ -54,7 +54,7 @@ def write(folder: Path, data: Path) -> dict[str, str]:
     }
     paths = {key: str(path.resolve()) for key, path in files.items()}
     config = "".join(f"{key} = {json.dumps(path, ensure_ascii=False)}\n" for key, path in paths.items())
-    (folder / "conditions.toml").write_text(config, encoding="utf-8")
+    (folder / "conditions.toml").write_text(config + "trust_model = true\n", encoding="utf-8")
     return paths
 
 
@@ -64,6 +64,7 @@ if __name__ == "__main__":
     if not (source / "train-images-idx3-ubyte.gz").is_file():
         sys.exit(f"{source} does not hold Fashion-MNIST. Name its folder after the output folder.")
     *subject, labels_flag = (f"--{key} {path}" for key, path in write(out, source).items())
+    subject.append("--trust-model")  # a .pt2 can run code as it loads, and this one was just made here
     print("Now try:")
     print("hairpin images select", *subject, f"--budget 300 --out {out}/picks.csv")
     print("hairpin images faults", *subject, labels_flag, f"--out {out}/faults.csv")
