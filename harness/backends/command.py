@@ -34,6 +34,7 @@ class CommandBackend(SupervisedBackend):
     Options = CommandOptions
     title = "your own program"
     gives_traces = False
+    is_exclusive = True  # a second one would get the same HAIRPIN_PORT
 
     def __init__(self, setup: BackendSetup) -> None:
         self._options = CommandOptions.parse(setup.options, "backend command")

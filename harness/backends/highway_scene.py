@@ -113,7 +113,7 @@ def _extent(car: Any) -> tuple[float, float]:
     return (car.LENGTH * along + car.WIDTH * across) / 2, (car.LENGTH * across + car.WIDTH * along) / 2
 
 
-def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, float]:
+def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, Any]:
     scene = _Traffic(scenario, seed)
     distance, time_to_collision = math.inf, _NEVER_S
     expected, dawdling = scene.ego.speed, 0.0
@@ -122,15 +122,18 @@ def measure(scenario: Mapping[str, Any], seed: int) -> dict[str, float]:
         dawdling += float(dawdled)
         distance = min(distance, scene.nearest()[0])
         time_to_collision = min(time_to_collision, scene.time_to_collision())
-    distance, impact = max(distance, 0.01), 0.0
+    distance, impact, signature = max(distance, 0.01), 0.0, None
     if scene.ego.crashed:  # highway-env alone decides what is a collision
         distance = time_to_collision = 0.0
-        impact = float(np.linalg.norm(scene.ego.velocity - scene.cars[scene.nearest()[1]].velocity))
+        _, other = scene.nearest()
+        impact = float(np.linalg.norm(scene.ego.velocity - scene.cars[other].velocity))
+        signature = f"hit the {other.partition(' ')[0]}"  # the traffic's numbers mean nothing
     return {
         "min_distance_m": distance,
         "min_ttc_s": time_to_collision,
         "impact_speed_kmh": 3.6 * impact,
         "dawdling_s": round(dawdling, 1),
+        "signature": signature,
     }
 
 

@@ -51,7 +51,7 @@ class CarlaOptions(TownOptions):
 class CarlaBackend(TownBackend):
     Options = CarlaOptions
     title = "a CARLA server"
-    takes_driver = is_exclusive = True
+    takes_driver = True
     built_in_drivers = ("autopilot",)
 
     def __init__(self, setup: BackendSetup) -> None:

@@ -19,7 +19,12 @@ _DISTANCES = {
     "min_dist_with_pedestrians": ("walker", 0.0),
     "min_dist_static_obstacles": ("static", 0.0),
 }
-_COLLISIONS = ("vehicle", "walker", "static", "traffic")
+_COLLISIONS = {
+    "vehicle": "a vehicle",
+    "walker": "a pedestrian",
+    "static": "an obstacle",
+    "traffic": "an obstacle",
+}
 _SAME_CONTACT_S = 1.0
 
 #: A step holds the distances from the lane's middle, the lead, a pedestrian, a fixture and the goal.
@@ -46,6 +51,18 @@ def measures_so_far(steps: Steps, events: Collection[str]) -> dict[str, float]:
     if steps or "red_light" in events:
         measures["red_light"] = float("red_light" in events)
     return measures
+
+
+def signature_of(result: Mapping[str, Any]) -> str | None:
+    """What was hit first. What follows that blow is chance, and the same failure."""
+    kinds = {role: f"a {kind.replace('_', '-')}" for role, kind, *_ in result.get("actors", ())}
+    for _, kind, role in sorted(result["events"], key=lambda event: event[0]):
+        if kind in _COLLISIONS:
+            return f"hit {kinds.get(role, _COLLISIONS[kind])}"
+    # The rig also counts it as a collision when the middles come too near, without a touch.
+    if min(step[1] for step in result["steps"]) <= 0:
+        return f"hit {kinds.get('front', _COLLISIONS['vehicle'])}"
+    return None
 
 
 def read_journal(folder: Path) -> tuple[Steps, set[str]]:

@@ -20,7 +20,7 @@ from ...process.watch import SpoiltRunError, Watch
 from ..remedies import remedy_for
 from ..supervised import Seconds, SupervisedBackend
 from .orders import check_space, order_for, rig_space
-from .result import Steps, measures_so_far, read_journal, six_measures, trace_of
+from .result import Steps, measures_so_far, read_journal, signature_of, six_measures, trace_of
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,8 @@ class TownOptions(Options):
 
 
 class TownBackend(SupervisedBackend):
-    keeps_traces = knows_the_scene = True
+    keeps_traces = knows_the_scene = is_exclusive = True
+    is_seeded = False
     clock = "wall"
 
     @classmethod
@@ -83,7 +84,8 @@ class TownBackend(SupervisedBackend):
             if failure := result["stack_failure"]:
                 log.warning("The stack failed on a healthy rig: %s", self._explained(failure, folder))
         trace = trace_of(result, order) if self._traced and "frames" in result else None
-        return Run(measures | {STACK_FAILED: float(bool(failure))}, trace=trace)
+        measures[STACK_FAILED] = float(bool(failure))
+        return Run(measures, trace=trace, signature=signature_of(result))
 
     def run_traced(self, scenario: Scenario, seed: int) -> Run:
         self._traced = True
