@@ -29,7 +29,8 @@ CALLS = {
     "images retrain": "retrain",
 }
 # These shape a command's output or exit code, or have a call of their own.
-NO_KEYWORDS = {"--json", "--fail-on-violation", "--remedies", "--dry-run", "--recording"}
+NO_KEYWORDS = {"--json", "--fail-on-violation", "--allow-errors", "--remedies", "--dry-run", "--recording"}
+NO_KEYWORDS_OF = {"replay": {"--violations"}}
 HEAVY = {
     "numpy",
     "pandas",
@@ -115,13 +116,13 @@ def test_the_manual_lists_every_call():
 
 
 def keywords_of(function):
-    """With those that it takes as `**options: Unpack[...]`."""
+    """With those that it takes as `**options: Unpack[...]`, or hands on to `ImageInputs`."""
     keywords = set()
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-        if parameter.kind is parameter.VAR_KEYWORD:
-            keywords |= set(typing.get_args(parameter.annotation)[0].__annotations__)
-        elif name == "inputs":
+        if name in ("inputs", "stated"):
             keywords |= keywords_of(harness.ImageInputs)
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            keywords |= set(typing.get_args(parameter.annotation)[0].__annotations__)
         else:
             keywords.add(name)
     return keywords
@@ -133,7 +134,8 @@ def test_a_call_takes_the_flags_of_its_command(words):
     for word in words.split():
         command = command.get_command(None, word)
     flags = {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
-    wanted = {"changes" if flag == "--set" else flag[2:].replace("-", "_") for flag in flags - NO_KEYWORDS}
+    flags -= NO_KEYWORDS | NO_KEYWORDS_OF.get(words, set())
+    wanted = {"changes" if flag == "--set" else flag[2:].replace("-", "_") for flag in flags}
     assert not wanted - keywords_of(getattr(harness, CALLS[words]))
 
 
@@ -171,6 +173,13 @@ def test_a_changed_replay_and_a_table_give_the_rigs_measures(searched, tmp_path)
     assert (changed.measures["min_distance_m"], changed.status) == (8, "pass")
     table = write(tmp_path / "table.csv", "side,gap_m,cars,road,exit\nleft,10,1,0,0\nleft,50,0,0,0\n")
     assert list(as_documented("evaluate", table, **rig(tmp_path))["min_distance_m"]) == [-11, 30]
+
+
+def test_a_steady_rigs_violations_all_recur(tmp_path):
+    searched = harness.run("random", tests=12, report=False, **rig(tmp_path))
+    again = as_documented("replay_violations", searched.out, repeat=2).tests
+    assert list(again["test"]) == list(searched.tests["test"][crashes(searched.tests)]) != []
+    assert set(again["runs"]) == set(again["violations"]) == {2}
 
 
 def test_the_explanation_and_the_oracle_find_the_planted_cause(searched):
