@@ -134,11 +134,12 @@ def _measures_in(given: Mapping[str, float], space: Space) -> tuple[dict[str, fl
     }
     if too_many:
         return measures, f"returned more than {limits.MEASURES:,} measures, which is the limit"
-    for name in (requirement.measure for requirement in space.targets):
-        if name in given and name not in measures:
+    for requirement in space.requirements:
+        name, is_targeted = requirement.measure, requirement.name in space.target
+        if name in given and name not in measures and (is_targeted or requirement.name in space.gate):
             found = "NaN" if isinstance(given[name], float) else f"{given[name]!r:.80}"
             return measures, f"returned {found} for '{name}'"
-        if name not in measures:
+        if is_targeted and name not in measures:
             return (
                 measures,
                 f"returned no number for '{name}' (its measures: {', '.join(measures) or 'none'})",

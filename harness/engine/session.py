@@ -369,7 +369,7 @@ class OnDemand:
         self._advance()
 
     def end(self) -> None:
-        self._write(Ended("exhausted"))
+        self._write(Ended("budget"))
 
     def _advance(self) -> None:
         try:

@@ -62,7 +62,21 @@ def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: R
     plan = make_plan("evaluate", (), 1, options)
     rows = read_table(table, plan.load_space(), keep_others=True)
     _check_values(rows)
-    path = None if out is None else output_path(out, rows.path)
+    named_files = [
+        Path(file).expanduser()
+        for file in map(options.get, ("space", "config"))
+        if isinstance(file, str | Path)
+    ]
+    inputs = [
+        rows.path,
+        *named_files,
+        *(file.path for rig in plan.all_rigs for file in rig.files() if file.is_source),
+    ]
+    path = None if out is None else output_path(out, *inputs)
+    if path and path.suffix.lower() in (".json", ".parquet", ".xml"):
+        raise InputError(
+            f"--out {path}: evaluate writes CSV. Name a .csv file, and `hairpin export` its folder."
+        )
     named = {"table": str(table), "flags": plan.flags | {"out": str(out)}}
     plan = plan.model_copy(update=named | {"budget": Budget(tests=len(rows))})
     folder = folder_of(path) if path and not _is_stream(path) else None
@@ -83,7 +97,15 @@ def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: R
 
 
 def folder_of(file: Path) -> Path:
-    return file.with_name(f"{file.stem}-runs") if file.name else file
+    return file.with_name(f"{file.name.removesuffix('.csv')}-runs") if file.name else file
+
+
+def file_of(store: Store, plan: Plan) -> Path:
+    folder, name = store.folder.resolve(), Path(plan.flags["out"])
+    stem = folder.name.removesuffix("-runs")  # which has changed where a later evaluation has moved it aside
+    return folder.with_name(
+        f"{stem}.csv" if name.suffix == ".csv" else stem if stem != folder.name else name.name
+    )
 
 
 def go_on_evaluating(store: Store, campaign: Campaign) -> None:
@@ -95,7 +117,7 @@ def go_on_evaluating(store: Store, campaign: Campaign) -> None:
         raise InputError(
             f"{rows.path}: has changed since its first rows ran. Restore it, or evaluate it anew."
         )
-    path = store.folder.resolve().with_name(Path(plan.flags["out"]).name)
+    path = file_of(store, plan)
     if path.is_file() and _digest(path) == store.setting("written"):
         path.unlink()  # the store has all of it
     _keep_earlier(path)

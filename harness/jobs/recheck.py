@@ -19,6 +19,7 @@ from ..engine.sources import Proposal
 from ..plugins.config import Config
 from ..results.gate import Gate
 from ..results.record import VIOLATIONS_AGAIN, from_store, rechecked, results_folder
+from ..results.results import Results
 from ..results.statistics import LEVEL
 from ..store.store import Store
 from .planning import check_plan
@@ -62,9 +63,12 @@ def replay_violations(
         record, variants = from_store(store), Config.load(config)
         check_files(store, own := Plan.of(store))
         rig = choose_rig(variants, None, None, timeout, retries, own.rig)
-        violating = record.tests["status"] == "violation"
-        scenarios = record.tests.loc[violating, list(record.space.names)].to_dict("records")
-        tests = zip(scenarios, record.details["seed"][violating].tolist(), strict=True)
+        violating = record.violations
+        tests = zip(
+            violating[list(record.space.names)].to_dict("records"),
+            violating["own seed"].tolist(),
+            strict=True,
+        )
         # In a comparison, several sessions may have met the same scenario.
         waiting = [*{tuple(s.values()): Proposal(s, seed=seed) for s, seed in tests}.values()]
         runs: list[list[Result]] = [[] for _ in waiting]
@@ -82,9 +86,8 @@ def replay_violations(
         table = rechecked(record, store.log(VIOLATIONS_AGAIN).outcomes())
     bounds = [*map(share_interval, table["violations"], table["runs"])]
     table = table.assign(low=[low for low, _ in bounds], high=[high for _, high in bounds])
-    statuses = [result.tell.status for own_runs in runs for result in own_runs]
-    # The stored violations stand, however seldom they recur.
-    return Rechecked(table, Gate.of([*record.tests["status"][record.judged], *statuses]))
+    # The folder's own violations stand, however seldom they recur, and so do its errors.
+    return Rechecked(table, Results(record, path).gate)
 
 
 def share_interval(hits: int, runs: int) -> tuple[float, float]:

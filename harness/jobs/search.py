@@ -22,7 +22,7 @@ from ..store.folder_lock import refuse_busy
 from ..store.store import Store, holds_results
 from .census import named_census, quick_census
 from .doctor import outline_of
-from .evaluate import folder_of, go_on_evaluating
+from .evaluate import file_of, folder_of, go_on_evaluating
 from .folders import refuse_occupied, working_in
 from .planning import SessionOptions, choose_rigs, engine_settings, flags_with, make_plan, refuse_changes
 from .regress.job import carry_out_check
@@ -82,7 +82,7 @@ def resume(
     """
     path = Path(folder).expanduser()
     with Store(
-        folder_of(path) if holds_results(folder_of(path)) and path.is_file() else path, writing=True
+        folder_of(path) if not path.is_dir() and holds_results(folder_of(path)) else path, writing=True
     ) as store:
         plan = Plan.of(store)
         if rehearse is not None and plan.rehearsal is None:
@@ -95,6 +95,7 @@ def resume(
         changes |= engine_settings(config, given | {"workers": workers, "ray": ray}, plan.command)
         plan = plan.model_copy(update=changes | {"flags": flags_with(plan.flags, given)})
         unfinished = any(row.ending is None and row.key.role == "test" for row in store.sessions())
+        unfinished |= plan.command == "evaluate" and not file_of(store, plan).exists()
         if unfinished or (plan.command == "regress" and store.setting("findings") is None):
             warn_of_a_changed_space(plan)
             plan.announce_users_code()

@@ -1,6 +1,7 @@
 """The tests that an output folder or a table holds, in one shape."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ...scenarios.errors import InputError
+from ...scenarios.io.json_records import UNCOUNTED
 from ...scenarios.io.spelling import fold
 from ...scenarios.io.tables import Table, read_table, table_from_frame
-from ...scenarios.io.text import missing_file
+from ...scenarios.io.text import missing_file, read_json
 from ...scenarios.outcome import VERDICTS, Outcome, is_avoidable, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness
@@ -68,6 +70,14 @@ class Record:
         return [record for record in (self, self.late, self.aside) if record is not None]
 
     @property
+    def violations(self) -> pd.DataFrame:
+        """The violating tests that have a number, with their seed as `own seed`: the late ones too."""
+        parts = (
+            part.tests.assign(**{"own seed": part.details["seed"]}) for part in (self, self.late) if part
+        )
+        return pd.concat([tests[tests["status"] == "violation"] for tests in parts], ignore_index=True)
+
+    @property
     def unfinished(self) -> bool:
         is_unconcluded = self.plan is not None and self.plan.command == "regress" and self.findings is None
         return is_unconcluded or bool(self.sessions["ending"].isna().any())
@@ -116,7 +126,7 @@ def load_record(
             # A built-in space may have gained a target since the table was written.
             log.warning("%s: has columns only for the target %s.", path, ", ".join(measured))
             table = replace(table, space=replace(chosen, target=measured))
-        return _from_table(table)
+        return replace(_from_table(table), **_uncounted_in_export(table))
     if space is not None:
         raise InputError(f"--space: {folder} holds its own space. Leave the flag out.")
     with Store(folder, writing=False) as store:
@@ -191,7 +201,8 @@ def from_store(store: Store) -> Record:
         tests = in_export_order(table.frame, space, ["generator", "repetition"])
         return Record(store.folder, space, tests, details, table.points, sessions, plan, clock)
 
-    counted = record(parts["counted"])
+    late, aside = (record(parts[name]) if parts[name].count else None for name in UNCOUNTED)
+    counted = replace(record(parts["counted"]), late=late, aside=aside)
     return replace(
         counted,
         rechecked=rechecked(counted, store.log(VIOLATIONS_AGAIN).outcomes()),
@@ -200,8 +211,6 @@ def from_store(store: Store) -> Record:
         census=store.setting("census"),
         findings=store.setting("findings"),
         edits=store.setting("changes") or [],
-        late=record(parts["late"]) if parts["late"].count else None,
-        aside=record(parts["aside"]) if parts["aside"].count else None,
     )
 
 
@@ -211,7 +220,7 @@ def rechecked(record: Record, reruns: Sequence[Outcome]) -> pd.DataFrame:
     for outcome in reruns:
         if outcome.error is None:
             verdicts[tuple(outcome.scenario.values())].append(bool(record.space.broken(outcome.measures)))
-    violating = record.tests[record.tests["status"] == "violation"] if verdicts else record.tests[:0]
+    violating = record.violations if verdicts else record.tests[:0]
     rows = [
         (test, len(seen), sum(seen))
         for test, *values in violating[["test", *record.space.names]].itertuples(index=False)
@@ -306,6 +315,27 @@ def _from_table(table: Table) -> Record:
     return _judged(
         Record(table.path, table.space, tests, details, table.points, sessions.reset_index(drop=True))
     )
+
+
+def _uncounted_in_export(table: Table) -> dict[str, Any]:
+    """Our JSON export also has the runs that are in no count, and a gate must see them."""
+    if table.frame.index.name != "record" or not re.search(
+        rb'"(late|aside)":\s*\[\s*\{', table.path.read_bytes()
+    ):
+        return {}
+    content, space = read_json(table.path), table.space
+    try:
+        parts = {
+            name: [
+                {key: run[key] for key in RESERVED_COLUMNS} | run["scenario"] | run["measures"]
+                for run in content[name]
+            ]
+            for name in UNCOUNTED
+        }
+    except (KeyError, TypeError):  # another tool's
+        return {}
+    frames = {name: in_export_order(frame_of(rows, space), space) for name, rows in parts.items() if rows}
+    return {name: _from_table(table_from_frame(frame, space, table.path)) for name, frame in frames.items()}
 
 
 def _judged(record: Record) -> Record:

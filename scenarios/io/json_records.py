@@ -14,6 +14,7 @@ from .text import parse_json
 
 Records = list[dict[str, Any]]
 
+UNCOUNTED = ("late", "aside")
 _START = re.compile(r'(\s|//.*+|/\*[\s\S]*?\*/)*+(\{\s*["}/]|\[\s*[\[\]{/])')
 _LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 _MOST_PARTS_SEARCHED = 100  # an object with more is itself the table, if there is one
@@ -36,7 +37,8 @@ def find_records(text: str, keys: set[str], path: Path) -> tuple[list[str], Iter
     else:
         content = parse_json(text, path)
     if isinstance(content, dict) and isinstance(space := content.get("space"), dict) and "variables" in space:
-        del content["space"]  # our exports describe their space, in which the same names stand
+        # Our exports describe their space, in which the same names stand, and list the runs that are in no count.
+        content = {key: part for key, part in content.items() if key not in ("space", *UNCOUNTED)}
 
     def fit(records: Records) -> int:
         return known_names(chain.from_iterable(records), keys, nested=True)

@@ -131,3 +131,15 @@ def test_a_file_in_a_named_folder_is_not_written_over(options, command, name):
     mine = write(Path("mine", name), "my own")
     assert cli(*command, out="mine").exit_code == 2
     assert mine.read_text() == "my own"
+
+
+def test_each_file_of_evaluate_has_its_own_store_and_none_replaces_an_input(options):
+    evaluate("rows.csv", "e.csv", **options)
+    first = Path("e.csv").read_text()
+    evaluate(write(Path("safe.csv"), "x\n0.9\n"), "e.txt", **options)
+    Path("e.csv").unlink()
+    assert not resume("e.csv", report=False).gate.is_green
+    assert Path("e.csv").read_text() == first
+    for own in ("s.toml", "rig.py", "rows.csv"):
+        with pytest.raises(InputError, match="would overwrite"):
+            evaluate("rows.csv", own, **options)

@@ -162,6 +162,14 @@ def test_a_violation_past_the_budget_fails_the_gate_and_is_in_no_count():
     assert (result.exit_code, content["violations"]) == (1, 0)
     assert content["late"] == [{"test": content["tests"] + 1, "status": "violation"}]
     assert cli("report", "out", "--fail-on-violation").exit_code == 1
+    again = cli("replay", "out", "--violations", "--fail-on-violation", "--json")
+    assert (again.exit_code, json.loads(again.stdout)["rechecked"][0]["test"]) == (1, content["tests"] + 1)
+    cli("export", "out", out="all.json")
+    loaded = cli("report", "all.json", "--fail-on-violation", "--json", space=options["space"])
+    assert (loaded.exit_code, json.loads(loaded.stdout)["generators"]["random"]["tests"]) == (
+        1,
+        [content["tests"]],
+    )
     assert replay("out", content["tests"] + 1).status == "violation"
 
 
@@ -239,7 +247,10 @@ def test_a_table_of_recorded_runs_is_not_said_to_take_wall_time():
     assert dry_run("compare", "random,art", backend=f"recorded:{pool}", space=space, tests=60)["time"] is None
 
 
-@pytest.mark.parametrize(("measures", "code"), [("", 0), (', "dawdling_s": 0', 0), (', "dawdling_s": 9', 1)])
+@pytest.mark.parametrize(
+    ("measures", "code"),
+    [("", 0), (', "dawdling_s": 0', 0), (', "dawdling_s": 9', 1), (', "dawdling_s": float("nan")', 3)],
+)
 def test_an_outside_rig_need_not_measure_progress_on_a_built_in_space(measures, code):
     options = in_process(f'return Run({{"min_distance_m": 1{measures}}}, 5)') | {"space": "crossing"}
     assert cli("run", "--fail-on-violation", generator="random", tests=2, **options).exit_code == code
