@@ -1,7 +1,6 @@
 """A car that must stop short of a pedestrian, on rigs with several kinds of noise.
 
-The classes differ only in the version that they stand for. The rig is chosen by the environment, so that this file also
-serves a release that knows nothing of it.
+The classes differ only in the version that they stand for. The rig is chosen by an environment variable.
 """
 
 import os

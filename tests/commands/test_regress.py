@@ -308,6 +308,12 @@ def test_scattered_crashes_do_not_reach_the_error_limit_and_can_be_allowed(stops
     assert result.gate.decide(allowed_errors=0.3)[0] == 0
 
 
+def test_a_version_that_always_crashes_has_no_verdict(stops):
+    result = check(backend("1 / 0"), 5, retries=0, max_errors=0, old_backend=stopping(ROOM, "old"))
+    assert (exit_code(result), result.gate.verdicts) == (3, 0)
+    assert len(result.findings["now_crashing"]) == (room(stops.tests) > 0).sum()
+
+
 def test_an_old_test_that_can_no_longer_be_set_up_has_lost_its_verdict(stops):
     result = check(backend(f'Run(invalid=True) if gap > 50 else {{"room": {ROOM}}}'))
     assert (exit_code(result), len(result.tests)) == (3, 30)

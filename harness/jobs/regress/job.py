@@ -177,6 +177,7 @@ def _ask_the_old_backend(store: Store, plan: Plan, rig: Rig, check: "NewVersion"
     source = OldVersion(check.space, list(check.cases.values()), session)
     if not (runs := source.runs_in_sight()):
         return
+    plan.rig.announce_users_code()
     with Campaign(plan, store.folder / "old" / RUNS, show_progress=progress) as campaign:
         campaign.store = store
         expected = Budget(tests=runs) if plan.budget.seconds is None else plan.budget

@@ -171,16 +171,11 @@ def _as_runs(tests: Sequence[tuple[Ask, Tell]], space: Space) -> _Part:
 
 def _ran_on_own_rig(name: str, first: Ask, plan: Plan, files: dict[str, str]) -> bool:
     """`explain` and `replay` end the name of a check with a digest of its rig, and of the rig's files."""
-    rig, replayed = (
-        plan.rig.model_dump_json(),
-        Proposal(first.scenario, "verification", first.seed, traced=True),
-    )
-    digests = [
-        derive_seed(rig, repr(subject), repr(files)) for subject in (plan.load_space().target, replayed)
-    ]
-    return name.endswith(
-        tuple(f"{digest:08x}" for digest in (*digests, derive_seed(rig)))
-    )  # the last: format 1
+    rig = plan.rig.model_dump_json()
+    subjects = plan.load_space().target, Proposal(first.scenario, "verification", first.seed, traced=True)
+    in_format_1 = derive_seed(rig)
+    digests = [in_format_1, *(derive_seed(rig, repr(subject), repr(files)) for subject in subjects)]
+    return name.endswith(tuple(f"{digest:08x}" for digest in digests))
 
 
 def _is_same_version(plan: Plan, files: dict[str, str]) -> bool:

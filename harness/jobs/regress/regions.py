@@ -67,9 +67,7 @@ class OldRegions:
         if to_changed.min(initial=math.inf) < to_old.min():  # where an old region has grown
             return False
         loss = np.median(self._losses[np.argsort(to_stored)[:_NEIGHBOURS]])
-        if (
-            loss > 0 and case.new.rows[0][self._column] + loss > 0
-        ):  # with what its neighbours lost, it would pass
+        if -loss < case.new.rows[0][self._column]:  # with what its neighbours lost, it would pass
             return False
         ends = self._old[np.argsort(to_old)[:_PATHS]]
         steps = np.linspace(0, 1, _STEPS + 2)[1:-1, np.newaxis, np.newaxis]

@@ -17,7 +17,7 @@ from ....selectors.genetic.change_pursuit import ChangePursuit
 from ....selectors.oracle import Oracle, TooFewResultsError
 from ...engine.sources import Proposal
 from ...store.log import Ask
-from .evidence import FAILING, FEWEST_RUNS, MOST_RUNS, RISK_OF_A_DRIFT, Case, Runs, Weighing, gated
+from .evidence import FAILING, FEWEST_RUNS, MOST_RUNS, PASSING, RISK_OF_A_DRIFT, Case, Runs, Weighing, gated
 from .regions import OldRegions
 
 log = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ class _Repeater(ABC):
 
     def _lengthen(self, weighing: Weighing, most_runs: int) -> bool:
         """Doubles the series of the flips that are still open, the new failures first."""
-        for direction in (FAILING, -FAILING):
+        for direction in (FAILING, PASSING):
             longest = most_runs if direction == FAILING or not weighing.is_proven else 2 * FEWEST_RUNS
             flips = [f for f in weighing.flips if f.direction == direction]
             if direction == FAILING and weighing.is_worse:
@@ -181,10 +181,8 @@ class NewVersion(_Repeater):
                 self.oracle = Oracle(old, derive_seed(seed, "oracle"))
             except TooFewResultsError as error:
                 if not has_old_backend:
-                    self.no_search_because, self._new_tests_left = (
-                        f"{error} Or name it with --old-backend.",
-                        0,
-                    )
+                    self.no_search_because = f"{error} Or name it with --old-backend."
+                    self._new_tests_left = 0
                     log.warning("No new tests are searched for. %s", self.no_search_because)
 
     @property
@@ -235,9 +233,8 @@ class NewVersion(_Repeater):
     def _heard_error(self, case: Case, position: int) -> None:
         is_invalid = self._session.is_invalid(position)
         self._errors_in_a_row += not is_invalid
-        if (
-            self._errors_in_a_row == self._session.max_errors
-        ):  # the session stops, and a resumed one counts anew
+        # At the limit the session stops, and a resumed one counts anew.
+        if self._errors_in_a_row == self._session.max_errors:
             self._errors_in_a_row = 0
         if not case.test:
             case.test, case.is_invalid = position, is_invalid
