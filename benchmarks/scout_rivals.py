@@ -32,7 +32,7 @@ OTHER_SPREADERS = ("art-filter", "art-mirror", "dmart", "mdart")
 PLANTED = f"python:{HERE / 'subjects' / 'planted_regions.py'}"
 
 
-class Subject(NamedTuple):
+class Arena(NamedTuple):
     backend: str
     space: str | None = None
     #: Random runs that map the cells that can fail. With none, only the rivals' finds do.
@@ -40,15 +40,15 @@ class Subject(NamedTuple):
 
 
 SUBJECTS = {
-    "driving": Subject("sim", "driving"),
-    "lead-braking": Subject("sim", "lead-braking"),
-    "cut-in": Subject("sim", "cut-in"),
-    "crossing": Subject("sim", "crossing"),
-    "image": Subject("image:{folder}/digits/conditions.toml", survey=10_000),
-    "islands": Subject(f"{PLANTED}:Islands"),
-    "rules": Subject(f"{PLANTED}:Rules"),
-    "pockets": Subject(f"{PLANTED}:Pockets"),
-    "highway": Subject("highway", survey=0),
+    "driving": Arena("sim", "driving"),
+    "lead-braking": Arena("sim", "lead-braking"),
+    "cut-in": Arena("sim", "cut-in"),
+    "crossing": Arena("sim", "crossing"),
+    "image": Arena("image:{folder}/digits/conditions.toml", survey=10_000),
+    "islands": Arena(f"{PLANTED}:Islands"),
+    "rules": Arena(f"{PLANTED}:Rules"),
+    "pockets": Arena(f"{PLANTED}:Pockets"),
+    "highway": Arena("highway", survey=0),
 }
 
 Finds = list[dict[str, int]]  # per repetition: each failing cell, and how many tests it took to find

@@ -1,9 +1,11 @@
-"""The processor time of one step, a tell and an ask, for `scout` and `rbst` in turns."""
+"""The processor time of one step, a tell and an ask, for `scout` and `rbst` in turns; then a long session."""
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 from _common import print_table
+from subjects.planted_bugs import PlantedSystem
 from threadpoolctl import threadpool_limits
 
 from hairpin.harness.backends.sim import SimBackend
@@ -11,6 +13,7 @@ from hairpin.harness.plugins.registry import generator_class
 from hairpin.scenarios import BackendSetup, Outcome, load_space
 
 STEPS, WARM_UP = 41, 2
+LENGTHS = (200, 2_000, 20_000)
 
 
 def milliseconds(space_name: str, results: int, names: tuple[str, ...]) -> list[str]:
@@ -31,6 +34,18 @@ def milliseconds(space_name: str, results: int, names: tuple[str, ...]) -> list[
     return [f"{column.mean():.1f} ({column.max():.0f})" for column in times[WARM_UP:].T]
 
 
+def long_session() -> Iterator[list[object]]:
+    """The mean step so far, at each length, on a planted system of eight variables."""
+    system, seconds = PlantedSystem("boxes", 0), 0.0
+    scout = generator_class("scout")(system.space, 0)
+    for test in range(1, LENGTHS[-1] + 1):
+        started = time.process_time()
+        scout.tell(system.outcome(scout.ask(1)[0]))
+        seconds += time.process_time() - started
+        if test in LENGTHS:
+            yield [test, f"{1000 * seconds / test:.1f}"]
+
+
 if __name__ == "__main__":
     with threadpool_limits(1):
         print_table(
@@ -45,3 +60,4 @@ if __name__ == "__main__":
                 for name in ("driving", "cut-in")
             ),
         )
+        print_table(["Tests", "Milliseconds a test"], long_session())

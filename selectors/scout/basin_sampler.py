@@ -143,7 +143,7 @@ def bottom(basin: Floats, sizes: NDArray[np.int64], rng: np.random.Generator) ->
 @compiled
 def _blur(basin: Floats) -> tuple[float, float, float]:
     """The noise on a height, the further noise per unit of height, and the chance that the basin lies dormant."""
-    dormant = 1 / (1 + math.exp(5 - 2 * basin[_FLAKINESS]))
+    dormant = 1 / (1 + math.exp(4.5 - 2.5 * basin[_FLAKINESS]))
     return math.exp(0.9 * basin[_NOISE] - 4.8), math.exp(0.7 * basin[_MISFIT] - 2.4), dormant
 
 

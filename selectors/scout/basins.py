@@ -21,7 +21,7 @@ _FAR = 20.0  # in typical margins; beyond it, a margin is only large
 # As shares of a range: the surroundings that count as part of a mode, and how sharply a region ends.
 _HALO, _BLUR = 0.07, 0.015
 _HALF_SUPPORT = 3.0  # a lead that explains so many runs is half believed
-_TAKEN_WORTH = 0.2  # of a lead that a running test is trying
+_TAKEN_WORTH = 0.2  # of a lead that a test has tried since the fit
 _POINTS_PER_LEAD = 4
 
 
@@ -76,10 +76,7 @@ class Basins:
         self._known, self._leads = np.flatnonzero(wanted & hit), np.flatnonzero(wanted & ~hit)
         support = shares.sum(axis=2).ravel()[self._leads]
         self._belief = support / (support + _HALF_SUPPORT) / _DRAWS
-        self.modes = [
-            Mode(sampler.variables(self._drawn[row]), np.sort(self._failures[self._owns[row]]))
-            for row in self._known[self._known >= len(self._drawn) - _MOST_BASINS]
-        ]
+        self.modes = self._merged(self._known[self._known >= len(self._drawn) - _MOST_BASINS], points)
 
     def novelty(self, points: Floats, apart_from: int = -1) -> Floats:
         """The chance, roughly, that each point is clear of the known modes, that of one failure aside."""
@@ -94,9 +91,9 @@ class Basins:
         """The chance that each point lies in the mode of this failure."""
         return expit(-self._heights(self._owners(failure), points) / _BLUR).mean(axis=0)
 
-    def promise(self, points: Floats, running: Floats) -> Floats:
-        """The chance that each point is the first to fail in a lead."""
-        taken = (self._heights(self._leads, running) < _HALO / 2).sum(axis=1)
+    def promise(self, points: Floats, unlearnt: Floats) -> Floats:
+        """The chance that each point is the first to fail in a lead. The fit knows nothing of the tests `unlearnt`."""
+        taken = (self._heights(self._leads, unlearnt) < _HALO / 2).sum(axis=1)
         return (self._belief * _TAKEN_WORTH**taken) @ expit(-self._heights(self._leads, points) / _BLUR)
 
     def lead_points(self) -> Floats:
@@ -105,6 +102,22 @@ class Basins:
         for basin, own in zip(self._drawn[self._leads], units, strict=True):
             own[:, sampler.variables(basin)] = sampler.bottom(basin, self._sizes, self._rng)
         return self._space.from_unit(units.reshape(-1, len(self._sizes)))
+
+    def _merged(self, rows: NDArray[np.intp], points: Floats) -> list[Mode]:
+        """It can take several basins to fit one region. Those that touch a larger one of their kind belong to it."""
+        rows = rows[np.argsort(-self._owns[rows].sum(axis=1), kind="stable")]
+        owns, kinds = self._owns[rows], self._drawn[rows, sampler.KIND]
+        near = self._heights(rows, points[self._failures]) < _HALO
+        for place in reversed(range(len(rows))):
+            hosts = (near[:place, owns[place]].mean(axis=1) > 0.5) & (kinds[:place] == kinds[place])
+            if hosts.any():
+                owns[hosts.argmax()] |= owns[place]
+                owns[place] = False
+        return [
+            Mode(sampler.variables(self._drawn[row]), np.sort(self._failures[own]))
+            for row, own in zip(rows, owns, strict=True)
+            if own.any()
+        ]
 
     def _owners(self, failure: int) -> NDArray[np.intp]:
         return np.flatnonzero(self._owns[:, self._failures == failure].any(axis=1))

@@ -18,6 +18,7 @@ _MOST_TIMED_RUNS = 120
 _FEWEST_RUNS = 2
 # Up to this many results, each one is learnt before the next choice.
 _RESULTS_PER_REFIT = 250
+_MOST_UNLEARNT = 0.03  # as a share of those learnt
 _BLIND_CHANCE = 0.3  # of a violation, before any model is fitted
 
 _MARGIN = Hyperprior(curved=-0.5, straight=-0.5, noise=-3.5, pairs_of_members=2)
@@ -99,7 +100,8 @@ def any_of(chances: Floats) -> Floats:
 
 
 def is_stale(fitted_to: int, results: int) -> bool:
-    return results - fitted_to > fitted_to // _RESULTS_PER_REFIT
+    """The more results a model knows, the longer it may go without the latest."""
+    return results - fitted_to > min((fitted_to // _RESULTS_PER_REFIT) ** 2, _MOST_UNLEARNT * fitted_to)
 
 
 def training_rows(margins: Floats, most: int) -> NDArray[np.intp]:

@@ -18,6 +18,7 @@ from .forecast import is_stale
 Score = Callable[[Floats], Floats]
 
 _RANDOM_CANDIDATES, _CHILDREN, _PARENTS, _ROUNDS = 100, 100, 6, 2
+_LONG_SESSION = 2000  # its tests are cheap, so choosing them must be too
 _POOL_ROWS_SCORED = 1000
 _BLIND_WORTH = 5.0  # of hitting all blind spots at once, against a sure lead
 # A mode gets so many probes at first, and one more for each so many tests.
@@ -68,11 +69,12 @@ class Hunt:
         self._turns += follow_leads
         basins = self._fitted(self._turns % len(self._basins))
         follow_leads &= basins.is_graded or self._prior > 0
+        unlearnt = np.vstack([running, self._history.points[basins.fitted_to :]])
 
         def score(points: Floats) -> Floats:
             chances = _BLIND_WORTH * self.blind_spots.shares(points) + 1e-6
             if follow_leads:
-                chances += basins.promise(points, running)
+                chances += basins.promise(points, unlearnt)
             return chances * basins.novelty(points) * self._worth(points)
 
         if self._space.pool is not None:
@@ -82,7 +84,7 @@ class Hunt:
         if follow_leads:
             points = np.vstack([points, basins.lead_points()])
         scores = score(points)
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS if len(self._history) - self._prior < _LONG_SESSION else 0):
             children = varied(self._space, points[np.argsort(-scores)[:_PARENTS]], _CHILDREN, self._rng)
             points, scores = np.vstack([points, children]), np.append(scores, score(children))
         return self._best(points, scores)
