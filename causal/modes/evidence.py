@@ -5,6 +5,7 @@ the tests' places as given, so it is as sound after a search as after random tes
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -15,14 +16,16 @@ from numpy.typing import NDArray
 from ...scenarios.variables import Flags, Floats
 
 Bits = NDArray[np.uint64]
+Witnesses = tuple[Floats, Floats]  # the points and margins of some tests
 
 MOST_VARIABLES = 16
-_MOST_SUBSETS = 700
+# Where the subsets of some size are more than this, only those of the likeliest variables are tried.
+_MOST_OF_A_SIZE, _LIKELIEST = 600, 9
 # The chance that a region depends on 0, 1, 2… variables.
 _CHANCE_OF_SIZE = (0.02, 0.13, 0.35, 0.3, 0.2)
 _DRAWS = 32
-# A box's sides fall along a variable at one of these rates, so it spans from about half of the range to a sixth.
-_SIDE_RATES = (3.0, 6.0, 12.0)
+# A box's sides fall along a variable at one of these rates, so it spans from about half of the range to a twentieth.
+_SIDE_RATES = (3.0, 6.0, 12.0, 40.0)
 # Among many tests only a tight box fits, so some draws are made tighter, and weighted to make up for it.
 _TIGHTENINGS = (1.0, 1.0, 0.3, 0.06)
 # The other boxes hold passes too: their region is curved, or the rig is noisy.
@@ -47,6 +50,7 @@ class Group:
     rows: tuple[int, ...]
     by_verdicts: Floats
     by_margins: Floats
+    agreement: float = 0.0  # how much likelier their margins are, if the same variables matter to all of them
 
     @cached_property
     def logs(self) -> Floats:
@@ -56,22 +60,35 @@ class Group:
     def total(self) -> float:
         return float(log_sum(self.logs))
 
+    @property
+    def score(self) -> float:
+        return self.total + self.agreement
+
     @cached_property
     def best(self) -> int:
         return int(self.logs.argmax())
 
 
 class Evidence:
-    """Points are on a scale from 0 to 1, NaN where a variable has no value. Sets of passes are kept as bits."""
+    """Points are on a scale from 0 to 1, NaN where a variable has no value. Sets of passes are kept as bits.
 
-    def __init__(self, unit: Floats, ordered: Flags, sizes: Floats, passes: Floats) -> None:
+    The variables that are likeliest to matter come first.
+    """
+
+    def __init__(
+        self, unit: Floats, ordered: Flags, sizes: Floats, passes: Floats, witnesses: Witnesses | None
+    ) -> None:
+        self._witnesses = witnesses
         self.unit, self.ordered, self.passes = unit, ordered, passes
-        self._sizes, count = sizes, unit.shape[1]
-        self.subsets: list[tuple[int, ...]] = []
-        for size in range(len(_CHANCE_OF_SIZE)):
-            if len(self.subsets) + math.comb(count, size) <= _MOST_SUBSETS:
-                self.subsets += combinations(range(count), size)
-        self.log_prior = np.log([_CHANCE_OF_SIZE[len(s)] / math.comb(count, len(s)) for s in self.subsets])
+        self.sizes, count = sizes, unit.shape[1]
+        levels = [
+            list(
+                combinations(range(count if math.comb(count, size) <= _MOST_OF_A_SIZE else _LIKELIEST), size)
+            )
+            for size in range(min(len(_CHANCE_OF_SIZE), count + 1))
+        ]
+        self.subsets = [subset for level in levels for subset in level]
+        self.log_prior = np.log([_CHANCE_OF_SIZE[len(s)] / len(levels[len(s)]) for s in self.subsets])
         self.log_prior -= log_sum(self.log_prior)
         self.uses = np.array(
             [[column in subset for column in range(count)] for subset in self.subsets], float
@@ -80,8 +97,7 @@ class Evidence:
         # Each subset is an earlier one and one more variable.
         self._steps = [
             (np.array([places[s[:-1]] for s in level]), np.array([s[-1] for s in level]))
-            for size in range(1, len(self.subsets[-1]) + 1)
-            for level in [[s for s in self.subsets if len(s) == size]]
+            for level in levels[1:]
         ]
 
         rng = np.random.default_rng(0)
@@ -99,11 +115,23 @@ class Evidence:
         toggles = np.vstack([np.zeros((1, single.shape[1]), np.uint64), single[order % max(len(passes), 1)]])
         self._below = np.bitwise_xor.accumulate(toggles).T.copy()
         self._everyone = _packed(np.ones((1, len(passes)), dtype=bool))[0]
+        self._groups: dict[tuple[int, ...], Group] = {}
+        self._margins: dict[int, Floats] = {}
         self._slopes: dict[tuple[int, ...], float] = {}
         self._purities: dict[int, Floats] = {}
         self._of_values: dict[tuple[int, frozenset[float]], tuple[Bits, float]] = {}
 
-    def of_box(self, rows: tuple[int, ...]) -> Floats:
+    def group(self, rows: Iterable[int]) -> Group:
+        """These failures as one box."""
+        if (key := tuple(sorted(rows))) not in self._groups:
+            for row in set(key) - self._margins.keys():
+                self._margins[row] = self.bounded(self._of_margins(row))
+            summed = np.sum([self._margins[row] for row in key], axis=0)
+            by_margins = self.bounded(summed)
+            self._groups[key] = Group(key, self._of_box(key), by_margins, summed.max() - by_margins.max())
+        return self._groups[key]
+
+    def _of_box(self, rows: tuple[int, ...]) -> Floats:
         own = self.unit[list(rows)]
         low, high = own.min(axis=0)[:, np.newaxis], own.max(axis=0)[:, np.newaxis]
         unusable = np.isnan(low[:, 0])
@@ -128,11 +156,23 @@ class Evidence:
         logs = self._purity(len(rows)).take(counts) + self.uses @ weights
         return log_sum(logs.astype(np.float32)) - math.log(_DRAWS) + self.log_prior
 
+    def passes_in(self, group: Group) -> int:
+        """How many lie among its failures, in its likeliest variables."""
+        own, inside = self.unit[list(group.rows)], np.ones(len(self.passes), dtype=bool)
+        for column in self.subsets[group.best]:
+            codes, held = self.passes[:, column], own[:, column]
+            inside &= (
+                (held.min() <= codes) & (codes <= held.max())
+                if self.ordered[column]
+                else np.isin(codes, held)
+            )
+        return int(inside.sum())
+
     def _of_set(self, column: int, values: frozenset[float]) -> tuple[Bits, float]:
         """The passes with these values of an unordered variable, and the chance of a box with just these."""
         if (column, values) not in self._of_values:
             bits = _packed(np.isin(self.passes[np.newaxis, :, column], list(values)))[0]
-            ways = math.comb(int(self._sizes[column]), len(values))
+            ways = math.comb(int(self.sizes[column]), len(values))
             self._of_values[column, values] = bits, -math.log(ways) - (len(values) - 0.5) * math.log(2)
         return self._of_values[column, values]
 
@@ -169,11 +209,14 @@ class Evidence:
         gaps[np.isnan(first)[:, np.newaxis] & np.isnan(second)] = 0.0
         return gaps
 
-    def of_margins(self, row: int, others: Floats, ranks: Floats) -> Floats:
+    def _of_margins(self, row: int) -> Floats:
         """In the variables that matter, a failure's neighbours all come close to failing, whatever else they do.
 
-        `ranks` has the share of tests whose margin is no larger. Twins of the failure are neighbours in any variables.
+        Twins of the failure tell nothing, as they are its neighbours in any variables.
         """
+        if self._witnesses is None:
+            return np.zeros(len(self.subsets))
+        others, margins = self._witnesses
         gaps = self.gaps(self.unit[[row]], others)[0]
         strangers = np.sort(gaps, axis=1)[:, gaps.shape[1] * 2 // 3] > _TWIN_DISTANCE
         if strangers.sum() <= _NEIGHBOURS:
@@ -181,11 +224,11 @@ class Evidence:
         distances = self.uses @ gaps[strangers].T ** 2
         nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
         nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1)
-        own_ranks = np.searchsorted(np.sort(ranks[strangers]), ranks[strangers], "right") / strangers.sum()
-        ceilings = np.maximum.accumulate(own_ranks[nearest], axis=1)
+        ranks = np.searchsorted(np.sort(margins[strangers]), margins[strangers], "right") / strangers.sum()
+        ceilings = np.maximum.accumulate(ranks[nearest], axis=1)
         logs = log_sum(-np.arange(1.0, _NEIGHBOURS + 1) * np.log(ceilings))
         logs[0] = logs.min()
-        return self.bounded(logs)
+        return logs
 
     def bounded(self, by_margins: Floats) -> Floats:
         """Margins may favour some variables over others, but never enough to overrule clear verdicts."""

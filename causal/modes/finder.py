@@ -11,7 +11,17 @@ import numpy as np
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
 from .evidence import MOST_VARIABLES, Evidence, Group, log_sum
-from .grouping import as_one_bend, as_one_box, as_one_bulge, as_one_slope, join_best_first, join_neighbours
+from .grouping import (
+    as_one_bend,
+    as_one_box,
+    as_one_bulge,
+    as_one_clean_box,
+    as_one_fringe,
+    as_one_slope,
+    join_best_first,
+    join_neighbours,
+    with_strays_moved,
+)
 from .rules import Clause, Mode, Rows, blanked, core_of, covered, span, stated
 
 _MOST_PASSES = 511
@@ -27,6 +37,7 @@ _MOST_LONE_GROUPS_IF_NOISY = 2
 _ODDS_AGAINST_FLUKES = 3.0  # as a logarithm
 _FEWEST_FOR_A_FIRM_RULE = 3
 _ENOUGH_FOR_A_FIRM_RULE = 10
+_LIKELY = 0.75  # that its variables all matter, for a rule on fewer to be firm
 # A box with this share of passes, or less, has its region's shape. A failure far outside it does not belong.
 _SHARP_EDGE, _FARTHEST_FROM_A_SHARP_EDGE = 0.05, 0.15
 _SCREENING_BINS = 6
@@ -125,11 +136,13 @@ class _Search:
         unit = unit[:, self._columns]
         sizes = np.array([space.variables[column].size for column in self._columns])
         passes = unit[self._some(passing, _MOST_PASSES)]
-        self._evidence = Evidence(unit, space.ordered[self._columns], sizes, passes)
-        self._margins: tuple[Floats, Floats] | None = None
-        if margins is not None and len(np.unique(margins[passing])) > 2 and len(self._columns):
-            rows = self._some(np.concatenate([failing, passing]), _MOST_MARGINS)
-            self._margins = unit[rows], np.maximum(margins[rows], 0.0)
+        self._margins = margins if margins is not None and len(np.unique(margins[passing])) > 2 else None
+        rows = self._some(np.concatenate([failing, passing]), _MOST_MARGINS)
+        has_witnesses = self._margins is not None and len(self._columns)
+        witnesses = (
+            (unit[rows], np.maximum(margins[rows], 0.0)) if margins is not None and has_witnesses else None
+        )
+        self._evidence = Evidence(unit, space.ordered[self._columns], sizes, passes, witnesses)
 
     def regions(self, is_noisy: bool) -> list[_Region]:
         """They leave out only what is taken for flukes."""
@@ -137,7 +150,7 @@ class _Search:
         wholes = [group for group in boxes if not self._lies_anywhere(group)]
         if not wholes:
             return []
-        for join in (as_one_bend, as_one_slope, as_one_bulge):
+        for join in (as_one_bend, as_one_slope, as_one_bulge, as_one_fringe):
             wholes = join_best_first(self._evidence, wholes, join)
         place_of = {row: place for place, whole in enumerate(wholes) for row in whole.rows}
         homes = np.array([*(place_of.get(box.rows[0], -1) for box in boxes), -1])[homes]
@@ -156,11 +169,12 @@ class _Search:
         evidence, waiting = self._evidence, self._failing
         groups: list[Group] = []
         for _ in range(_MOST_ROUNDS):
-            singles = [self._single(row) for row in self._some(waiting, _FAILURES_PER_ROUND).tolist()]
-            new = sorted(join_neighbours(evidence, singles), key=lambda group: -len(group.rows))
+            new = join_neighbours(evidence, self._seeds(self._some(waiting, _FAILURES_PER_ROUND)))
+            new = sorted(with_strays_moved(evidence, new), key=lambda group: -len(group.rows))
             if len(groups) > _NEW_GROUPS_PER_ROUND:
                 groups = [group for group in groups if len(group.rows) >= _FEWEST_FOR_A_REGION]
-            groups = join_best_first(evidence, groups + new[:_NEW_GROUPS_PER_ROUND], as_one_box)
+            groups = join_best_first(evidence, groups + new[:_NEW_GROUPS_PER_ROUND], as_one_clean_box)
+            groups = join_best_first(evidence, with_strays_moved(evidence, groups), as_one_box)
             homes = np.full(len(self._failing), -1)
             for home, group in enumerate(groups):
                 homes[np.searchsorted(self._failing, group.rows)] = home
@@ -187,11 +201,23 @@ class _Search:
     def _some(self, rows: Rows, most: int) -> Rows:
         return rows if len(rows) <= most else np.sort(self._rng.choice(rows, most, replace=False))
 
-    def _single(self, row: int) -> Group:
-        by_verdicts = self._evidence.of_box((row,))
-        if self._margins is None:
-            return Group((row,), by_verdicts, np.zeros(len(by_verdicts)))
-        return Group((row,), by_verdicts, self._evidence.of_margins(row, *self._margins))
+    def _seeds(self, rows: Rows) -> list[list[int]]:
+        """Failures with the very same margin, and a continuous value in common, differ only in what is idle."""
+        evidence, margins = self._evidence, self._margins
+        if margins is None:
+            return [[row] for row in rows.tolist()]
+        floor, seeds = margins[self._failing].min(), list[list[int]]()
+        inner = np.where(
+            (evidence.unit[rows] % 1 > 0) & np.isinf(evidence.sizes), evidence.unit[rows], np.nan
+        )
+        for row, own in zip(rows.tolist(), inner, strict=True):
+            # Many a measure stops at a floor, such as a distance of zero.
+            ties = (seed for seed in seeds if floor < margins[row] == margins[seed[0]] < 0)
+            if seed := next((seed for seed in ties if (evidence.unit[seed[0]] == own).any()), None):
+                seed.append(row)
+            else:
+                seeds.append([row])
+        return seeds
 
     def _homes(self, groups: Sequence[Group], before: Rows) -> Rows:
         """Each failure goes to the group that explains it best, of those whose core holds it. -1 is no group."""
@@ -219,7 +245,7 @@ class _Search:
     def _region(self, group: Group, rows: Rows) -> _Region:
         evidence = self._evidence
         with_these = evidence.uses[:, list(evidence.subsets[group.best])].all(axis=1)
-        is_likely = log_sum(group.logs[with_these]) - group.total > math.log(0.5)
+        is_likely = log_sum(group.logs[with_these]) - group.total > math.log(_LIKELY)
         is_firm = len(rows) >= (_FEWEST_FOR_A_FIRM_RULE if is_likely else _ENOUGH_FOR_A_FIRM_RULE)
         box = core_of(self._space, self._blank[rows], self._passes, self._columns_of(group), may_add=True)
         hits, misses = (covered(box, points).sum() for points in (self._blank[rows], self._passes))
@@ -233,11 +259,9 @@ class _Search:
 def _worth_trying(
     space: Space, unit: Floats, failing: Rows, passing: Rows, columns: Sequence[int] | None
 ) -> Rows:
-    """The variables that varied. Of very many, those along which failures and passes differ most."""
+    """The variables that varied. First come those along which failures and passes differ most."""
     varied = np.flatnonzero(np.fmax.reduce(unit, axis=0) > np.fmin.reduce(unit, axis=0))
     varied = varied if columns is None else np.intersect1d(varied, columns)
-    if len(varied) <= MOST_VARIABLES:
-        return varied
 
     def contrast(column: int) -> float:
         bins = _SCREENING_BINS if space.ordered[column] else space.variables[column].size
@@ -247,4 +271,4 @@ def _worth_trying(
         seen = expected > 0
         return float((((hits - expected)[seen] ** 2 / expected[seen]).sum() - seen.sum()) / seen.sum() ** 0.5)
 
-    return np.sort(sorted(varied.tolist(), key=contrast)[-MOST_VARIABLES:])
+    return np.array(sorted(varied.tolist(), key=contrast, reverse=True)[:MOST_VARIABLES], dtype=np.intp)

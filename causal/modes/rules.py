@@ -87,7 +87,7 @@ class Mode:
 
 
 def _quoted(label: str) -> str:
-    is_plain = label and label == label.strip() and not any(part in label for part in (", ", " or ", '"'))
+    is_plain = label and label == label.strip().lstrip('"') and ", " not in label and " or " not in label
     return label if is_plain else json.dumps(label, ensure_ascii=False)
 
 
