@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _UNLIMITED_WIDTH = 10_000
+_MOST_MODES = 6
 
 
 def printable(text: object) -> str:
@@ -78,32 +79,52 @@ def print_results(results: Results) -> None:
     from ..output.troubles import troubles
 
     opening = summary.opening(results)
+    for table in opening.tables:
+        print_table(*table)
+    say(opening.headline)
+    if results.record.findings is None:
+        _print_modes(results)
     if len(results.sessions) > 1:
         say("Means per session, with 95% intervals:")
-        pairs = [text.pairs_table(results, metric) for metric in ("violations", "distinct")]
+        pairs = [text.pairs_table(results, metric) for metric in ("modes", "violations", "distinct")]
         for table in [*text.overview(results), *(table for table in pairs if table.rows)]:
             print_table(*table)
         if papers := summary.tests_of_papers(results):
             say(papers)
-    for table in opening.tables:
-        print_table(*table)
-    say(opening.headline)
     if results.is_run and results.record.findings is None:
         _print_first_violations(results)
     for line in opening.lines:
         say(line)
+    if results.record.findings is not None and results.seen_modes:
+        say(f"{text.ways(len(results.seen_modes))}, old or new:")
+        _print_modes(results)
     for trouble in troubles(results):
         say(trouble.text + ("" if trouble.replay is None else f" {_replay_line(results, trouble.replay)}"))
     say(f"Report: {results.report}")
 
 
+def _print_modes(results: Results) -> None:
+    from ..output.modes_text import footnotes, mode_texts, reach_sentence
+
+    for mode in mode_texts(results, _MOST_MODES):
+        say(f"\n{mode.number}. {mode.rule}: {mode.support}")
+        say(f"   {mode.facts}")
+        if mode.reach:
+            say(f"   {reach_sentence(mode)}")
+        example = _replay_line(results, mode.example) if results.record.plan else f"test {mode.example}"
+        say(f"   Simplest example: {example}")
+    if results.seen_modes:
+        say()
+    for note in footnotes(results, _MOST_MODES, "see the report, or --json"):
+        say(note)
+
+
 def _print_first_violations(results: Results) -> None:
-    say(f"Choosing them took {results.sessions['generation_s'].sum():.2f} s.")
+    say(f"Choosing the tests took {results.sessions['generation_s'].sum():.2f} s.")
     numbers = results.tests["test"][results.tests["status"] == "violation"].tolist()
     if numbers:
         say(f"Violating tests: {', '.join(map(str, numbers[:20]))}{', …' if len(numbers) > 20 else ''}")
-        say(f"Replay one with: {_replay_line(results, numbers[0])}")
 
 
-def _replay_line(results: Results, test: int) -> str:
+def _replay_line(results: Results, test: object) -> str:
     return shlex.join(["hairpin", "replay", str(results.record.source), str(test)])

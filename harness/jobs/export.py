@@ -18,6 +18,7 @@ from ..output.exports.junit import write_junit
 from ..output.provenance import public_record
 from ..output.writing import guarded_file, guarded_folder, write_csv
 from ..progress import progress
+from ..results.modes import with_modes
 from ..results.record import Record, load_record
 from .report import results_of
 from .setup import PathLike
@@ -48,22 +49,32 @@ def export(
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
     whole = load_record(source, space)
-    record = _selected(whole, test, violations)
+    results = results_of(whole, whole.source, report=False)
+    numbers = pd.Series(results.mode_numbers, whole.details.index, object)
+    record = _selected(
+        replace(whole, details=whole.details.assign(mode=numbers.where(numbers > 0))), test, violations
+    )
     shown, job = public_record(record), ("export", record.source, name, test is None, violations)
     if name not in ("json", "junit"):
         _point_out_late_violations(record)
     if name == "openscenario":
-        return record.tests.iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
+        return _table(record).iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
     with guarded_file(out, *job) as path:
         if name == "junit":
-            write_junit(shown, path, results_of(whole, whole.source, report=False).gate, test is not None)
+            write_junit(shown, path, results.gate, test is not None)
         elif name == "json":
             (write_json if test is None else write_test_file)(shown, path)
         elif name == "parquet":
-            write_parquet(shown, path)
+            write_parquet(shown, _table(shown), path)
         else:
-            write_csv(shown.tests, path)
-    return record.tests
+            write_csv(_table(shown), path)
+    return _table(record)
+
+
+def _table(record: Record) -> pd.DataFrame:
+    """A test past the budget is in no mode."""
+    numbers = record.details.reindex(columns=["mode"])["mode"].to_numpy(float)
+    return with_modes(record, np.nan_to_num(numbers).astype(np.intp))
 
 
 def _selected(record: Record, test: int | None, violations: bool) -> Record:

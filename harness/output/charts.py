@@ -18,11 +18,14 @@ from ..results.counts import first_finds, nearness, violations_over_time
 from ..results.results import METRICS, Results
 from ..results.statistics import mean_interval
 from .figures import Chart, colour, marker, save_figure, shortened, styled
+from .text import title
 
-# The four of the RBST paper, and the distinct failures.
+# The four of the RBST paper, and the modes and cells.
 _FIGURES = {
+    "modes": "Ways to fail per session",
+    "modes-over-time": "Ways to fail so far",
     "violations": "Violations per session",
-    "distinct": "Distinct failures per session",
+    "distinct": "{cells} per session",
     "over-time": "Violations so far",
     "closeness": "Closeness to violation, per test",
     "diameter": "Test set diameter",
@@ -41,8 +44,10 @@ _LONGEST_NAME = 20
 def page_charts(results: Results, names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """By their ids in the page."""
     drawings: dict[str, Callable[[Chart, Results], None]] = {
-        "time-violations": _over_time,
-        "time-distinct": partial(_over_time, distinct=True),
+        **{
+            f"time-{metric}": partial(_over_time, metric=metric)
+            for metric in ("modes", "violations", "distinct")
+        },
         **{f"spread-{metric}": partial(_spread, metric=metric) for metric in METRICS},
         **{f"reliability-{measure}": partial(_reliability, measure=measure) for measure in "pf"},
         "closeness": _shares_within,
@@ -59,15 +64,16 @@ def write_figures(results: Results, folder: Path) -> None:
     for name, label in _FIGURES.items():
         with styled():
             chart = Chart(on_page=False)
-            chart.axes.set_ylabel(label)
+            chart.axes.set_ylabel(label.format(cells=title("distinct", results.record.space)))
             drawings: dict[str, Callable[[Chart, Results], None]] = {
                 "over-time": _over_time,
+                "modes-over-time": partial(_over_time, metric="modes"),
                 "closeness": _closeness_per_test,
             }
             drawings.get(name, partial(_spread, metric=name))(chart, results)
             if chart.series:
                 lines = [Line2D([], [], color=paint, marker=shape) for paint, shape in chart.series.values()]
-                names = [shortened(title, _LONGEST_NAME) for title in chart.series]
+                names = [shortened(series, _LONGEST_NAME) for series in chart.series]
                 chart.axes.legend(lines, names, frameon=False, loc="upper left")
         for kind in _KINDS:
             save_figure(chart.figure, folder / f"{name}.{kind}")
@@ -94,10 +100,11 @@ def front_chart(front: pd.DataFrame) -> dict[str, Any]:
         return chart.inline("front")
 
 
-def _over_time(chart: Chart, results: Results, distinct: bool = False) -> None:
+def _over_time(chart: Chart, results: Results, metric: str = "violations") -> None:
     """The mean over each generator's sessions, with a 95% interval. A page shows a lone session's every step."""
     stepped = chart.on_page and len(results.sessions) == 1
-    counted = first_finds(results.record) if distinct else None
+    numbers = results.mode_numbers if metric == "modes" else None
+    counted = None if metric == "violations" else first_finds(results.record, numbers)
     steps = violations_over_time(results.record, counted, _STEPS_OF_ONE_SESSION if stepped else None)
     unit = steps.columns[2]
     for name, own in steps.merge(results.compared[["generator", "repetition"]]).groupby(
@@ -131,8 +138,8 @@ def _spread(chart: Chart, results: Results, metric: str) -> None:
 
 
 def _closeness_per_test(chart: Chart, results: Results) -> None:
-    title = _closeness_axis(_violins(chart, _nearness_by_generator(results)), results)
-    chart.axes.set(ylim=(-0.03, 1.03), ylabel=f"{title}, per test")
+    label = _closeness_axis(_violins(chart, _nearness_by_generator(results)), results)
+    chart.axes.set(ylim=(-0.03, 1.03), ylabel=f"{label}, per test")
 
 
 def _shares_within(chart: Chart, results: Results) -> None:

@@ -2,18 +2,16 @@
 
 import math
 
-import numpy as np
-
 from ..budget import counted, format_duration
-from ..results.counts import cell_numbers
 from ..results.results import METRICS, Results
 from ..results.statistics import fewest_repetitions
 from .regression_text import regression_answers, regression_opening
-from .text import TITLES, Answer, Opening, listed, number, p_equals
+from .text import Answer, Opening, cell_noun, listed, names_cells, number, p_equals, title, ways
 
 _MORE = {
+    "modes": "finds significantly more ways to fail than",
     "violations": "finds significantly more violations than",
-    "distinct": "finds significantly more distinct failures than",
+    "distinct": "finds significantly more {cell}s than",
     "closeness": "comes significantly closer to violations than",
     "diameter": "has significantly more diverse tests than",
 }
@@ -44,64 +42,51 @@ def _dominant_errors(results: Results) -> str:
 
 
 def _headline(results: Results) -> str:
+    found = f"{ways(len(results.seen_modes))}. " * bool(results.seen_modes)
     if len(results.sessions) == 1:
         session = results.sessions.iloc[0]
         took = "" if math.isnan(session["elapsed_s"]) else f" in {format_duration(session['elapsed_s'])}"
         clock = f" on the {results.record.clock} clock" if took and results.record.clock else ""
+        cells = f"{counted(session['distinct'], 'distinct failure')}, " * names_cells(results.record.space)
         return (
-            f"{session['generator']} ran {counted(session['tests'], 'test')}{took}{clock}: "
-            f"{counted(session['violations'], 'violation')}, {counted(session['distinct'], 'distinct failure')}, "
-            f"{counted(session['errors'], 'error')}."
+            f"{found}{session['generator']} ran {counted(session['tests'], 'test')}{took}{clock}: "
+            f"{counted(session['violations'], 'violation')}, {cells}{counted(session['errors'], 'error')}."
         )
-    means = results.summary[["distinct", "violations"]].dropna()
-    if not means.any(axis=None):
+    means = results.summary["modes"].dropna()
+    if not means.any():
         scope = " in the counts" * bool(results.gate.violations)
         return (
             f"No test{scope} broke a targeted requirement."
             if results.gate.verdicts
             else "No test gave a verdict."
         )
-    (widest, distinct), (busiest, violations) = (
-        (listed(own.index[own == own.max()].tolist()), own.max()) for _, own in means.items()
-    )
-    doubt = " That could be chance." * (len(means) > 1 and not _leads_significantly(results))
-    if (means == means.max()).all(axis=None):
-        return f"{widest} found {distinct:.2f} distinct failures and {violations:.2f} violations a session."
-    also = "and" if busiest == widest else f"and {busiest}"
-    return (
-        f"{widest} found the most distinct failures, {distinct:.2f} a session, "
-        f"{also} the most violations, {violations:.2f}.{doubt}"
-    )
-
-
-def _leads_significantly(results: Results) -> bool:
-    """Whether the best generator beats the next best in either count."""
-    return any(
-        results.comparison(name).pairs["significant"].head(1).any() for name in ("distinct", "violations")
-    )
+    best = means.index[means == means.max()].tolist()
+    if len(best) == len(means):
+        return f"{found}{listed(best)} found {means.max():.2f} of them a session."
+    doubt = " That could be chance." * (not results.mode_duels["significant"].all())
+    return f"{found}{listed(best)} found the most, {means.max():.2f} a session.{doubt}"
 
 
 def _verdict(results: Results, metric: str) -> list[str]:
     """Whether the generators differ in this metric. Nothing where there is only one."""
-    comparison = results.comparison(metric)
+    comparison, space = results.comparison(metric), results.record.space
+    subject, more = title(metric, space), _MORE[metric].format(cell=cell_noun(space))
     pairs, significant = comparison.pairs, comparison.pairs[comparison.pairs["significant"]]
     if pairs.empty:
         return []
     if comparison.pair_test is None:
-        return [f"{TITLES[metric]}: one repetition cannot tell a difference from chance. Run more."]
+        return [f"{subject}: one repetition cannot tell a difference from chance. Run more."]
     if significant.empty:
         evidence = f"{comparison.pair_test}, the smallest {p_equals(pairs['p'].min())}"
-        return [f"{TITLES[metric]}: no difference is significant ({evidence})."]
-    wins = [
-        f"{a} {_MORE[metric]} {listed(own['b'].tolist())}" for a, own in significant.groupby("a", sort=False)
-    ]
+        return [f"{subject}: no difference is significant ({evidence})."]
+    wins = [f"{a} {more} {listed(own['b'].tolist())}" for a, own in significant.groupby("a", sort=False)]
     evidence = f"{comparison.pair_test}, {'the largest ' * (len(significant) > 1)}"
     rest = " No other difference is significant." * (len(significant) < len(pairs))
-    return [f"{TITLES[metric]}: {'; '.join(wins)} ({evidence}{p_equals(significant['p'].max())}).{rest}"]
+    return [f"{subject}: {'; '.join(wins)} ({evidence}{p_equals(significant['p'].max())}).{rest}"]
 
 
 def _too_few_repetitions(results: Results) -> list[str]:
-    comparison = results.comparison("distinct")
+    comparison = results.comparison("modes")
     if comparison.pair_test != "Wilcoxon" or comparison.pairs["significant"].any():
         return []
     fewest = fewest_repetitions(len(comparison.pairs))
@@ -128,7 +113,7 @@ def _shares(results: Results) -> list[str]:
     extent = "all" if census["exhaustive"] else "a sample of"
     each = ", ".join(f"{name} {share:.0%}" for name, share in results.summary["share"].dropna().items())
     return [
-        f"Of {counted(results.findable, 'distinct failure')} known to exist, a session finds: {each}. "
+        f"Of {counted(results.findable, cell_noun(results.record.space))} known to exist, a session finds: {each}. "
         f"In a census of {extent} {census['scenarios']:,} scenarios, {census['failure_rate']:.1%} fail."
     ]
 
@@ -141,11 +126,10 @@ def _found(results: Results) -> Answer:
     spoilt = f" {errors:,} ended in an error, and count as neither pass nor violation." if errors else ""
     if not violated.any():
         return Answer(question, *_without_violations(results, f"{tests}{sessions}"))
-    distinct = counted(len(np.unique(cell_numbers(results.record)[violated])), "distinct failure")
     broken = (results.record.margins()[violated] <= 0).any(axis=0)
     names = [r.name for r, is_broken in zip(results.record.space.targets, broken, strict=True) if is_broken]
     reason = f"{violated.sum():,} of {tests}{sessions} broke {' or '.join(names)}.{spoilt}"
-    return Answer(question, distinct, reason, "alarm")
+    return Answer(question, ways(len(results.seen_modes)), reason, "alarm")
 
 
 def _without_violations(results: Results, tests: str) -> tuple[str, str, str]:
@@ -177,7 +161,7 @@ def _without_violations(results: Results, tests: str) -> tuple[str, str, str]:
 
 
 def _winner(results: Results) -> Answer:
-    question, means = "Which generator won", results.summary["distinct"].dropna()
+    question, means = "Which generator won", results.summary["modes"].dropna()
     if len(results.generators) == 1:
         first = results.sessions["first_violation"].iloc[0]
         found = ""
@@ -189,37 +173,35 @@ def _winner(results: Results) -> Answer:
     if not means.any():
         return Answer(question, "None", "No generator found a violation.")
     best, others = means.index[means == means.max()].tolist(), means[means < means.max()]
-    each = f"{means.max():.2f} distinct failures a session"
+    each = f"{means.max():.2f} ways to fail a session"
     if len(best) > 1:
         return Answer(question, "A tie", f"{listed(best)} each found {each}.")
     rival = f"{means.max() / others.max():.2f} times as many as" if others.max() else "against none for"
     lead = f"{each}, {rival} the next best, {others.idxmax()}."
-    if results.duels["significant"].all():
+    if results.mode_duels["significant"].all():
         return Answer(question, best[0], lead)
     return Answer(question, "No clear winner", f"{best[0]} leads with {lead}")
 
 
 def _sureness(results: Results) -> Answer:
-    question, summary = "How sure", results.summary.dropna(subset="distinct")
+    question, summary = "How sure", results.summary.dropna(subset="modes")
     judged = int(results.record.judged.sum())
     if not judged:
         return Answer(question, "Not at all", "No test gave a verdict.")
-    if not summary["distinct"].any():
+    if not summary["modes"].any():
         return Answer(
             question, "Only for what ran", f"{counted(judged, 'test')} cannot show that no scenario fails."
         )
     if summary["repetitions"].min() < 2:
         advice = "Another seed would give other counts. A comparison with more repetitions shows by how much."
         return Answer(question, "One repetition", advice)
-    leader = summary["distinct"].idxmax()
+    leader = summary["modes"].idxmax()
     if len(summary) == 1:
         row = summary.iloc[0]
-        interval = f"{number(row['distinct_low'])} to {number(row['distinct_high'])}"
-        reason = (
-            f"The 95% interval of the distinct failures a session, over {row['repetitions']:.0f} repetitions."
-        )
+        interval = f"{number(row['modes_low'])} to {number(row['modes_high'])}"
+        reason = f"The 95% interval of the ways to fail a session, over {row['repetitions']:.0f} repetitions."
         return Answer(question, interval, reason)
-    duels = results.duels
+    duels = results.mode_duels
     close = duels[~duels["significant"]]
     weakest = (
         (duels if close.empty else close).sort_values(["p", "difference"], ascending=[False, True]).iloc[0]

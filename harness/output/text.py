@@ -3,11 +3,12 @@
 import math
 from typing import NamedTuple
 
+from ...scenarios.space import Space
 from ..results.results import Results
 
-TITLES = {
+_TITLES = {
+    "modes": "Ways to fail",
     "violations": "Violations",
-    "distinct": "Distinct failures",
     "closeness": "Closeness to violation",
     "diameter": "Test set diameter",
 }
@@ -54,19 +55,38 @@ def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def ways(count: int) -> str:
+    return f"{count:,} way{'s' * (count != 1)} to fail"
+
+
+def names_cells(space: Space) -> bool:
+    """Whether the user said, with `distinct_by`, what makes two failures different."""
+    return set(space.distinct_by) != set(space.names)
+
+
+def cell_noun(space: Space) -> str:
+    return "distinct failure" if names_cells(space) else "failing cell"
+
+
+def title(metric: str, space: Space) -> str:
+    return f"{cell_noun(space).capitalize()}s" if metric == "distinct" else _TITLES[metric]
+
+
 def summary_table(results: Results) -> TextTable:
     rows = [
         [
             str(row.Index),
             str(row.repetitions),
             number(row.tests, 1),
+            with_interval(row.modes, row.modes_low, row.modes_high),
             with_interval(row.violations, row.violations_low, row.violations_high),
             with_interval(row.distinct, row.distinct_low, row.distinct_high),
             number(row.errors, 1),
         ]
         for row in results.summary.itertuples()
     ]
-    return TextTable(["Generator", "Sessions", "Tests", "Violations", "Distinct", "Errors"], rows)
+    cells = "Distinct" if names_cells(results.record.space) else "Cells"
+    return TextTable(["Generator", "Sessions", "Tests", "Modes", "Violations", cells, "Errors"], rows)
 
 
 def character_table(results: Results) -> TextTable:
@@ -107,6 +127,7 @@ def overview(results: Results) -> list[TextTable]:
         summary_table(results),
         character_table(results),
         reliability_table(results),
+        over_time_table(results, "modes"),
         over_time_table(results),
     ]
 
@@ -124,16 +145,26 @@ def pairs_table(results: Results, metric: str) -> TextTable:
         for pair in comparison.pairs.itertuples()
     ]
     return TextTable(
-        [TITLES[metric], "Difference", "A12", f"{comparison.pair_test or ''} p".strip(), "Significant"], rows
+        [
+            title(metric, results.record.space),
+            "Difference",
+            "A12",
+            f"{comparison.pair_test or ''} p".strip(),
+            "Significant",
+        ],
+        rows,
     )
 
 
-def over_time_table(results: Results) -> TextTable:
+def over_time_table(results: Results, metric: str = "violations") -> TextTable:
     unit = results.over_time.columns[2]
-    means = results.over_time.pivot_table("violations", "generator", unit, sort=False).iloc[:, 1:]
+    means = results.over_time.pivot_table(metric, "generator", unit, sort=False).iloc[:, 1:]
     means = means.iloc[:, ::-1].iloc[:, :: math.ceil(means.shape[1] / 10) or 1].iloc[:, ::-1]
     rows = [[str(name), *map(number, row)] for name, row in zip(means.index, means.to_numpy(), strict=True)]
     return TextTable(
-        [f"Violations by {unit}", *(f"{mark:.4g}" if unit == "minutes" else f"{mark:,}" for mark in means)],
+        [
+            f"{metric.capitalize()} by {unit}",
+            *(f"{mark:.4g}" if unit == "minutes" else f"{mark:,}" for mark in means),
+        ],
         rows,
     )

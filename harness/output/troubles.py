@@ -10,6 +10,7 @@ import numpy as np
 from ...causal.modes import Clause, extent_of, find_modes
 from ...scenarios.variables import Flags
 from ..budget import counted
+from ..results.modes import written_points
 from ..results.record import Record
 from ..results.results import Results
 from .text import listed
@@ -154,8 +155,7 @@ def _numbers(record: Record, marked: Flags) -> str:
 
 def _region(record: Record, marked: Flags, among: Flags) -> str:
     """Where in the space the marked tests lie. Nothing where they lie anywhere."""
-    among = among & ~np.isnan(record.points).any(axis=1)
-    space, points, marked = record.space, record.points[among], marked[among]
+    space, points, marked = record.space, written_points(record)[among], marked[among]
     if marked.all() or marked.sum() < 2:
         return ""
     if modes := [mode for mode in find_modes(space, points, marked) if mode.clauses]:
@@ -165,7 +165,7 @@ def _region(record: Record, marked: Flags, among: Flags) -> str:
             for mode in modes[:_MOST_REGIONS]
         )
     extent = extent_of(space, points[marked], points)
-    if extent.hits < extent.tests / 2:
+    if extent.hits < extent.tests / 2 or np.isnan(points[marked]).any():
         return ""
     clauses: Iterable[Clause] = extent.clauses
     if len(space.names) <= _FEW_VARIABLES:  # so few tests cannot tell which variable matters

@@ -1,4 +1,4 @@
-"""What each session found: violations, distinct failures, near misses and diversity."""
+"""What each session found: ways to fail, violations, failing cells, near misses and diversity."""
 
 import bz2
 import math
@@ -57,7 +57,8 @@ def nearness(record: Record) -> Floats:
     return np.fmax.reduce(record.closeness(), axis=1)
 
 
-def count_sessions(record: Record) -> pd.DataFrame:
+def count_sessions(record: Record, modes: Positions) -> pd.DataFrame:
+    """`modes` has each violation's mode."""
     status = record.tests["status"].to_numpy()
     cells, scenarios, near = cell_numbers(record), _scenario_numbers(record), nearness(record)
     has_verdict = record.judged
@@ -68,6 +69,7 @@ def count_sessions(record: Record) -> pd.DataFrame:
         rows.append(
             {
                 "tests": len(tests),
+                "modes": len(np.unique(modes[violations])),
                 "violations": len(np.unique(scenarios[violations])),
                 "distinct": len(np.unique(cells[violations])),
                 "errors": int((status[tests] == "error").sum()),

@@ -93,6 +93,20 @@ def mode_numbers(record: Record, modes: list[SeenMode]) -> Positions:
     return numbers
 
 
+def with_modes(record: Record, numbers: Positions) -> pd.DataFrame:
+    """The tests, with the columns `mode` and `avoidable`. Where the user has such a name, ours ends in _."""
+    tests = record.tests.copy(deep=False)
+    avoidable = record.details["avoidable"].to_numpy(object)
+    for name, values in (
+        ("mode", pd.arrays.IntegerArray(numbers.astype(np.int64), numbers == 0)),
+        ("avoidable", pd.array(avoidable, "boolean")),
+    ):
+        while name in tests:
+            name += "_"
+        tests[name] = values
+    return tests
+
+
 def error_regions(record: Record) -> list[Mode]:
     """Where every test that could be set up ended in an error."""
     status = record.tests["status"].to_numpy()

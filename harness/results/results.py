@@ -10,13 +10,15 @@ import pandas as pd
 
 from . import counts
 from .gate import Gate
+from .modes import MODE_COLUMNS, SeenMode, error_regions, mode_numbers, seen_modes, with_modes
 from .record import Record
 from .reliability import reliability
 from .statistics import Comparison, compare_generators, duels, mean_interval
 
-METRICS = ("violations", "distinct", "closeness", "diameter")
+METRICS = ("modes", "violations", "distinct", "closeness", "diameter")
 _PER_SESSION = (
     "tests",
+    "modes",
     "violations",
     "violating_runs",
     "distinct",
@@ -40,15 +42,28 @@ class Results:
         self._comparisons: dict[str, Comparison] = {}
         self._scores: dict[str, pd.DataFrame] = {}
 
-    @property
+    @cached_property
     def tests(self) -> pd.DataFrame:
         """One row per counted test, with the columns of an export."""
-        return self.record.tests
+        return with_modes(self.record, self.mode_numbers)
+
+    @cached_property
+    def seen_modes(self) -> list[SeenMode]:
+        return seen_modes(self.record)
+
+    @cached_property
+    def mode_numbers(self) -> counts.Positions:
+        return mode_numbers(self.record, self.seen_modes)
+
+    @cached_property
+    def modes(self) -> pd.DataFrame:
+        """One row per way to fail, found on all sessions' tests together."""
+        return pd.DataFrame([mode.to_json(self.record) for mode in self.seen_modes], columns=MODE_COLUMNS)
 
     @cached_property
     def sessions(self) -> pd.DataFrame:
         """One row per generator and repetition. An unfinished session is here, but in no statistic."""
-        return counts.count_sessions(self.record)
+        return counts.count_sessions(self.record, self.mode_numbers)
 
     @cached_property
     def diameters(self) -> pd.DataFrame:
@@ -56,8 +71,10 @@ class Results:
 
     @cached_property
     def over_time(self) -> pd.DataFrame:
-        """Violations so far, per session and step."""
+        """Violations and modes so far, per session and step."""
         steps = counts.violations_over_time(self.record)
+        new_modes = counts.first_finds(self.record, self.mode_numbers)
+        steps["modes"] = counts.violations_over_time(self.record, new_modes)["violations"]
         return steps.merge(self.compared[["generator", "repetition"]])
 
     @property
@@ -98,6 +115,11 @@ class Results:
         """The generator with the most distinct failures against each rival alone, in the columns of `pairs`."""
         return duels(self.scores("distinct"), self.record.plan is not None)
 
+    @cached_property
+    def mode_duels(self) -> pd.DataFrame:
+        """The same for the generator with the most modes."""
+        return duels(self.scores("modes"), self.record.plan is not None)
+
     @property
     def friedman_p(self) -> float | None:
         return self.comparison().friedman_p
@@ -108,10 +130,10 @@ class Results:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row per generator: means over repetitions, with 95% intervals for the two counts."""
+        """One row per generator: means over repetitions, with 95% intervals for the three counts."""
         means = pd.DataFrame({name: self.scores(name).mean() for name in _PER_SESSION})
         means.insert(0, "repetitions", self.scores("tests").count())
-        for name in ("violations", "distinct"):
+        for name in ("modes", "violations", "distinct"):
             intervals = [mean_interval(column.to_numpy()) for _, column in self.scores(name).items()]
             means[f"{name}_low"] = pd.Series([low for _, low, _ in intervals], means.index).clip(lower=0)
             means[f"{name}_high"] = [high for _, _, high in intervals]
@@ -137,7 +159,7 @@ class Results:
         record = self.record
         if record.census is None:
             return None
-        met = record.space.cells(record.points[(self.tests["status"] == "violation").to_numpy()])
+        met = record.space.cells(record.points[(self.record.tests["status"] == "violation").to_numpy()])
         return len({*map(tuple, record.census["cells"]), *map(tuple, met.tolist())})
 
     @cached_property
@@ -170,16 +192,20 @@ class Results:
         content |= {"label": plan and plan.label, "finished": bool(self.sessions["finished"].all())}
         record = self.record
         content |= {
-            "invalid": int((self.tests["status"] == "invalid").sum()),
+            "invalid": int((self.record.tests["status"] == "invalid").sum()),
             "retried": self.tests["test"][record.details["tries"] > 1].tolist(),
             "late": record.late.tests[["test", "status"]].to_dict("records") if record.late else [],
             "gate": asdict(self.gate) | {"exit_code": self.gate.decide()[0]},
         }
         unit = self.over_time.columns[2]
-        curves = self.over_time.groupby(["generator", unit])["violations"].mean()
+        curves = self.over_time.groupby(["generator", unit])[["violations", "modes"]].mean()
         content["over_time"] = {unit: sorted(set(self.over_time[unit].tolist()))}
         content["generators"] = {
-            name: own[["repetition", *_PER_SESSION]].to_dict("list") | {"over_time": curves[name].tolist()}
+            name: own[["repetition", *_PER_SESSION]].to_dict("list")
+            | {
+                "over_time": curves.loc[name, "violations"].tolist(),
+                "modes_over_time": curves.loc[name, "modes"].tolist(),
+            }
             for name in self.generators
             if len(own := sessions[sessions["generator"] == name])
         }
@@ -188,6 +214,9 @@ class Results:
             if self.findable:
                 own["share"] = [distinct / self.findable for distinct in own["distinct"]]
         content |= {"findable": self.findable, "fixed": self.record.fixed}
+        content["failure_modes"] = [mode.to_json(record) for mode in self.seen_modes]
+        content["error_regions"] = [region.to_json(record.space) for region in error_regions(record)]
+        content["mode_duels"] = self.mode_duels.to_dict("records")
         statistics = {metric: _comparison_json(self.comparison(metric)) for metric in METRICS}
         return (
             content

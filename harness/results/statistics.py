@@ -18,7 +18,7 @@ from ...scenarios.variables import Floats
 
 LEVEL = 0.05
 #: Generators are compared in this many metrics, which share the level equally.
-METRIC_COUNT = 4
+METRIC_COUNT = 5
 PAIR_COLUMNS = ["a", "b", "difference", "low", "high", "a12", "a12_low", "a12_high", "p", "significant"]
 _MOST_COUNTED_EXACTLY = 200
 

@@ -12,9 +12,8 @@ from junitparser import Error, Failure, JUnitXml
 from pyarrow import parquet
 from support import cli, cli_json, make_space, rig, write
 
-from hairpin.harness import compare, export, replay, run
+from hairpin.harness import compare, export, make_report, replay, run
 from hairpin.harness.output.writing import write_csv
-from hairpin.harness.results.record import load_record
 from hairpin.scenarios import InputError, load_space
 from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.sources.toml import space_from_dict
@@ -94,7 +93,7 @@ def test_junit_fails_violations_and_keeps_errors_apart(hostile):
             ]
             assert f"+text = {in_xml(row['+text'])}\n" in (case.system_out or case.result[0].text)
             for result in case.result:
-                failure = "a<b: @room is -0.5, not above 0"
+                failure = f"a<b: @room is -0.5, not above 0; mode {row['mode']}"
                 assert result.message == (failure if row["offset"] == -2 else in_xml(row["+text"]))
     assert not rows
 
@@ -102,7 +101,7 @@ def test_junit_fails_violations_and_keeps_errors_apart(hostile):
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_a_table_loads_back_unchanged(hostile, ending):
     export(hostile.out, f"all.{ending}")
-    loaded = load_record(f"all.{ending}", hostile.record.space).tests
+    loaded = make_report(f"all.{ending}", space=hostile.record.space, report=False).tests
     assert loaded.to_dict("list").keys() == hostile.tests.to_dict("list").keys() - {"far"}
     assert repr(loaded.to_dict("list")) == repr(hostile.tests.drop(columns="far").to_dict("list"))
 
@@ -110,7 +109,7 @@ def test_a_table_loads_back_unchanged(hostile, ending):
 def test_no_cell_of_a_csv_is_a_formula_and_negative_numbers_are_numbers(hostile):
     export(hostile.out, "all.csv")
     cells = pd.read_csv("all.csv", header=None, dtype=str, keep_default_na=False)
-    for text in (*cells.iloc[0], *cells[1], *cells.iloc[:, -2]):
+    for text in (*cells.iloc[0], *cells[1], *cells.iloc[:, -4]):
         assert not text.startswith(("=", "+", "-", "@", "\t", "\r"))
     table = pd.read_csv("all.csv")
     assert (table["offset"].min(), table["'@room"].min()) == (-3, -0.5)
@@ -122,7 +121,7 @@ def test_parquet_has_a_type_for_each_column_and_the_space(hostile):
     assert table.column_names == list(hostile.tests)
     assert [str(kind) for kind in table.schema.types] == [
         *("int64", "string", "int64", "double", "string", "bool"),
-        *("double", "double", "double", "string", "string", "int64"),
+        *("double", "double", "double", "string", "string", "int64", "int64", "bool"),
     ]
     assert table["+text"].to_pylist() == hostile.tests["+text"].tolist()
     assert set(table["far"].to_pylist()) == {math.inf, None}

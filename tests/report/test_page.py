@@ -53,19 +53,28 @@ def listed(page):
 
 
 def test_the_first_screen_gives_the_answers(page, printed, tests):
-    means = {name: np.mean(own["distinct"]) for name, own in printed["generators"].items()}
+    means = {name: np.mean(own["modes"]) for name, own in printed["generators"].items()}
     found, winner, sure = page.locator(".answer").all_inner_texts()
     assert f"{(tests['status'] == 'violation').sum()} of 120 tests" in found
-    assert f"{max(means.values()):.2f} distinct failures a session" in winner
+    assert f"{max(means.values()):.2f} ways to fail a session" in winner
     assert max(means, key=means.get) in winner
-    assert f"p = {printed['duels'][0]['p']:.3g}" in sure
+    assert f"p = {printed['mode_duels'][0]['p']:.3g}" in sure
     assert "Could be chance" in sure  # three repetitions can show nothing
     for name, own in printed["generators"].items():
         cells = page.locator("#ranking tr", has_text=name).locator(".figure").all_inner_texts()
         assert [cell.split()[0] for cell in cells] == [
-            f"{np.mean(own[key]):.2f}" for key in ("distinct", "violations")
+            f"{np.mean(own[key]):.2f}" for key in ("modes", "distinct", "violations")
         ]
-    assert page.evaluate("document.querySelector('#ranking').getBoundingClientRect().bottom") < 800
+    for shown, mode in zip(page.locator(".mode").all_inner_texts(), printed["failure_modes"], strict=True):
+        assert f"{mode['rule']}: {mode['hits']} of {mode['tests']} break no_collision" in shown
+        assert f"hairpin replay '…/out' {mode['example']}" in shown
+        for name, own in tests[tests["mode"] == mode["mode"]].groupby("generator"):
+            assert f"{name} {own['repetition'].nunique()}/3" in shown
+    assert page.locator(".pane").first.get_attribute("data-key") == str(
+        printed["failure_modes"][0]["example"]
+    )
+    for part in ("#modes", ".stage"):
+        assert page.evaluate(f"document.querySelector('{part}').getBoundingClientRect().bottom") < 800
     assert "sim, the built-in simulator" in page.inner_text(".facts")
 
 
@@ -84,7 +93,8 @@ def test_the_charts_hold_the_figures_of_the_json(folder, printed, embedded):
         half_width = 4.3027 * np.std(own["violations"], ddof=1) / np.sqrt(3)  # Student's t, for three values
         assert high[-1] == about(np.mean(own["violations"]) + half_width)
         assert told("time-distinct", name)[-1][0] == about(np.mean(own["distinct"]))
-        for metric in ("violations", "distinct", "diameter"):
+        assert [step[0] for step in told("time-modes", name)] == about(own["modes_over_time"])
+        for metric in ("modes", "violations", "distinct", "diameter"):
             assert np.ravel(told(f"spread-{metric}", name)).tolist() == about(own[metric])
         assert told("reliability-p", name)[0][0] == round(100 * own["reliability"]["p"])
         assert told("reliability-f", name)[0][0] == about(own["reliability"]["f"])
@@ -199,6 +209,6 @@ def test_it_says_how_to_get_the_same_results(page, printed):
 def test_it_fits_a_phone(page, folder):
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.evaluate("document.querySelector('.answers').getBoundingClientRect().bottom") < 740
+    assert page.evaluate("document.querySelector('#modes').getBoundingClientRect().bottom") < 740
     page.set_viewport_size({"width": 1280, "height": 800})
     assert (folder / "report.html").stat().st_size < 2e6

@@ -86,8 +86,8 @@ def report_of(source, tmp_path, monkeypatch):
             ["No violation In 3 tests", "No generator found", "Only for what ran"],
         ),
         ([("a", 1, [None, None]), ("b", 1, [None])], ["No verdict", "3 tests: 1 2 3 recorded as an error"]),
-        ([("a", 1, [3, 0, None])], ["1 distinct failure 1 of 3 tests", "It had no rival", "One repetition"]),
-        ([("a", 1, [0]), ("a", 2, [1])], ["It had no rival", "95% interval of the distinct failures"]),
+        ([("a", 1, [3, 0, None])], ["1 way to fail 1 of 3 tests", "It had no rival", "One repetition"]),
+        ([("a", 1, [0]), ("a", 2, [1])], ["It had no rival", "95% interval of the ways to fail"]),
         ([("a", 1, [0]), ("a", 2, [1]), ("b", 1, [1]), ("b", 2, [0])], ["A tie a and b each found 0.50"]),
         ([("a", 1, [0]), ("b", 1, [None])], ["against none for the next best, b", "One repetition"]),
     ],
@@ -116,30 +116,34 @@ def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, di
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-@pytest.mark.parametrize(("repetitions", "significant"), [(8, False), (9, True)])
+@pytest.mark.parametrize(("repetitions", "significant"), [(9, False), (10, True)])
 def test_one_test_decides_everywhere(tmp_path, monkeypatch, repetitions, significant):
     """The first always beats the second, which always beats the third."""
     monkeypatch.setattr("hairpin.harness.output.charts.write_figures", lambda *_: None)
     rows = [
-        f"left,{6 + 11 * test},0,0,0,{int(test >= found)},{name},{number}"
+        f"left,{6 + 11 * test},0,0,0,{measures if test < found else '1,1,1'},{name},{number}"
         for name, found in (("a", 3), ("b", 2), ("c", 1))
         for number in range(repetitions)
-        for test in range(3)
+        for test, measures in enumerate(["0,1,1", "1,0,1", "1,1,0"])
     ]
-    path = write(tmp_path / "t.csv", "\n".join([f"{VARIABLES},min_distance_m,generator,repetition", *rows]))
-    options = {"space": write(tmp_path / "s.toml", CUT_IN), "out": "out"}
+    header = f"{VARIABLES},min_distance_m,time,room,generator,repetition"
+    path = write(tmp_path / "t.csv", "\n".join([header, *rows]))
+    more = "".join(f'keeps_{name} = {{ measure = "{name}", above = 0.0 }}\n' for name in ("time", "room"))
+    options = {"space": write(tmp_path / "s.toml", CUT_IN + more), "out": "out"}
     printed, content = (
         cli("report", path, **options).stdout,
         make_report(path, report=False, **options).to_json(),
     )
     words = words_of(tmp_path / "out" / "report.html")
     pairs = content["statistics"]["distinct"]["pairs"]
-    assert content["duels"] == pairs[:2]
-    assert [pair["p"] for pair in pairs] == pytest.approx([2 / 2**repetitions * 3 * 4] * 3)
+    assert content["duels"] == content["mode_duels"] == pairs[:2]
+    assert [pair["p"] for pair in pairs] == pytest.approx([2 / 2**repetitions * 3 * 5] * 3)
     assert {pair["significant"] for pair in pairs + content["pairs"]} == {significant}
     for text in (printed, words):
         assert ("a finds significantly more distinct failures than b and c" in text) == significant
-        assert ("That could be chance" in text) == ("in fewer than 9 repetitions" in text) != significant
+        assert ("a finds significantly more ways to fail than b and c" in text) == significant
+        assert "3 ways to fail. a found the most, 3.00 a session." in text
+        assert ("That could be chance" in text) == ("in fewer than 10 repetitions" in text) != significant
     assert ("How sure Significant" in words) == ("won a 3.00" in words) == significant
     assert ("No clear winner" in words) != significant
 
@@ -179,7 +183,7 @@ def test_a_report_while_a_session_runs(tmp_path):
     assert "ran 4 tests" in words
     assert "The session is unfinished." in words
 
-    names = {"violations", "distinct", "over-time", "closeness", "diameter"}
+    names = {"modes", "modes-over-time", "violations", "distinct", "over-time", "closeness", "diameter"}
     figures = tmp_path / "out" / "figures"
     assert {path.name for path in figures.iterdir()} == {
         f"{name}.{kind}" for name in names for kind in ("svg", "png")

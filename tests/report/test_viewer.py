@@ -165,11 +165,12 @@ def test_a_regression_plays_beside_the_old_version(tmp_path, embedded):
     found = regress(old.out, backend="sim", driver="pylot", tests=0, out="new")
     data = embedded(found.report, "viewer")
     clips = {clip["key"]: clip for clip in data["clips"]}
-    for test in found.changes.query("change == 'newly_failing'")["test"].astype(str):
+    crashes = found.changes.merge(found.tests).query("change == 'newly_failing' and status == 'violation'")
+    for test in crashes["test"].astype(str):
         before = clips[data["partners"][test]]
         assert (clips[test]["status"], before["status"]) == ("violation", "pass")
         assert before["title"] == f"Test {test} on the old version, v1"
-    assert len(found.newly_failing) > 0
+    assert len(crashes) > 0
     assert "--space" not in found.record.plan.command_line  # the old folder gives it, with its target
     assert "What changed" in found.report.read_text()
 

@@ -33,12 +33,12 @@ def write_test_file(record: Record, path: Path) -> None:
         draft.write_text(json_text(vars(entry) | _shared(record), indent=2) + "\n", encoding="utf-8")
 
 
-def write_parquet(record: Record, path: Path) -> None:
+def write_parquet(record: Record, tests: pd.DataFrame, path: Path) -> None:
     from pyarrow import parquet  # only this format needs it
 
     variables = {variable.name: variable for variable in record.space.variables}
     columns = {}
-    for name, values in record.tests.items():
+    for name, values in tests.items():
         kind = _kind(name, values, variables.get(name))
         if kind == "string" and values.dtype != "string":
             values = values.astype(object).map(str, na_action="ignore").astype(object)
@@ -54,6 +54,8 @@ def _shared(record: Record) -> dict[str, Any]:
 
 def _kind(name: str, values: pd.Series, variable: Variable | None) -> str:
     """The type follows from the space, so that exports of one space can be joined, empty ones too."""
+    if variable is None and values.dtype in ("Int64", "boolean"):
+        return "int64" if values.dtype == "Int64" else "bool"
     if variable is None and name not in ("test", "repetition"):
         return "string" if name in ("status", "generator") else "double"
     possible: list[Any] = values.dropna().drop_duplicates().tolist()  # a table may go beyond its space

@@ -35,6 +35,8 @@ class ExportedTest:
     error: str | None
     tries: int
     troubles: tuple[str, ...]  # the messages of the tries that the rig spoilt
+    mode: int | None
+    avoidable: bool | None
 
     def breaches(self, space: Space) -> dict[str, str]:
         """A sentence for each requirement that the test broke, of those that a gate holds."""
@@ -56,7 +58,7 @@ def entries(record: Record) -> Iterator[ExportedTest]:
             _rows(tests[["test", "generator", "repetition", "status", "duration_s"]]),
             _rows(tests[list(names)]),
             _rows(tests[measured]),
-            _rows(details[["seed", "error", "tries", "troubles"]]),
+            _rows(details.reindex(columns=["seed", "error", "tries", "troubles", "mode", "avoidable"])),
             strict=True,
         ):
             test, generator, repetition, status, duration_s = own

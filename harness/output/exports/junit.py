@@ -111,7 +111,9 @@ def _results(entry: ExportedTest, record: Record, kind: str, text: str) -> Itera
     """CI services show a failure's text beside its message, and a pass's output on request."""
     breaches, text = entry.breaches(record.space), _text(text)
     if kind == "failure":
-        yield _element(kind, {"message": "; ".join(breaches.values()), "type": ", ".join(breaches)}, text)
+        held = {True: ["avoidable"], False: ["not avoidable"], None: []}[entry.avoidable]
+        message = "; ".join([*breaches.values(), *[f"mode {entry.mode}"] * bool(entry.mode), *held])
+        yield _element(kind, {"message": message, "type": ", ".join(breaches)}, text)
     elif kind == "error":
         yield _element(kind, {"message": entry.error or "", "type": "error"}, text)
     elif kind == "skipped":

@@ -25,7 +25,7 @@ _TESTS_FOR_FINER_BINS = 500
 _PLURALS = {"violation": "violations", "error": "errors", "invalid": "invalid tests", "pass": "passes"}
 
 
-def listing(record: Record, always: Iterable[int] = ()) -> dict[str, Any]:
+def listing(record: Record, modes: Positions, always: Iterable[int] = ()) -> dict[str, Any]:
     """Every test, or else a sample that holds the rows in `always`, with a sentence on what was sampled."""
     names = _column_names(record)
     rows = _sample(record, min(_MOST_ROWS, _MOST_CELLS // len(names)), always)
@@ -43,6 +43,11 @@ def listing(record: Record, always: Iterable[int] = ()) -> dict[str, Any]:
         titles = np.array([requirement.name for requirement in held], dtype=object)
         breaks = pd.Series([", ".join(titles[row]) or None for row in broken], dtype=object)
         columns.insert(2, {"name": "breaks", **_column(breaks)})
+    if modes.any():
+        columns.insert(
+            2,
+            {"name": "mode" + "_" * ("mode" in names), **_column(pd.Series(modes[rows]).replace(0, np.nan))},
+        )
     if ((tries := record.details["tries"].iloc[rows]) > 1).any():
         columns.insert(2, {"name": "tries", **_column(tries)})
     if (

@@ -143,14 +143,12 @@ class _Selection:
                     self._pair(key, Clip(f"{key} before", title, self.record.space, scenario, run))
 
     def add_failures(self, examples: Sequence[int]) -> None:
-        """The viewer opens on the first, so that is the one which differs least from a pass."""
-        rows = islice(dict.fromkeys([*examples, *self._one_of_each_failure()]), _MOST_FAILURES)
-        for _, alike, row in sorted(
-            ((*self._most_alike_pass(row), row) for row in rows), key=lambda found: found[0]
-        ):
+        """The viewer opens on the first."""
+        for row in islice(dict.fromkeys([*examples, *self._one_of_each_failure()]), _MOST_FAILURES):
+            alike = self._most_alike_pass(row)
             if (key := self.add(row)) is None:
                 continue
-            self.chosen["one for each failure mode and the commonest distinct failures"] = None
+            self.chosen["each mode's simplest example, and the cells that fail most"] = None
             if key not in self.replays.partners and alike is not None and (other := self.add(alike)):
                 self.replays.partners[key] = other
                 self.chosen["the pass that is most like each"] = None
@@ -185,12 +183,12 @@ class _Selection:
         _, first, sizes = np.unique(self.cells[rows], return_index=True, return_counts=True)
         return list(rows[first[np.lexsort((first, -sizes))]].tolist())
 
-    def _most_alike_pass(self, row: int) -> tuple[float, int | None]:
-        """How far away it is, and its row. A pass in the same cell would mostly show luck, so it comes last."""
+    def _most_alike_pass(self, row: int) -> int | None:
+        """Its row. A pass in the same cell would mostly show luck, so it comes last."""
         space, points = self.record.space, self.record.points
         passes = np.flatnonzero(self.status == "pass")[:_MOST_PASSES_SEARCHED]
         apart = np.abs(space.to_unit(points[passes]) - space.to_unit(points[row]))
         weights = np.where(self.matters, 1.0, _WEIGHT_OF_AN_IDLE_VARIABLE)
         distances = np.where(space.ordered, apart, apart > 0) @ weights
         distances += weights.sum() * (self.cells[passes] == self.cells[row])
-        return (distances.min(), int(passes[distances.argmin()])) if len(passes) else (0.0, None)
+        return int(passes[distances.argmin()]) if len(passes) else None

@@ -10,12 +10,12 @@ import numpy as np
 
 from ....scenarios.plugin import Run
 from ...budget import counted
-from ...results.record import Record
 from ...results.results import METRICS, Results
 from .. import provenance, summary, text
 from ..charts import page_charts
 from ..document import bar, data_url, write_page
 from ..figures import colour, styled, svg_text
+from ..modes_text import footnotes, mode_texts
 from ..regression_text import change_rows
 from ..troubles import troubles
 from ..viewer.clips import viewer_data
@@ -23,17 +23,17 @@ from . import listing
 from .replays import replays_of
 
 if TYPE_CHECKING:
-    from ....causal.explanation import Explanation, FailureMode
+    from ....causal.explanation import Explanation
 
 _KINDS = {"run": "Run", "compare": "Comparison", "regress": "Regression check", "evaluate": "Evaluation"}
 _MOST_CHANGES = 500
 _MOST_NAMES = 6
 _MOST_CAUSES = 8
-_MOST_MODES = 12
+_MOST_MODES, _MODES_AT_FIRST = 100, 4
 _IDLE = "#b4bdc7"
 _CHARTS = {
-    "progress": ("time-violations", "time-distinct"),
-    "spread": ("spread-violations", "spread-distinct", "reliability-p", "reliability-f"),
+    "progress": ("time-modes", "time-violations", "time-distinct"),
+    "spread": ("spread-modes", "spread-violations", "spread-distinct", "reliability-p", "reliability-f"),
     "near": ("closeness",),
 }
 
@@ -46,7 +46,8 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         record.judged.any(),
         (status == "violation").any(),
     )
-    why, causes, examples = _why(record) if has_violations else (None, [], [])
+    why, causes = _why(results) if has_violations else (None, [])
+    examples = [mode.example for mode in results.seen_modes[:_MOST_MODES]]
     replays = replays_of(record, reruns, examples, causes)
     errors, error_rows, more_errors = listing.error_groups(record)
     noted = troubles(results)
@@ -77,7 +78,7 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
     charts = [name for section, names in _CHARTS.items() if sections[section] for name in names]
     charts += ["spread-diameter"] * bool(sections["near"] and several)
     replay_line = provenance.command("replay", record.source) if record.plan else ""
-    table = listing.listing(record, always) if has_tests else {}
+    table = listing.listing(record, results.mode_numbers, always) if has_tests else {}
     write_page(
         "report.html",
         path,
@@ -88,7 +89,12 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         replay_line=replay_line,
         answers=summary.answers(results),
         ranking=_ranking(results) if several and has_violations else [],
-        distinct_by=_few(record.space.distinct_by),
+        modes=mode_texts(results, _MOST_MODES),
+        modes_at_first=_MODES_AT_FIRST,
+        mode_notes=footnotes(results, _MOST_MODES, "--json lists them"),
+        colours={name: colour(place) for place, name in enumerate(results.generators)},
+        cells=text.title("distinct", record.space),
+        distinct_by=_few(record.space.distinct_by) if text.names_cells(record.space) else "",
         repeated=repeated,
         several=several,
         changes=changes[:_MOST_CHANGES],
@@ -111,8 +117,10 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
 
 def _ranking(results: Results) -> list[dict[str, object]]:
     """A row per generator, the best first."""
-    means = results.summary.sort_values(["distinct", "violations"], ascending=False, kind="stable")
-    most = {name: means[[name, f"{name}_high"]].max(axis=None) for name in ("distinct", "violations")}
+    means = results.summary.sort_values(["modes", "distinct", "violations"], ascending=False, kind="stable")
+    most = {
+        name: means[[name, f"{name}_high"]].max(axis=None) for name in ("modes", "distinct", "violations")
+    }
     return [
         {
             "name": name,
@@ -125,22 +133,16 @@ def _ranking(results: Results) -> list[dict[str, object]]:
     ]
 
 
-def _why(record: Record) -> tuple[dict[str, Any], list[str], list[int]]:
-    """The section, the variables by their effect, and the row of each failure mode's first violation."""
+def _why(results: Results) -> tuple[dict[str, Any], list[str]]:
+    """The section, and the variables by their effect."""
     from ....causal.explanation import explain_runs  # scikit-learn takes a second to import
 
-    found = explain_runs(record.space, record.points, record.margins(), record.judged)
-    margins = dict(zip(record.space.target, record.margins().T, strict=True))
-    violated = (record.tests["status"] == "violation").to_numpy()
-    examples = [
-        int(np.argmax(mode.covers(record.points) & (margins[mode.requirement] <= 0) & violated))
-        for mode in found.modes[:_MOST_MODES]
-    ]
-    causes = [cause.variable for cause in found.causes if cause.matters]
-    return _why_section(record, found, examples), causes, examples
+    record, modes = results.record, [mode.failure for mode in results.seen_modes]
+    found = explain_runs(record.space, record.points, record.margins(), record.judged, modes=modes)
+    return _why_section(found), [cause.variable for cause in found.causes if cause.matters]
 
 
-def _why_section(record: Record, found: Explanation, examples: list[int]) -> dict[str, Any]:
+def _why_section(found: Explanation) -> dict[str, Any]:
     causes = found.causes[:_MOST_CAUSES] if found.enough_data or any(c.matters for c in found.causes) else ()
     least = min([0.0, *(cause.low for cause in causes)])
     most = max([0.0, *(cause.high for cause in causes)])
@@ -148,10 +150,6 @@ def _why_section(record: Record, found: Explanation, examples: list[int]) -> dic
     return {
         "headline": found.headline(),
         "notes": found.notes,
-        "modes": [
-            _mode(mode, record.tests["test"].iloc[row])
-            for mode, row in zip(found.modes, examples, strict=False)
-        ],
         "graph": _graph_url(found) if found.graph.number_of_edges() else None,
         "causes": [
             {
@@ -178,15 +176,6 @@ def _points(*shares: float) -> str:
     return "{} [{}, {}]".format(*(round(100 * share) if np.isfinite(share) else "–" for share in shares))
 
 
-def _mode(mode: FailureMode, test: object) -> dict[str, Any]:
-    support = f"{mode.hits:,} of {mode.tests:,} break {mode.requirement}"
-    return {
-        "rule": mode.rule,
-        "test": test,
-        "bar": bar(mode.hits / mode.tests, np.nan, np.nan, 0, 1, support),
-    }
-
-
 def _graph_url(found: Explanation) -> str:
     from ..explanation_figures import draw_graph  # as slow to import as the explanation
 
@@ -196,7 +185,7 @@ def _graph_url(found: Explanation) -> str:
 
 def _tables(results: Results) -> dict[str, Any]:
     return {
-        "over_time": text.over_time_table(results),
+        "over_time": [text.over_time_table(results, metric) for metric in ("modes", "violations")],
         "reliability": text.reliability_table(results),
         "character": text.character_table(results),
         "papers": summary.tests_of_papers(results),

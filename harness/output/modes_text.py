@@ -1,0 +1,87 @@
+"""Each way to fail in words, the same for the terminal and the page."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..budget import counted
+from ..results.modes import SeenMode
+from ..results.results import Results
+from .text import listed, ways
+
+_LONGEST_SIGNATURE = 80
+
+
+class ModeText(NamedTuple):
+    number: int
+    rule: str
+    support: str  # what the rule gives when it is applied to the tests
+    facts: str
+    reach: dict[str, str]  # by generator, in a comparison: the sessions that found it
+    example: object  # a test's number
+
+
+def mode_texts(results: Results, most: int) -> list[ModeText]:
+    return [_text(results, mode) for mode in results.seen_modes[:most]]
+
+
+def footnotes(results: Results, shown: int, where: str) -> list[str]:
+    """`where` tells the reader how to see the modes after the first `shown`."""
+    notes, rest = [], results.seen_modes[shown:]
+    if rest:
+        violations = counted(sum(len(mode.failure.members) for mode in rest), "violation")
+        notes.append(f"And {ways(len(rest)).replace(' ', ' more ', 1)}, with {violations}: {where}.")
+    if results.seen_modes and not results.record.judged.all():
+        notes.append("A rule's counts leave out the tests without a verdict.")
+    return notes
+
+
+def _text(results: Results, mode: SeenMode) -> ModeText:
+    failure, numbers = mode.failure, results.record.tests["test"]
+    signature = " ".join((failure.signature or "").split())[:_LONGEST_SIGNATURE]
+    broken = failure.requirement + f" ({signature})" * bool(signature)
+    rule, support = failure.rule, f"{failure.hits:,} of {failure.tests:,} break {broken}"
+    if failure.mode.is_scattered:
+        rule, support = "In no clear region", f"{len(failure.members):,} break {broken}"
+    facts = [
+        counted(len(failure.members), "violation") + _avoidability(mode),
+        f"first at test {numbers.iloc[mode.first]}",
+        _recurrence(mode),
+    ]
+    doubt = " Too few to be sure of the rule." * (not failure.mode.is_firm and bool(failure.mode.clauses))
+    example = numbers.iloc[mode.example]
+    return ModeText(mode.number, rule, support, f"{'; '.join(facts)}.{doubt}", _reach(results, mode), example)
+
+
+def _avoidability(mode: SeenMode) -> str:
+    held, total = mode.avoidable + mode.unavoidable, len(mode.failure.members)
+    if not held:
+        return ""
+    if total == 1:
+        return ", avoidable" if mode.avoidable else ", not avoidable"
+    share = "all" if mode.avoidable == total else f"{mode.avoidable:,}" if mode.avoidable else "none"
+    return f", {share} avoidable" + f" of the {held:,} checked" * (held < total)
+
+
+def _recurrence(mode: SeenMode) -> str:
+    if (again := mode.recurrence) is None:
+        return "seen once" if len(mode.failure.members) == 1 else "each seen once"
+    interval = f"{again.violations / again.runs:.0%} [{again.low:.0%}, {again.high:.0%}]"
+    return f"recurs in {again.violations:,} of {counted(again.runs, 'rerun')}, {interval}"
+
+
+def _reach(results: Results, mode: SeenMode) -> dict[str, str]:
+    if len(results.sessions) == 1:
+        return {}
+    keys = ["generator", "repetition"]
+    found = (
+        results.record.tests[keys].iloc[mode.failure.members].drop_duplicates().merge(results.compared[keys])
+    )
+    return {
+        name: f"{np.sum(found['generator'] == name)}/{sessions}"
+        for name, sessions in results.compared.groupby("generator", sort=False).size().items()
+    }
+
+
+def reach_sentence(mode: ModeText) -> str:
+    return f"Sessions that found it: {listed([f'{name} {share}' for name, share in mode.reach.items()])}."
