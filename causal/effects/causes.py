@@ -28,11 +28,14 @@ _NOTABLE_EFFECT, _LARGE_EFFECT = 0.1, 0.25
 _NARROW_INTERVAL, _WIDEST_WITH_A_SIZE = 0.3, 0.7
 _CLEAR_Z, _SUPPORTING_Z = 3.0, 2.0
 _CLEAR_LIKELIHOOD_Z, _OVERWHELMING_LIKELIHOOD_Z = 4.0, 9.0
+# Bare verdicts can be fitted exactly, through the wrong variables too, and that inflates the likelihood.
+_OVERWHELMING_FOR_BARE_VERDICTS = 20.0
 # A model's bounds are widened by this factor, and then by this much.
 _MODEL_ERROR_FACTOR, _MODEL_ERROR = 1.5, 0.05
 # A model can fit a few flukes through any variable. It needs so many of each verdict, and must predict this well.
 _FEWEST_TO_TRUST_A_MODEL, _LEAST_EXPLAINED = 5, 0.5
 _MOST_VARIABLES_RECONSIDERED = 24
+_FEW_SCENARIOS = 100
 _TWIN_STRENGTH = 0.97
 _CREDIT_FOR_PREDICTING = 1.0
 
@@ -155,7 +158,7 @@ def find_causes(space: Space, data: Dataset, seed: int, every_variable: bool = T
         effect.column: _judge(space, model, effect, on_verdict, on_margin)
         for effect, on_verdict, on_margin in zip(effects, *clear, strict=True)
     }
-    judged = {column: _allowing_for_rarity(model, data, column, own) for column, own in judged.items()}
+    judged = {column: _allowing_for_the_unseen(model, data, column, own) for column, own in judged.items()}
     judged |= dict(_second_opinions(space, model, data, judged))
     causes = {column: judged[column].cause for column in sorted(judged, key=lambda c: -judged[c].strength)}
     return ranked(
@@ -205,7 +208,8 @@ def _judge(space: Space, model: EffectModel, effect: Effect, on_verdict: bool, o
 
 def _direction(cause: Cause, verdict: Estimate, margin: Estimate) -> tuple[float, float] | None:
     """There is none where the worse value depends on other variables."""
-    if cause.finding == "margin" and margin.direction_z >= _CLEAR_Z:
+    # Only where all verdicts agree, for else the margin's worst value would be taken for the verdict's.
+    if cause.finding == "margin" and margin.direction_z >= _CLEAR_Z and not verdict.z:
         return margin.worst, margin.safest
     is_clear = max(verdict.direction_z, margin.direction_z) >= _CLEAR_Z
     if cause.is_shown and is_clear and verdict.direction_z >= _SUPPORTING_Z:
@@ -213,15 +217,17 @@ def _direction(cause: Cause, verdict: Estimate, margin: Estimate) -> tuple[float
     return None
 
 
-def _allowing_for_rarity(model: EffectModel, data: Dataset, column: int, judged: _Judged) -> _Judged:
-    """A few runs of one verdict cannot show where more lie. All of them might lie at one of the variable's levels."""
+def _allowing_for_the_unseen(model: EffectModel, data: Dataset, column: int, judged: _Judged) -> _Judged:
+    """An estimate counts only the effect that the forests have learnt, so its upper end is raised."""
+    # What they cannot predict may be noise. With few tests it may as well be this variable, acting with others.
+    high = judged.cause.high + model.prediction_error() * min(_FEW_SCENARIOS / len(data.points), 1.0)
     verdicts = data.outcomes[:, VERDICT]
     rarer = min(verdicts > 0, verdicts < 1, key=np.count_nonzero)
-    if rarer.sum() >= FEWEST_OF_A_VERDICT:
-        return judged
-    share = (data.weights[rarer].sum() + 3) / data.weights.sum()  # the rule of three
-    high = max(judged.cause.high, min(float(share) * len(model.levels[column].codes), 1.0))
-    return judged._replace(cause=replace(judged.cause, high=high).sized(judged.cause.effect))
+    if rarer.sum() < FEWEST_OF_A_VERDICT:
+        # So few cannot show where more lie (the rule of three). All might lie at one of the variable's levels.
+        share = float((data.weights[rarer].sum() + 3) / data.weights.sum())
+        high = max(high, share * len(model.levels[column].codes))
+    return judged._replace(cause=replace(judged.cause, high=min(high, 1.0)).sized(judged.cause.effect))
 
 
 def _second_opinions(
@@ -232,6 +238,8 @@ def _second_opinions(
         return
     columns = sorted(judged, key=lambda column: -judged[column].strength)[:_MOST_VARIABLES_RECONSIDERED]
     relevance = Relevance(space, replace(data, points=model.points), columns)
+    has_margins = len(np.unique(data.outcomes[:, MARGIN])) > 2
+    overwhelming = _OVERWHELMING_LIKELIHOOD_Z if has_margins else _OVERWHELMING_FOR_BARE_VERDICTS
     fits = relevance.explained >= _LEAST_EXPLAINED
     is_trusted = fits and min(data.failing.sum(), (~data.failing).sum()) >= _FEWEST_TO_TRUST_A_MODEL
     for column, needed in relevance.strengths.items():
@@ -242,7 +250,7 @@ def _second_opinions(
         )
         cause = replace(cause, high=min(max(cause.high, high), 1.0)).sized(cause.effect)
         low = predicted.low / _MODEL_ERROR_FACTOR - _MODEL_ERROR
-        if needed >= _OVERWHELMING_LIKELIHOOD_Z and low > 0 and is_trusted:
+        if needed >= overwhelming and low > 0 and is_trusted and column in model.predictors:
             copies = model.copies(column)
             rivals = [c for c in companions if c in copies or relevance.lead(column, c) < _CLEAR_LIKELIHOOD_Z]
             if not rivals or cause.finding == "cause":

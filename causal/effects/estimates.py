@@ -110,6 +110,11 @@ class EffectModel:
 
         return Effect(column, (estimate(VERDICT), estimate(MARGIN)), companions)
 
+    def prediction_error(self) -> float:
+        """The root mean square error of the verdicts, each predicted from the other runs."""
+        errors = (self._outcomes - self._expected(self._forest(self.predictors)))[:, VERDICT]
+        return float(np.sqrt(np.average(errors**2, weights=self._weights)))
+
     def copies(self, column: int) -> list[int]:
         """The variables that put the tests in the same order, as one quantity does in other units."""
         ranks = self._ranks

@@ -39,7 +39,7 @@ _GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 # Each check bets this share on the worse value failing alone. For an idle variable the bet is fair, so its wealth
 # ever grows to the proof at most one time in that many.
 _STAKE, _PROOF = 0.95, 100.0
-_DIRECTION_LEVEL, _MOST_CONTRARY = 0.035, 0.25
+_DIRECTION_LEVEL, _MOST_CONTRARY, _FEWEST_FOR_A_DIRECTION = 0.035, 0.25, 2
 _MARGIN_WEIGHT, _MEETINGS_DOUBTED = 0.2, 4
 
 
@@ -124,7 +124,8 @@ class Experiment:
                     lone[first, second] += 1
                     failed_at[first].append(codes[a])
                     passed_at[second].append(codes[b])
-        if not (pairs := list(lone)):
+        # Values that met in few sweeps are mostly the tests' own, which a search has fitted to those tests.
+        if not (pairs := [pair for pair in lone if 2 * met[pair] >= len(self._sweeps[column])]):
             return None
 
         def lead(pair: tuple[float, float]) -> float:
@@ -133,7 +134,8 @@ class Experiment:
 
         best = max(pairs, key=lead)
         chance = min(binom.sf(n[best] - 1, n[best] + n[best[::-1]], 0.5) for n in (lone, worse))
-        if chance > _DIRECTION_LEVEL or lone[best[::-1]] > _MOST_CONTRARY * lone[best]:
+        is_one_way = lone[best] >= _FEWEST_FOR_A_DIRECTION and lone[best[::-1]] <= _MOST_CONTRARY * lone[best]
+        if chance > _DIRECTION_LEVEL or not is_one_way:
             return None
         worst, safest = (
             np.quantile(at, 0.5, method="lower") for at in (failed_at[best[0]], passed_at[best[1]])

@@ -1,5 +1,6 @@
 """What the tests say of each variable, joined with what an experiment measures."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -46,9 +47,10 @@ class Settling:
         def is_open(column: int) -> bool:
             measured = self._experiment.measurement(column, tuple(range(len(space.targets))))
             cause = self._joined(known.get(column, Cause(space.names[column])), measured)
-            return cause.unsettled or (measured.is_proven and measured.sweeps < _SWEEPS_TO_JUDGE_BY)
+            return cause.unsettled or (cause.finding == "cause" and measured.sweeps < _SWEEPS_TO_JUDGE_BY)
 
-        if any(map(is_open, self._columns)) or not any(cause.is_shown for cause in causes):
+        is_unsettled = any(column not in known or known[column].unsettled for column in self._columns)
+        if is_unsettled or not any(cause.is_shown for cause in causes):
             self._experiment.carry_out(self._columns, is_open)
 
     def causes(self, before: Sequence[Cause], targets: Targets) -> list[Cause]:
@@ -69,7 +71,7 @@ class Settling:
         sweeps, (low, high) = measured.sweeps, measured.interval
         is_judged = sweeps >= _SWEEPS_TO_JUDGE_BY
         is_idle = is_judged and not measured.moves_a_measure
-        was_missed = is_judged and measured.is_proven and cause.finding != "cause"
+        was_missed = bool(sweeps) and measured.is_proven and cause.finding != "cause"
         if measured.upheld <= cause.high * sweeps and not was_missed:
             high = min(high, cause.high)
         if not measured.is_proven:
@@ -88,7 +90,8 @@ class Settling:
         has_size = cause.finding == "cause" and cause.has_size
         if has_size and cause.high - cause.low < measured.interval[1] - measured.interval[0]:
             estimate = cause.effect
-        if cause.finding == "margin":  # whose direction was that of the measure
+        if is_judged and self._space.variables[self._space.column(cause.variable)].size == math.inf:
+            # Where in a range a model put the worst is a guess, beside what the sweeps show.
             cause = replace(cause, worst=NOT_KNOWN, safest=NOT_KNOWN)
         p_value = min(cause.p_value, measured.p_value)
         return replace(

@@ -159,6 +159,12 @@ def test_a_cause_that_the_search_left_after_five_tests_is_found_by_its_margins()
     assert 0 < second.low < np.mean(points[:, X] > 0.6) < second.high < 0.8
 
 
+def test_a_few_flukes_have_no_cause():
+    for seed in range(3):
+        flukes = np.random.default_rng(seed + 10).random(120) < 0.07
+        assert not any(cause.is_shown for cause in explained(sample(120, seed), flukes).causes)
+
+
 def test_a_few_violations_rule_out_no_large_effect():
     points = sample(60)
     failing = points[:, X] == points[:, X].max()

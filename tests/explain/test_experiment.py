@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import make_space
 
+from hairpin.causal.effects.causes import Cause
 from hairpin.causal.effects.dataset import gather
 from hairpin.causal.effects.experiment import RunsSpentError
 from hairpin.causal.effects.settling import Settling
@@ -89,6 +90,14 @@ def test_a_rig_that_fails_at_random_has_no_cause():
         for cause in measured(Bench(lambda _, noise: noise, 300, False), cornered(seed), seed=seed).values()
     ]
     assert sum(cause.finding == "cause" for cause in found) <= 1
+
+
+def test_a_cause_that_the_tests_named_by_chance_is_withdrawn():
+    points, bench = cornered(0), Bench(slanted)
+    named = [Cause("z", 0.2, 0.1, 0.3, "cause", worst="about 1", safest="about 0")]
+    data = gather(points, slanted(points, 0)[:, np.newaxis], 0)
+    (z,) = (c for c in Settling(SPACE, data, named, bench, 0).causes(named, (0,)) if c.variable == "z")
+    assert (z.finding, z.effect, z.has_direction) == ("none", 0, False)
 
 
 def test_the_cause_of_one_rare_failure_is_found_beside_a_common_one():

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _RUNS_PER_OPEN_VARIABLE, _FEWEST_OFFERED = 30, 60
 _RUNS_TIMED = 200
+_QUICK_S = 120.0  # for a whole experiment
 _STORE_OF_A_TABLE = "further-runs"
 
 
@@ -145,15 +146,23 @@ class NewRuns(StoredRuns):
 
 def offer(record: Record, found: Explanation) -> Offer | None:
     """What it would take to settle what is still open."""
-    still_open = [
-        c for c in found.causes if c.undecided or c.finding == "entangled" or c.is_shown != c.has_size
-    ]
-    count = len(still_open) if any(cause.is_shown for cause in found.causes) else len(record.space.names)
-    if not count or not found.violations:
+    if not found.violations:
         return None
-    # Where runs have not settled it, fewer than as many again would hardly show.
-    more = max(min(_RUNS_PER_OPEN_VARIABLE * count, DEFAULT_RUNS), _FEWEST_OFFERED, found.further_runs)
     run_s = _seconds_per_run(record)
+    is_quick = run_s * DEFAULT_RUNS <= _QUICK_S and not found.further_runs
+    still_open = [
+        cause.undecided
+        or cause.is_shown != cause.has_size
+        or cause.finding == "entangled"
+        or (is_quick and cause.unsettled)
+        for cause in found.causes
+    ]
+    count = sum(still_open) if any(cause.is_shown for cause in found.causes) else len(record.space.names)
+    if not count:
+        return None
+    more = DEFAULT_RUNS if is_quick else min(_RUNS_PER_OPEN_VARIABLE * count, DEFAULT_RUNS)
+    # Where runs have not settled it, fewer than as many again would hardly show.
+    more = max(more, _FEWEST_OFFERED, found.further_runs)
     return Offer(found.further_runs + more, more, None if math.isnan(run_s) else more * run_s)
 
 
