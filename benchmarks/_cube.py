@@ -1,10 +1,11 @@
 """The space and backends on which the harness itself is measured."""
 
+from pathlib import Path
 from typing import Any
 
-from _common import HERE
-
 from hairpin.scenarios import Range, Requirement, Space
+
+HERE = Path(__file__).parent  # not from _common, which an earlier release cannot import
 
 
 def cube(function: str, variables: int = 10) -> dict[str, Any]:
