@@ -69,8 +69,23 @@ def test_the_papers_flags_for_one_scenario(plain):
     expected = """--simulator_town=5 --simulator_spawn_point_index=37 --goal_location=-159.7,6.44,0.3 --night_time=1
         --simulator_weather=MidRainSunset --vehicle_in_front=0 --vehicle_in_adjcent_lane=1 --target_speed=10.0
         --vehicle_in_adjacent_two_wheeled=1 --vehicle_in_adjacent_spawn_point=34 --simulator_num_people=18
-        --random_seed=1 --control=pid --evaluation --nosimulator_obstacle_detection"""
+        --random_seed=1337 --control=pid --evaluation --nosimulator_obstacle_detection --steer_gain=1.0
+        --stop_at_uncontrolled_junctions --obstacle_detection_min_score_threshold=0.3 --perfect_segmentation
+        --obstacle_detection_gpu_memory_fraction=0.2 --traffic_light_det_gpu_memory_fraction=0.2
+        --perfect_depth_estimation --prediction_num_past_steps=10 --prediction_num_future_steps=30"""
     assert set(expected.split()) <= set(flags)
+
+
+def test_the_papers_settings_can_be_changed_and_stay_out_of_the_other_profile():
+    changed = PylotOptions(profile="paper", flags={"steer_gain": 0.7, "perfect_segmentation": False})
+    flags = flag_file(order_for({}, 0), changed).split()
+    assert [f for f in flags if "steer_gain" in f or "segm" in f] == [
+        "--steer_gain=0.7",
+        "--noperfect_segmentation",
+    ]
+    upstream = flag_file(order_for({}, 0), PylotOptions())
+    assert "steer_gain" not in upstream
+    assert {"--random_seed=1", "--prediction_num_past_steps=10"} <= set(upstream.split())
 
 
 @pytest.mark.extra

@@ -53,6 +53,20 @@ _NETWORKS = {
     "tracker_type": "deep_sort",
     "prediction": True,
     "prediction_type": "r2p2",
+    # Both default to None, on which the predictor dies as soon as it tracks a vehicle.
+    "prediction_num_past_steps": 10,
+    "prediction_num_future_steps": 30,
+}
+#: Where the paper's configuration differs from Pylot's defaults.
+_PAPERS_STACK = {
+    "random_seed": 1337,
+    "steer_gain": 1.0,
+    "stop_at_uncontrolled_junctions": True,
+    "obstacle_detection_min_score_threshold": 0.3,
+    "obstacle_detection_gpu_memory_fraction": 0.2,
+    "traffic_light_det_gpu_memory_fraction": 0.2,
+    "perfect_depth_estimation": True,
+    "perfect_segmentation": True,
 }
 _PRESENCE = {
     "front": "vehicle_in_front",
@@ -211,6 +225,7 @@ class Container:
 
 def flag_file(order: Mapping[str, Any], options: PylotOptions) -> str:
     stack = {"control": "mpc", "random_seed": order["seed"] or 1}  # Pylot ignores a seed of 0
+    stack |= _PAPERS_STACK if options.profile == "paper" else {}
     scene = {
         "evaluation": True,
         "simulator_port": CARLA_PORT,

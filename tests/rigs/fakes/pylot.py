@@ -16,7 +16,9 @@ UPSTREAM = """simulator_town simulator_weather simulator_spawn_point_index goal_
     simulator_timeout carla_traffic_manager_port simulator_mode simulator_fps control evaluation log_file_name
     csv_log_file_name simulation_recording_file obstacle_detection simulator_obstacle_detection
     traffic_light_detection simulator_traffic_light_detection obstacle_tracking tracker_type prediction
-    prediction_type"""
+    prediction_type prediction_num_past_steps prediction_num_future_steps steer_gain perfect_segmentation
+    stop_at_uncontrolled_junctions obstacle_detection_min_score_threshold perfect_depth_estimation
+    obstacle_detection_gpu_memory_fraction traffic_light_det_gpu_memory_fraction"""
 PAPER = """vehicle_in_front vehicle_in_adjcent_lane vehicle_in_opposite_lane vehicle_in_front_two_wheeled
     vehicle_in_adjacent_two_wheeled vehicle_in_opposite_two_wheeled vehicle_in_front_spawn_point
     vehicle_in_adjacent_spawn_point vehicle_in_opposite_spawn_point night_time log_fil_name total_distance
