@@ -20,6 +20,10 @@ NESTING = 50
 VARIABLES = 10_000
 VALUES = 100_000  # of one variable
 REQUIREMENTS = 1_000
+CONSTRAINTS = 1_000
+FORMULA_CHARACTERS, FORMULA_DEPTH = 2 * MB, 100
+#: Of the files that a scenario file names, so much is stored with its space.
+SOURCE_COPY_BYTES = 16 * MB
 
 # Images
 IMAGE_PIXELS = 100_000_000

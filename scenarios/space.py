@@ -9,9 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from .constraints import Constraint
 from .errors import InputError, unknown_name
 from .outcome import Outcome, Status, judge
 from .requirements import Requirement
+from .source_files import SpaceSource
 from .variables import Flags, Floats, Range, Scenario, Variable, range_bins
 
 # Counting a space means listing the values of the variables that others depend on.
@@ -30,6 +32,9 @@ class Space:
     pool: Floats | None = field(default=None, compare=False, repr=False)
     #: Requirements that a gate holds beside the targets. No search aims at them, and no count has them.
     gate: tuple[str, ...] = field(default=(), compare=False)
+    constraints: tuple[Constraint, ...] = ()
+    #: The OpenSCENARIO file or Scenic program that the variables come from.
+    source: SpaceSource | None = field(default=None, repr=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -160,6 +165,13 @@ class Space:
         for column in self._conditional_columns:
             points[~self.active(points, column), column] = self.low[column]
         return points
+
+    def allows(self, points: Floats) -> Flags:
+        """Which points meet every constraint."""
+        allowed = np.ones(len(points), dtype=bool)
+        for constraint in self.constraints:
+            allowed &= constraint.holds(points)
+        return allowed
 
     def active(self, points: Floats, column: int) -> Flags:
         active = np.ones(len(points), dtype=bool)

@@ -14,7 +14,10 @@ Backend = Annotated[
 ]
 Space = Annotated[
     str | None,
-    Option(metavar="NAME|FILE", help="A built-in space or a TOML file. Default: the backend's, or driving."),
+    Option(
+        metavar="NAME|FILE",
+        help="A built-in space, or a TOML, .xosc or .scenic file. Default: the backend's, or driving.",
+    ),
 ]
 Budget = Annotated[
     str | None, Option(metavar="TIME", help="Time per session, such as 90m or 2h. Default: 120m.")
@@ -22,6 +25,10 @@ Budget = Annotated[
 Tests = Annotated[int | None, Option(metavar="N", help="A budget in tests, in place of time.")]
 Target = Annotated[
     str | None, Option(metavar="REQ,…", help="The requirements to break. Default: the space's own target.")
+]
+Require = Annotated[
+    list[str] | None,
+    Option(metavar="CONDITION", help='A further requirement to break, such as "gap_m > 0". May be repeated.'),
 ]
 Prior = Annotated[
     str | None,
@@ -103,6 +110,7 @@ SEARCH = {
         "budget": Budget,
         "tests": Tests,
         "target": Target,
+        "require": Require,
         "prior": Prior,
     },
     **{

@@ -15,6 +15,7 @@ from .output import print_results, working
     flags.NEW_RIG,
     flags.GATE,
     target=flags.Target,
+    require=flags.Require,
     seed=flags.Seed,
     workers=flags.Workers,
     label=flags.Label,

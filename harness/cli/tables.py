@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         "backend": flags.Backend,
         "space": flags.Space,
         "target": flags.Target,
+        "require": flags.Require,
         "seed": flags.Seed,
         "workers": flags.Workers,
     },

@@ -12,7 +12,7 @@ from ..engine.executors.ray import checked_address
 from ..engine.plan import MOST_GENERATORS, Command, Plan, Prior, RayOptions, Rig
 from ..plugins.config import Choice, Config
 from ..plugins.registry import BACKENDS
-from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, names
+from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, formulas, names
 
 DEFAULT_REPETITIONS = 20
 #: Stands for the generator of `evaluate`.
@@ -27,6 +27,7 @@ class RigOptions(TypedDict, total=False):
     backend: str | None
     space: PathLike | Space | None
     target: Names | None
+    require: Names | None
     seed: int | None
     workers: int | None
     ray: str | None
@@ -96,7 +97,9 @@ def make_plan(
         )
     fields["flags"] = flags_with(stored.flags if stored else {}, given)
     space = given.get("space", stored and stored.load_space())
-    fields["space"] = space_to_dict(choose_space(fields["rig"], space, given.get("target")))
+    fields["space"] = space_to_dict(
+        choose_space(fields["rig"], space, given.get("target"), given.get("require"))
+    )
     return Plan(**fields)
 
 
@@ -201,6 +204,8 @@ def flags_with(earlier: dict[str, str], given: dict[str, Any]) -> dict[str, str]
             continue
         if isinstance(value, Space):
             value = value.name  # its file, if it has one, is not known
+        if name == "require" and not (value := " and ".join(formulas(value))):
+            continue
         text = ",".join(names(value)) if name == "target" else str(value)
         flags[name] = text.encode(errors="replace").decode()
     return flags

@@ -11,7 +11,7 @@ from ...scenarios.errors import InputError
 from ...scenarios.io.tables import read_table, table_from_frame
 from ...scenarios.io.text import missing_file
 from ...scenarios.outcome import Outcome
-from ...scenarios.sources.toml import built_in_spaces, load_space
+from ...scenarios.sources.toml import built_in_spaces, load_space, requiring
 from ...scenarios.space import Space
 from ..budget import parse_duration, whole_number
 from ..engine.plan import Prior, Rig
@@ -27,6 +27,10 @@ def names(given: Names) -> list[str]:
     """A list, from one or from text with commas."""
     parts = given.split(",") if isinstance(given, str) else given
     return [part.strip() for part in parts if part.strip()]
+
+
+def formulas(given: Names | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def choose_rig(
@@ -58,17 +62,24 @@ def choose_rig(
     return rig
 
 
-def choose_space(rig: Rig, space: PathLike | Space | None, target: Names | None = None) -> Space:
+def choose_space(
+    rig: Rig, space: PathLike | Space | None, target: Names | None = None, require: Names | None = None
+) -> Space:
     if space is None:
         with rig.at_home():
             found, argument = backend_class(rig.backend.use)
             space = found.default_space(argument)
     chosen = space if isinstance(space, Space) else load_space(space)
     if target is not None:
-        return chosen.targeting(names(target))
-    if isinstance(space, str) and space in built_in_spaces() and not rig.declared.knows_the_scene:
+        chosen = requiring(chosen, formulas(require)).targeting(names(target))
+    elif isinstance(space, str) and space in built_in_spaces() and not rig.declared.knows_the_scene:
         # Only our own simulators are sure to measure progress. On any other rig, the gate holds it where it is given.
-        return replace(chosen, target=chosen.target[:1], gate=chosen.gate + chosen.target[1:])
+        chosen = replace(chosen, target=chosen.target[:1], gate=chosen.gate + chosen.target[1:])
+    chosen = requiring(chosen, formulas(require))
+    if not chosen.requirements:
+        raise InputError(
+            f"The space '{chosen.name}' does not say what a run must meet. Add, for instance, --require \"gap_m > 0\"."
+        )
     return chosen
 
 

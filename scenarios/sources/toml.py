@@ -10,13 +10,17 @@ from typing import Any
 from pydantic import StrictBool, StrictFloat, StrictStr
 
 from .. import limits
+from ..constraints import read_constraints
 from ..errors import InputError, unknown_name
 from ..io.spelling import RESERVED_COLUMNS, ValueReader, column_key, named
 from ..io.text import read_toml
 from ..options import Options
 from ..requirements import Requirement
+from ..source_files import SpaceSource
 from ..space import Space
 from ..variables import Categorical, Condition, Range, Variable
+from .readers import SOURCE_KINDS, Reader, read_source
+from .require import stated_requirements
 
 _BUILT_IN = Path(__file__).parents[1] / "spaces"
 _LARGEST_EXACT_INTEGER = 2**53
@@ -27,8 +31,10 @@ class _SpaceSection(Options):
     distinct_by: list[StrictStr] | StrictStr | None = None
     target: list[StrictStr] | StrictStr | None = None
     gate: list[StrictStr] | StrictStr | None = None
-    variables: dict[str, Any]
-    requirements: dict[str, Any]
+    source: Any = None  # a file's name; once that is read, a SpaceSource
+    constraints: list[StrictStr] | StrictStr = []  # noqa: RUF012
+    variables: dict[str, Any] = {}  # noqa: RUF012
+    requirements: dict[str, Any] = {}  # noqa: RUF012
 
 
 class _VariableSection(Options):
@@ -57,21 +63,55 @@ def built_in_spaces() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
 
 
-def load_space(source: str | Path) -> Space:
-    """A built-in space by its name, or a space file by its path."""
+def load_space(source: str | Path, readers: Mapping[str, Reader] | None = None) -> Space:
+    """A built-in space by its name; or by its path a space file, an OpenSCENARIO file or a Scenic program."""
     path = Path(source).expanduser()
     if isinstance(source, str) and source in built_in_spaces():
         path = _BUILT_IN / f"{source}.toml"
     elif not path.exists() and not path.suffix and len(path.parts) <= 1:
         raise unknown_name("space", str(source), built_in_spaces(), "--space")
-    return space_from_dict(read_toml(path), str(path), path.stem.encode(errors="replace").decode())
+    content = {"source": path.name} if path.suffix.lower() in SOURCE_KINDS else read_toml(path)
+    section = _SpaceSection.parse(content, str(path))
+    if isinstance(section.source, str):
+        content = _with_source(section, path, readers or {})
+    return space_from_dict(content, str(path), path.stem.encode(errors="replace").decode())
+
+
+def _with_source(section: _SpaceSection, path: Path, readers: Mapping[str, Reader]) -> dict[str, Any]:
+    """The space file's constraints join those of its source. All else that it states prevails."""
+    places = {name: f"{path}, variable '{name}'" for name in section.variables}
+    given = [
+        _variable(name, _VariableSection.parse(section.variables[name], place), place)
+        for name, place in places.items()
+    ]
+    read = read_source(path.parent / Path(section.source.replace("\\", "/")).expanduser(), given, readers)
+    own = section.model_dump(exclude_defaults=True, exclude={"source"})
+    if section.requirements:
+        read |= {"target": None, "gate": None}
+    return (read | own) | {
+        "variables": read["variables"]
+        | {named(n, read["variables"]): v for n, v in section.variables.items()},
+        "constraints": [*read.get("constraints", ()), *_texts(section.constraints)],
+    }
+
+
+def _texts(given: list[str] | str) -> list[str]:
+    return [given] if isinstance(given, str) else given
+
+
+def requiring(space: Space, texts: Iterable[str]) -> Space:
+    """With further targets, as `--require` states them."""
+    added = {name: section for text in texts for name, section in stated_requirements(text)}
+    content = space_to_dict(space)
+    content |= {"requirements": content["requirements"] | added, "target": [*space.target, *added]}
+    return replace(space_from_dict(content, "--require"), pool=space.pool) if added else space
 
 
 def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = "space") -> Space:
     section = _SpaceSection.parse(content, place)
     if not section.variables:
         raise InputError(f"{place}: [variables] is empty. Add one, such as gap_m = {{ min = 5, max = 60 }}.")
-    if not section.requirements:
+    if not section.requirements and section.source is None:
         example = 'no_collision = { measure = "min_distance_m", above = 0 }'
         raise InputError(f"{place}: [requirements] is empty. Add one, such as {example}.")
     limits.check_count(
@@ -89,13 +129,23 @@ def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = 
     distinct_by = _as_list(section.distinct_by, names)
     if not distinct_by:
         raise InputError(f"{place}: distinct_by is empty. Name a variable, or leave it out to use all.")
+    texts = _texts(section.constraints)
+    limits.check_count(len(texts), limits.CONSTRAINTS, "constraints", place, "Keep those that matter.")
     space = Space(
-        section.name or default_name, variables, requirements, (), tuple(dict.fromkeys(distinct_by))
+        section.name or default_name,
+        variables,
+        requirements,
+        (),
+        tuple(dict.fromkeys(distinct_by)),
+        constraints=read_constraints(texts, variables, f"{place}, constraints"),
+        source=_source(section.source, f"{place}, source"),
     )
     for name in distinct_by:
         space.column(name, f"{place}, distinct_by")
     aliases = [alias for variable in variables for alias in variable.aliases]
     _check_column_names([*names, *aliases, *space.measures], place)
+    if not requirements:  # they may yet come from --require
+        return space
     gate = (
         space.targeting(_as_list(section.gate, section.requirements), f"{place}, gate").target
         if section.gate
@@ -103,6 +153,10 @@ def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = 
     )
     space = space.targeting(_as_list(section.target, section.requirements), f"{place}, target")
     return replace(space, gate=tuple(name for name in gate if name not in space.target))
+
+
+def _source(given: Any, place: str) -> SpaceSource | None:
+    return given if given is None or isinstance(given, SpaceSource) else SpaceSource.parse(given, place)
 
 
 def space_to_dict(space: Space) -> dict[str, Any]:
@@ -117,6 +171,8 @@ def space_to_dict(space: Space) -> dict[str, Any]:
             r.name: {"measure": r.measure, "above" if r.above else "below": r.threshold}
             for r in space.requirements
         },
+        **({"constraints": [c.text for c in space.constraints]} if space.constraints else {}),
+        **({"source": space.source.model_dump()} if space.source else {}),
     }
 
 
