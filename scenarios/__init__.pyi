@@ -12,7 +12,15 @@ from .plugin import Run as Run
 from .requirements import Requirement as Requirement
 from .sources.toml import load_space as load_space
 from .space import Space as Space
+from .trace import Event as Event
+from .trace import Landmark as Landmark
+from .trace import Lane as Lane
+from .trace import Light as Light
+from .trace import Paving as Paving
+from .trace import Road as Road
+from .trace import Segment as Segment
 from .trace import Trace as Trace
+from .trace import Track as Track
 from .variables import Categorical as Categorical
 from .variables import Range as Range
 from .variables import Scenario as Scenario

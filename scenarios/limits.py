@@ -34,6 +34,10 @@ ANSWER_BYTES = MB
 OUTPUT_MB = 256.0  # all that a program prints; its settings can change this one
 MEASURES = 10_000
 ERROR_CHARACTERS = 2_000
+TRACE_STEPS = 1_000_000
+TRACE_POSES = 10_000_000  # steps times actors
+MAP_BYTES = 256 * MB
+ROAD_KM = 2_000
 
 
 def size_text(size: int) -> str:

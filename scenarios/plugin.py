@@ -38,6 +38,8 @@ class Run:
     invalid: bool = False
     #: How it failed, such as what was hit. Failures with different signatures are never one mode.
     signature: str | None = None
+    #: A sentence on each part of the rig's answer that is of no use. `doctor` shows them.
+    unused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,9 @@ class Backend(ABC):
     def run_traced(self, scenario: Scenario, seed: int) -> Run:
         """Equal to `run`, with a trace where the backend can give one."""
         return self.run(scenario, seed)
+
+    def keep_trace(self, scenario: Scenario, seed: int, run: Run) -> None:  # noqa: B027
+        """Is shown each run that has a trace, once its measures are checked and its formulas worked out."""
 
     @classmethod
     def kept_trace(cls, kept: Path) -> Trace | None:

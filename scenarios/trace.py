@@ -15,6 +15,8 @@ from .variables import Floats
 
 ActorKind = Literal["car", "two_wheeler", "pedestrian"]
 LightColour = Literal["green", "amber", "red"]
+#: From the bottom layer to the top one.
+PavingKind = Literal["sidewalk", "shoulder", "road", "white_line", "yellow_line"]
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,16 @@ class Road:
 
 
 @dataclass(frozen=True)
+class Paving:
+    """A piece of a road network, or of a line painted on it. `outline` has a row (x, y) per corner."""
+
+    kind: PavingKind
+    outline: Floats
+
+
+@dataclass(frozen=True)
 class Track:
-    """A box on the move; `x` and `y` are its middle.
+    """A box on the move; `x` and `y` are its middle, and NaN while it is absent.
 
     `perceived_x` and `perceived_y` say where the ego's driver took it to be, and are NaN while the
     driver did not see it.
@@ -106,13 +116,19 @@ class Event:
     other: str | None = None
 
 
+_NOBODY = Track("ego", "car", 0.0, 0.0, *np.empty((4, 0)))
+
+
 @dataclass(frozen=True)
 class Trace:
-    """`signals` are series to plot, named with their units; NaN where one has no value."""
+    """`signals` are series to plot and to state requirements on, named with their units; NaN where one has no value.
+
+    Times rise, in steps that may be uneven. A trace needs neither a road nor an ego.
+    """
 
     time_s: Floats
-    road: Road
-    ego: Track
+    road: Road = Road((), ())
+    ego: Track = _NOBODY
     actors: tuple[Track, ...] = ()
     landmarks: tuple[Landmark, ...] = ()
     lights: tuple[Light, ...] = ()
@@ -120,6 +136,12 @@ class Trace:
     signals: Mapping[str, Floats] = field(default_factory=dict)
     #: What the run's conditions were, such as `time_of_day`, `weather`, `friction` and `visibility_m`.
     conditions: Mapping[str, float | str] = field(default_factory=dict)
+    #: Roads of any shape, junctions included, in place of `road` or beside it.
+    paving: tuple[Paving, ...] = ()
+
+    @property
+    def has_ego(self) -> bool:
+        return len(self.ego.x) > 0
 
     def to_json(self, decimals: int = 4) -> dict[str, Any]:
         """The same structure as plain dictionaries and lists, with None for NaN."""

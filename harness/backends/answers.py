@@ -1,4 +1,4 @@
-"""What a user's function or command answers, as the fields of a `Run`.
+"""What a user's function or command answers, as the fields from which `traces.run_of` makes a `Run`.
 
 Nothing odd in an answer may pass for a good run, and nothing may erase a violation. So whatever is wrong becomes
 the run's error, and the measures are handed on beside it. The `python:` child imports this, so it is light.
@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...scenarios.limits import ANSWER_BYTES, MEASURES
@@ -25,6 +27,8 @@ _NO_ERROR = re.compile("|none|null|false|no( errors?)?|ok|0")
 _MESSAGES = ("error", "errors", "exception")
 #: The value with which each says that the run went wrong.
 _FLAGS = {"success": False, "ok": False, "valid": False, "failed": True, "timeout": True, "timed_out": True}
+_READ = ("status", "signature", "trace", *_MESSAGES, *_FLAGS)
+_DEEPEST_TRACE, _MOST_UNUSED = 6, 20
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _OBJECT_START = re.compile(r"""^[ \t\ufeff]*(\{)\s*(?:["'}]|\Z)""", re.MULTILINE)
@@ -33,7 +37,7 @@ _OBJECTS_TRIED = 2_000  # from the end; each that fails costs a pass over the te
 
 
 def fields_of_answer(answer: object, required: Collection[str]) -> dict[str, Any]:
-    """`required` are the measures that the space names. Of the other keys, what is no number is dropped."""
+    """`required` are the measures that the space names. Of the other keys, what is no number is `unused`."""
     if not isinstance(answer, Mapping):
         return {"error": f"returned {type(answer).__name__}, not a dict of measures"}
     given = {str(name): value for name, value in answer.items()}
@@ -43,7 +47,7 @@ def fields_of_answer(answer: object, required: Collection[str]) -> dict[str, Any
         problems.append(f"returned more than {MEASURES:,} measures, which is the limit")
         given = {name: given[name] for name in (*required, "duration_s") if name in given}
 
-    measures = {}
+    measures, unused = {}, []
     for name, value in given.items():
         number, is_text = _number(value), isinstance(value, str | bytes)
         is_needed = value is not None and (name in required or name == "duration_s")
@@ -51,6 +55,10 @@ def fields_of_answer(answer: object, required: Collection[str]) -> dict[str, Any
             problems.append(f"returned no number for '{name}', but {value!r:.80}")
         if number is not None and (name in required or not is_text):
             measures[name] = number
+        elif not is_needed and name.casefold() not in _READ:
+            unused.append(_unused(name, value))
+    if said.get("signature") is not None and not isinstance(said["signature"], str):
+        unused.append(f"signature: is {said['signature']!r:.40}. It must be text.")
     duration_s = measures.pop("duration_s", None)
     return {
         "measures": measures,
@@ -58,7 +66,39 @@ def fields_of_answer(answer: object, required: Collection[str]) -> dict[str, Any
         "error": "; ".join(problems) or None,
         "invalid": _word(said.get("status")) == "invalid",
         "signature": signature if isinstance(signature := said.get("signature"), str) else None,
+        "trace": None if "trace" in measures else _plain(said.get("trace"), _DEEPEST_TRACE),
+        "unused": tuple(unused[:_MOST_UNUSED]),
     }
+
+
+def _unused(name: str, value: object) -> str:
+    if isinstance(value, str | bytes):
+        return f"{name:.80}: is the text {value!r:.40}. A measure is a number, true or false."
+    belongs = " A series over time belongs in `trace`." * hasattr(value, "__len__")
+    return (
+        f"{name:.80}: is {'empty' if value is None else f'a {type(value).__name__}'}, not a number.{belongs}"
+    )
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """As JSON can carry it: arrays and tensors become lists, and what has no such form its type's name."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if depth and (hasattr(value, "items") or is_dataclass(value)):
+        parts = vars(value) if is_dataclass(value) else value
+        return {str(name): _plain(part, depth - 1) for name, part in parts.items()}
+    if depth and isinstance(value, Sequence):
+        return [part if type(part) is float else _plain(part, depth - 1) for part in value]
+    return f"<{type(value).__name__}>"
+
+
+def answer_keys(space: Space) -> tuple[str, ...]:
+    """What tells an answer from the other objects that a program prints."""
+    return space.measures
 
 
 def fields_of_output(text: str, space: Space) -> dict[str, Any]:
@@ -67,6 +107,7 @@ def fields_of_output(text: str, space: Space) -> dict[str, Any]:
     Simulators print before it and after it, JSON too. But what follows must not look like a later answer.
     """
     required = space.measures
+    marks = answer_keys(space)
     text = _COLOUR.sub("", text).replace("\r", "\n")  # a progress bar ends its lines with \r
     answer: dict[str, Any] = {}
     afterwards: list[dict[str, Any]] = []
@@ -74,7 +115,7 @@ def fields_of_output(text: str, space: Space) -> dict[str, Any]:
     for found, start, end in _objects(text):
         if isinstance(found, str):
             broken = found
-        elif any(name in found for name in required):
+        elif any(name in found for name in marks):
             answer, answer_start, answer_end, afterwards, broken = found, start, end, [], ""
         else:
             afterwards.append(found)

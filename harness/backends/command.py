@@ -15,9 +15,10 @@ from ...scenarios.plugin import BackendSetup, Check, Preview, Run
 from ...scenarios.variables import Scenario
 from ..process.child import Program, command_words
 from ..process.watch import SpoiltRunError, Watch
-from .answers import fields_of_output
+from .answers import answer_keys, fields_of_output
 from .logs import new_folder
 from .supervised import Port, Seconds, SupervisedBackend, is_free, port_of_rig
+from .traces import TraceKeeper, run_of
 
 _KEPT_BYTES = 2**16
 
@@ -28,12 +29,11 @@ class CommandOptions(Options):
     port: Port = 20_000
 
 
-class CommandBackend(SupervisedBackend):
+class CommandBackend(SupervisedBackend, TraceKeeper):
     """Starts the program anew for every run."""
 
     Options = CommandOptions
     title = "your own program"
-    gives_traces = False
     is_exclusive = True  # a second one would get the same HAIRPIN_PORT
 
     def __init__(self, setup: BackendSetup) -> None:
@@ -49,7 +49,7 @@ class CommandBackend(SupervisedBackend):
             directory=self.directory,
             environment=self._environment(seed),
             on_output=watch.progress,
-            marks=[name.encode() + b'"' for name in self.space.measures],
+            marks=[name.encode() + b'"' for name in answer_keys(self.space)],
         )
         failure = None
         with program:
@@ -58,7 +58,7 @@ class CommandBackend(SupervisedBackend):
                 failure = program.obituary() if program.exit_code else None
             except SpoiltRunError as spoilt:
                 failure = str(spoilt)
-        run = Run(**fields_of_output(program.stdout.marked_text, self.space))
+        run = run_of(fields_of_output(program.stdout.marked_text, self.space), self.directory)
         if failure:
             has_answered = run.measures or run.invalid
             run = replace(run, error=f"{failure}; {run.error}" if has_answered and run.error else failure)

@@ -11,6 +11,7 @@ from ..process.child import Child, ChildGoneError
 from ..process.watch import SpoiltRunError, Watch
 from . import function_host
 from .supervised import RunCount, SupervisedBackend
+from .traces import TraceKeeper, run_of
 
 # Importing a whole driving stack may take longer than a short time limit for one test.
 _SHORTEST_LOAD_LIMIT_S = 300.0
@@ -20,12 +21,11 @@ class FunctionOptions(Options):
     restart_every: RunCount = 0
 
 
-class FunctionBackend(SupervisedBackend):
+class FunctionBackend(SupervisedBackend, TraceKeeper):
     """Keeps the function in a child process, which is started again after it hangs or dies."""
 
     Options = FunctionOptions
     title = "your own function"
-    gives_traces = False
 
     def __init__(self, setup: BackendSetup) -> None:
         super().__init__(setup, restart_every=FunctionOptions.parse(setup.options, "backend").restart_every)
@@ -52,6 +52,6 @@ class FunctionBackend(SupervisedBackend):
     def run_once(self, scenario: Scenario, seed: int, watch: Watch) -> Run:
         self._child.send([scenario, seed])
         try:
-            return Run(**self._child.answer(watch))
+            return run_of(self._child.answer(watch), self.directory)
         except ChildGoneError as gone:
             raise SpoiltRunError(f"its process {gone}") from None

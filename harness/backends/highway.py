@@ -17,7 +17,8 @@ class HighwayBackend(FunctionBackend):
     """The scene is a function like a user's own, and is supervised in the same way."""
 
     title = "highway-env"
-    gives_traces = is_self_contained = knows_the_scene = True
+    is_self_contained = knows_the_scene = True
+    keeps_traces = False
     clock = "wall"
 
     def __init__(self, setup: BackendSetup) -> None:

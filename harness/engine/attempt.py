@@ -114,7 +114,8 @@ def checked(run: Run, space: Space) -> Run:
     if error is not None:
         error = _storable(error, limits.ERROR_CHARACTERS)
     signature = _storable(str(run.signature), _LONGEST_SIGNATURE) if run.signature else None
-    return Run(measures, duration_s, error, run.trace, run.files, bool(run.invalid), signature)
+    unused = tuple(_storable(str(note), limits.ERROR_CHARACTERS) for note in run.unused)
+    return Run(measures, duration_s, error, run.trace, run.files, bool(run.invalid), signature, unused)
 
 
 def _storable(text: str, most: int) -> str:

@@ -57,7 +57,7 @@ def test_hostile_text_stays_text(tmp_path, visit, embedded, point_at):
     page.locator("#tests-table button.test").first.click()
     assert HOSTILE[0] in page.locator(".pane dd").all_inner_texts()
     assert "replay '<b>out' " in page.inner_text(".pane code")
-    assert "gives no traces" in page.inner_text("#replay")
+    assert "No test has a trace" in page.inner_text("#replay")
     assert "One repetition" in page.inner_text(".answers")
     assert page.locator("b").count() == 0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 
 from ....scenarios.errors import HairpinError
@@ -42,12 +43,21 @@ class LocalExecutor(Executor):
 def run_on(backend: Backend, orders: Sequence[Order], space: Space) -> list[Run]:
     """`space` says which measures a run must have."""
     if len(orders) == 1:
-        return [checked(_one(backend, orders[0]), space)]
+        return [_finished(backend, orders[0], _one(backend, orders[0]), space)]
     runs: list[Run] = []
     for traced, group in groupby(orders, key=lambda order: order.traced):
         alike = list(group)
         runs += (None if traced else _batch(backend, alike)) or [_one(backend, order) for order in alike]
-    return [checked(run, space) for run in runs]
+    return [_finished(backend, order, run, space) for order, run in zip(orders, runs, strict=True)]
+
+
+def _finished(backend: Backend, order: Order, run: Run, space: Space) -> Run:
+    """A trace goes further only where it was asked for."""
+    run = checked(run, space)
+    if run.trace is None:
+        return run
+    backend.keep_trace(order.scenario, order.seed, run)
+    return run if order.traced else replace(run, trace=None)
 
 
 def _one(backend: Backend, order: Order) -> Run:

@@ -43,7 +43,7 @@ class Clip:
     @cached_property
     def film(self) -> Film | None:
         trace, broken = self.run.trace, self.space.broken(self.run.measures)
-        if trace is None or not len(trace.time_s):
+        if trace is None or not trace.has_ego:
             return None
         return film_of(
             trace, [requirement for requirement in self.space.targets if requirement.name in broken]

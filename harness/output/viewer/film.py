@@ -98,8 +98,8 @@ def film_of(trace: Trace, broken: Sequence[Requirement]) -> Film:
     marked = np.searchsorted(trace.time_s, [moment.time_s for moment in moments]).clip(max=count - 1)
     kept = np.union1d(np.linspace(0, count - 1, min(count, _MOST_FRAMES)).round(), marked).astype(np.intp)
     has_road = bool(trace.road.segments)
-    turn = trace.road.segments[0].heading if has_road else 0.0
-    scenery = shapes.road_shapes(trace.road) if has_road else []
+    turn = trace.road.segments[0].heading if has_road else _way_ahead(trace.ego)
+    scenery = shapes.paving_shapes(trace.paving) + (shapes.road_shapes(trace.road) if has_road else [])
     scenery += [shape for landmark in trace.landmarks for shape in shapes.landmark_shapes(landmark)]
     return Film(
         trace.time_s[kept],
@@ -111,6 +111,10 @@ def film_of(trace: Trace, broken: Sequence[Requirement]) -> Film:
         moments,
         ", ".join(_condition(name, value) for name, value in trace.conditions.items()),
     )
+
+
+def _way_ahead(ego: Track) -> float:
+    return float(next(iter(ego.heading[np.isfinite(ego.heading)]), 0.0))
 
 
 def _condition(name: str, value: float | str) -> str:

@@ -1,18 +1,19 @@
 """What roads and bodies look like from above, as filled polygons in metres."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from ....scenarios.trace import Landmark, Light, LightColour, Road, Track
+from ....scenarios.trace import Landmark, Light, LightColour, Paving, PavingKind, Road, Track
 from ....scenarios.variables import Floats
 
 # Okabe and Ito's colours where they carry meaning. A light is also read by which lamp is lit.
 PAINT = {
     "ground": "#dfe6da",
     "verge": "#c3cabf",
+    "shoulder": "#6b747e",
     "road": "#414a55",
     "marking": "#e9edf1",
     "centre": "#f0e442",
@@ -27,6 +28,7 @@ PAINT = {
     "red": "#ff4d2e",
 }
 LAMPS: tuple[LightColour, ...] = ("green", "amber", "red")
+_PAINT_OF_PAVING = {"sidewalk": "verge", "white_line": "marking", "yellow_line": "centre"}
 TICK_EVERY_M = 10.0
 _RUN_OUT_M = 60.0  # so that the road does not end within the picture
 _ARC_STEP_M = 1.0
@@ -103,6 +105,13 @@ def road_shapes(road: Road) -> list[Shape]:
         ),
         Shape("marking", markings),
         Shape("centre", centre),
+    ]
+
+
+def paving_shapes(paving: Sequence[Paving]) -> list[Shape]:
+    return [
+        Shape(_PAINT_OF_PAVING.get(kind, kind), [piece.outline for piece in paving if piece.kind == kind])
+        for kind in get_args(PavingKind)
     ]
 
 
