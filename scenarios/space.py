@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from .constraints import Constraint
+from .distributions import Distribution, RoadSample
 from .errors import InputError, unknown_name
 from .outcome import Outcome, Status, judge
 from .requirements import Requirement
@@ -35,6 +36,9 @@ class Space:
     constraints: tuple[Constraint, ...] = ()
     #: The OpenSCENARIO file or Scenic program that the variables come from.
     source: SpaceSource | None = field(default=None, repr=False)
+    #: What `OperatingConditions` are made of. No search heeds them.
+    distributions: tuple[Distribution, ...] = ()
+    road_sample: RoadSample | None = None
 
     @cached_property
     def names(self) -> tuple[str, ...]:

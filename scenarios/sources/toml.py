@@ -11,6 +11,7 @@ from pydantic import StrictBool, StrictFloat, StrictStr
 
 from .. import limits
 from ..constraints import read_constraints
+from ..distributions import Distribution, DistributionKeys, RoadSample
 from ..errors import InputError, unknown_name
 from ..io.spelling import RESERVED_COLUMNS, ValueReader, column_key, named
 from ..io.text import read_toml
@@ -32,12 +33,13 @@ class _SpaceSection(Options):
     target: list[StrictStr] | StrictStr | None = None
     gate: list[StrictStr] | StrictStr | None = None
     source: Any = None  # a file's name; once that is read, a SpaceSource
+    sample: StrictStr | dict[str, Any] | None = None  # a table's name; once that is read, its rows
     constraints: list[StrictStr] | StrictStr = []  # noqa: RUF012
     variables: dict[str, Any] = {}  # noqa: RUF012
     requirements: dict[str, Any] = {}  # noqa: RUF012
 
 
-class _VariableSection(Options):
+class _VariableSection(DistributionKeys):
     values: list[Any] | None = None
     labels: list[StrictStr] = []  # noqa: RUF012
     ordered: StrictBool = False
@@ -74,7 +76,14 @@ def load_space(source: str | Path, readers: Mapping[str, Reader] | None = None) 
     section = _SpaceSection.parse(content, str(path))
     if isinstance(section.source, str):
         content = _with_source(section, path, readers or {})
-    return space_from_dict(content, str(path), path.stem.encode(errors="replace").decode())
+    if isinstance(section.sample, str):
+        content = {key: value for key, value in content.items() if named(key, ["sample"]) != "sample"}
+    space = space_from_dict(content, str(path), path.stem.encode(errors="replace").decode())
+    if isinstance(section.sample, str):
+        from .road_sample import with_road_sample  # pandas is slow to import
+
+        space = with_road_sample(space, path, section.sample, section.variables)
+    return space
 
 
 def _with_source(section: _SpaceSection, path: Path, readers: Mapping[str, Reader]) -> dict[str, Any]:
@@ -139,6 +148,10 @@ def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = 
         tuple(dict.fromkeys(distinct_by)),
         constraints=read_constraints(texts, variables, f"{place}, constraints"),
         source=_source(section.source, f"{place}, source"),
+        distributions=_distributions(variables, section.variables, place),
+        road_sample=None
+        if section.sample is None
+        else RoadSample.from_dict(section.sample, f"{place}, sample"),
     )
     for name in distinct_by:
         space.column(name, f"{place}, distinct_by")
@@ -173,7 +186,16 @@ def space_to_dict(space: Space) -> dict[str, Any]:
         },
         **({"constraints": [c.text for c in space.constraints]} if space.constraints else {}),
         **({"source": space.source.model_dump()} if space.source else {}),
+        **({"sample": space.road_sample.to_dict()} if space.road_sample else {}),
     }
+
+
+def _distributions(
+    variables: Iterable[Variable], given: Mapping[str, Any], place: str
+) -> tuple[Distribution, ...]:
+    places = {variable: f"{place}, variable '{variable.name}'" for variable in variables}
+    found = (Distribution.of(v, _VariableSection.parse(given[v.name], at), at) for v, at in places.items())
+    return tuple(filter(None, found))
 
 
 def _as_list(given: list[str] | str | None, known: Collection[str]) -> list[str]:
@@ -311,4 +333,7 @@ def _variable_to_dict(variable: Variable, space: Space) -> dict[str, Any]:
             when[parent.name] = {"min": low, "max": high}
         else:
             when[parent.name] = [parent.value(code) for code, _ in condition.intervals]
+    for distribution in space.distributions:
+        if distribution.variable == variable.name and variable.size > 1:
+            content |= distribution.to_dict()
     return content | {"when": when, "aliases": list(variable.aliases)}
