@@ -1,9 +1,12 @@
 """The failures that Hairpin reports as a message and an exit code, never as a traceback."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
 from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
+from typing import Iterable
 
 
 class HairpinError(Exception):
@@ -38,6 +41,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def unknown_name(kind: str, name: str, known: Iterable[str], place: str = "") -> InputError:
     prefix = f"{place}: " if place else ""
     return InputError(f"{prefix}unknown {kind} '{name}'. {suggestion(name, known)}")
+
+
+def missing_file(path: Path) -> InputError:
+    alike = f"*{path.suffix}" if path.suffix else "*"
+    neighbours = sorted(file.name for file in path.parent.glob(alike)) if path.parent.is_dir() else []
+    advice = suggestion(path.name, neighbours) if neighbours else ""
+    return InputError(f"{path}: no such file. {advice if 'Did you' in advice else 'Check the path.'}")
 
 
 def require_extra(extra: str, module: str) -> ModuleType:

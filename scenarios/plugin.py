@@ -54,6 +54,8 @@ class BackendSetup:
     rig: int = 0  # tells apart the backends that run at the same time, for ports and the like
     folder: Path | None = None  # where each test's logs may be kept; it need not exist yet
     offline: bool = False  # for `--dry-run` and `doctor`: the constructor must not insist on its rig
+    python: str | None = None  # the interpreter for the user's code, where that is not Hairpin's
+    crash_is_finding: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,10 @@ class Backend(ABC):
     #: What a report calls it.
     title: ClassVar[str] = ""
     takes_driver: ClassVar[bool] = False
+    #: Whether it runs in the interpreter that --python names. A `python:` driver always does.
+    takes_python: ClassVar[bool] = False
+    #: Whether it honours --crash-is-finding, by giving the measure `stack_failed`.
+    finds_crashes: ClassVar[bool] = False
     #: The values of --driver that run none of the user's code.
     built_in_drivers: ClassVar[tuple[str, ...]] = ()
     #: The built-in driver that each failure is held against, unless the user names a reference.

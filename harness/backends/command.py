@@ -1,6 +1,7 @@
 """`command:'PROGRAM ARGS'`: any simulator in any language. The scenario goes in as JSON, the measures come out."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -13,14 +14,16 @@ from ...scenarios.limits import OUTPUT_MB
 from ...scenarios.options import Options
 from ...scenarios.plugin import BackendSetup, Check, Preview, Run
 from ...scenarios.variables import Scenario
-from ..process.child import Program, command_words
-from ..process.watch import SpoiltRunError, Watch
+from ..process.child import Program, command_words, ending_of
+from ..process.watch import OverdueError, SpoiltRunError, Watch
 from .answers import answer_keys, fields_of_output
+from .findings import as_finding, as_survived, signature_of_exit
 from .logs import new_folder
 from .supervised import Port, Seconds, SupervisedBackend, is_free, port_of_rig
 from .traces import TraceKeeper, run_of
 
 _KEPT_BYTES = 2**16
+_RIG_ERROR = re.compile(r'"status"\s*:\s*"error"')
 
 
 class CommandOptions(Options):
@@ -34,6 +37,7 @@ class CommandBackend(SupervisedBackend, TraceKeeper):
 
     Options = CommandOptions
     title = "your own program"
+    finds_crashes = True
     is_exclusive = True  # a second one would get the same HAIRPIN_PORT
 
     def __init__(self, setup: BackendSetup) -> None:
@@ -51,17 +55,22 @@ class CommandBackend(SupervisedBackend, TraceKeeper):
             on_output=watch.progress,
             marks=[name.encode() + b'"' for name in answer_keys(self.space)],
         )
-        failure = None
+        failure = crash = None
         with program:
             try:
                 program.finish(watch, round(self._options.max_output_mb * 2**20))
-                failure = program.obituary() if program.exit_code else None
+                if code := program.exit_code:
+                    failure = program.obituary()
+                    crash = signature_of_exit(ending_of(code), code, program.stderr.text)
             except SpoiltRunError as spoilt:
-                failure = str(spoilt)
+                failure, crash = str(spoilt), "hang" if isinstance(spoilt, OverdueError) else None
         run = run_of(fields_of_output(program.stdout.marked_text, self.space), self.directory)
+        blames_the_rig = run.invalid or _RIG_ERROR.search(program.stdout.text)
         if failure:
             has_answered = run.measures or run.invalid
             run = replace(run, error=f"{failure}; {run.error}" if has_answered and run.error else failure)
+        if self.setup.crash_is_finding:
+            run = as_finding(run, crash) if crash and not blames_the_rig else as_survived(run)
         if run.error is not None and not run.invalid and self.setup.folder is not None:
             _keep_output(program, new_folder(self.setup.folder, scenario, seed))
         return run
@@ -83,6 +92,9 @@ class CommandBackend(SupervisedBackend, TraceKeeper):
             "HAIRPIN_SEED": str(seed),
             "HAIRPIN_RIG": str(self.setup.rig),
             "HAIRPIN_PORT": str(self._port),
+            **(
+                {"PYTHONFAULTHANDLER": "1"} if self.setup.crash_is_finding else {}
+            ),  # for the line of a segfault
         }
 
 

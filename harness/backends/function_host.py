@@ -1,56 +1,113 @@
-"""Calls the user's function. As a program, this is the child process of the `python:` backend."""
+"""Calls the user's function. As a program, this is the child process of the `python:` backend, in any interpreter."""
+
+from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import math
+import reprlib
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Callable, Mapping
 
 from ...scenarios.errors import InputError
+from ..plugins.crashes import signature_of_exception
 from ..plugins.user_code import describe_failure, ending_forks, load_object
-from ..process.channel import CLOSED, connect_to_parent, run_as_child
-from .answers import fields_of_answer
+from ..process.channel import CLOSED, Channel, connect_to_parent, run_as_child
 
 GRACE_S = 2.0
+#: The parameters that a function may take after its variables.
+OFFERED = ("seed",)
+_LARGEST_FLOAT_BITS = 1023
+_PARTS_SHOWN = 10
+_BRIEF = reprlib.Repr()
+_BRIEF.maxother = 400
 
 
 class FunctionHost:
-    def __init__(self, function: Callable[..., Any], place: str, required: Sequence[str]) -> None:
-        self._function, self._required = function, required
-        try:
+    def __init__(self, function: Callable[..., Any], place: str) -> None:
+        self._function = function
+        self._wanted: list[str] = []
+        with suppress(ValueError):  # compiled functions may not tell
             signature = inspect.signature(function)
-        except ValueError:  # compiled functions may not tell
-            self._takes_seed = False
-            return
-        self._takes_seed = "seed" in signature.parameters
-        try:
-            signature.bind({}, **({"seed": 0} if self._takes_seed else {}))
-        except TypeError:
-            raise InputError(
-                f"{place}: takes {signature}. It must take one dict of variables, and `seed` if it wants one."
-            ) from None
+            self._wanted = [name for name in OFFERED if name in signature.parameters]
+            try:
+                signature.bind({}, **dict.fromkeys(self._wanted))
+            except TypeError:
+                raise InputError(
+                    f"{place}: takes {signature}. It must take one dict of variables, and `seed` if it wants one."
+                ) from None
 
-    def call(self, scenario: Mapping[str, Any], seed: int) -> dict[str, Any]:
-        """The fields of a `Run`."""
+    def __call__(self, scenario: dict[str, Any], keywords: Mapping[str, Any]) -> Any:
+        return self._function(scenario, **{name: keywords[name] for name in self._wanted})
+
+
+def serve(channel: Channel, call: Callable[..., Any]) -> None:
+    """Each reply has the `answer`, or an `error`, with the signature of the `crash` if it was one."""
+    while (request := channel.receive()) is not CLOSED:
         try:
             with ending_forks():
-                answer = self._function(dict(scenario), **({"seed": seed} if self._takes_seed else {}))
-            return fields_of_answer(answer, self._required)
+                answer = call(*request)
         except (Exception, SystemExit) as error:
-            return {"error": describe_failure(error)}
+            channel.send({"error": describe_failure(error), "crash": signature_of_exception(error)})
+            continue
+        if not isinstance(answer, Mapping):
+            channel.send({"error": f"returned {type(answer).__name__}, not a dict of measures"})
+            continue
+        plain = {str(name): _plain(str(name), value) for name, value in answer.items()}
+        try:
+            channel.send({"answer": plain}, _part_of_trace)
+        except Exception:  # a trace that holds itself, say, takes no measure away
+            channel.send({"answer": {**plain, "trace": reprlib.repr(plain["trace"])}})
+
+
+def _plain(name: str, value: Any) -> Any:
+    """What is neither a number, a text nor the trace is cut short, as it may be a whole film."""
+    if name.casefold() == "status":
+        value = getattr(value, "name", value)  # of an enumeration
+    if isinstance(value, int) and value.bit_length() > _LARGEST_FLOAT_BITS:
+        return math.inf if value > 0 else -math.inf
+    if value is None or isinstance(value, (int, float, str)) or name == "trace":
+        return value
+    if isinstance(value, bytes):
+        return value[:1000].decode(errors="replace")
+    with suppress(Exception):  # an array or a tensor refuses in its own way
+        number = float(value)
+        return _plain(name, value.item()) if hasattr(value, "item") else number
+    if isinstance(value, Mapping):
+        return {str(key): _described(value[key]) for key in islice(value, _PARTS_SHOWN)}
+    if hasattr(value, "__len__"):
+        with suppress(Exception):
+            return [_described(part) for part in islice(value, _PARTS_SHOWN)]
+    return _described(value)
+
+
+def _described(value: Any) -> Any:
+    return value if type(value) in (float, str) else _BRIEF.repr(value)
+
+
+def _part_of_trace(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "__float__"):
+        return float(value)
+    return list(value) if hasattr(value, "__len__") else str(value)
 
 
 def main() -> None:
     channel = connect_to_parent(GRACE_S)
-    if (task := channel.receive()) is CLOSED:
+    if (reference := channel.receive()) is CLOSED:
         return
-    reference, required = task
     try:
-        host = FunctionHost(load_object(reference, "function"), f"python:{reference}", required)
+        host = FunctionHost(load_object(reference, "function"), f"python:{reference}")
     except InputError as error:
         channel.send(str(error))
         return
     channel.send(None)
-    while (request := channel.receive()) is not CLOSED:
-        channel.send(host.call(*request))
+    serve(channel, host)
 
 
 if __name__ == "__main__":

@@ -13,11 +13,13 @@ from ...scenarios.options import Options
 from ...scenarios.plugin import Backend, BackendSetup, Run
 from ...scenarios.variables import Scenario
 from ..drivers.choice import choose_driver
+from ..drivers.hosted import HostedDriver
 from ..drivers.on_sim import SimDriver
 from ..simulator.batches import BUILT_IN_DRIVERS, Device, Simulator
 from ..simulator.matching import columns_of_scenarios, scene_for
 from ..simulator.profile import load_profile
 from ..simulator.scene import SIGNATURES
+from .findings import as_finding
 
 
 class SimOptions(Options):
@@ -32,7 +34,7 @@ class SimBackend(Backend):
 
     Options = SimOptions
     title = "the built-in simulator"
-    takes_driver = is_self_contained = knows_the_scene = True
+    takes_driver = is_self_contained = knows_the_scene = finds_crashes = True
     built_in_drivers = tuple(BUILT_IN_DRIVERS)
     default_reference = "ideal"
     needs_rig = False
@@ -49,8 +51,13 @@ class SimBackend(Backend):
         if function is not None and options.device == "cuda":
             raise InputError("--device cuda runs the built-in drivers only. Use --device cpu for your own.")
         self.driver = setup.driver or scene.default_driver
-        driver = self.driver if function is None else SimDriver(function, options.compile_driver)
-        self.simulator = Simulator(scene, driver, options.device, options.threads)
+        self._hosted = None
+        if function is not None and setup.python is not None:
+            self._hosted = HostedDriver(function, setup.python, setup.timeout_s)
+            self._hosted.check()
+        self._own = None if function is None else SimDriver(function, options.compile_driver, self._hosted)
+        self._crash_is_finding = setup.crash_is_finding
+        self.simulator = Simulator(scene, self._own or self.driver, options.device, options.threads)
 
     def run(self, scenario: Scenario, seed: int) -> Run:
         return self.run_many([scenario], [seed])[0]
@@ -68,6 +75,10 @@ class SimBackend(Backend):
         for row, error in results.errors.items():
             certain = {name: value for name, value in runs[row].measures.items() if not math.isnan(value)}
             runs[row] = Run(certain, spoilt_s, error, signature=runs[row].signature)
+            if self._crash_is_finding and self._own and (crash := self._own.crashes.get(error)):
+                runs[row] = as_finding(runs[row], crash)
+        if self._own:
+            self._own.crashes.clear()
         for row, refusal in refusals.items():
             runs[row] = Run(duration_s=spoilt_s, error=refusal, invalid=True)
         return runs
@@ -78,3 +89,7 @@ class SimBackend(Backend):
             return run
         values, _ = columns_of_scenarios(self.simulator.scene, [scenario])
         return replace(run, trace=self.simulator.trace(self.profile, values, seed))
+
+    def close(self) -> None:
+        if self._hosted:
+            self._hosted.close()

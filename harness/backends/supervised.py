@@ -49,21 +49,21 @@ class SupervisedBackend(Backend):
         with self._busy:
             try:
                 if 0 < self._restart_every <= self._runs_since_start:
-                    self._stop_rig()
+                    self.stop_rig()
                 self.ensure_started()
                 self._runs_since_start += 1
                 return self.run_once(scenario, seed, self.watch(self.setup.timeout_s, self._stall_s))
             except SpoiltRunError as spoilt:
-                self._stop_rig()  # nothing is known of the state that it is in
+                self.stop_rig()  # nothing is known of the state that it is in
                 return Run(spoilt.measures, error=str(spoilt))
             except BaseException:
-                self._stop_rig()
+                self.stop_rig()
                 raise
 
     def close(self) -> None:
         self._closed.set()
         with self._busy:
-            self._stop_rig()
+            self.stop_rig()
 
     def ensure_started(self) -> None:
         """A rig that has never started is unusable. One that fails to come back only spoils that run."""
@@ -94,7 +94,7 @@ class SupervisedBackend(Backend):
         with tempfile.TemporaryDirectory(prefix="hairpin-", ignore_cleanup_errors=True) as scratch:
             yield Path(scratch)
 
-    def _stop_rig(self) -> None:
+    def stop_rig(self) -> None:
         held, self._held = self._held, None
         if held is not None:
             held.close()

@@ -15,6 +15,7 @@ def doctor(
     backend: flags.Backend = None,
     space: flags.Space = None,
     driver: flags.Driver = None,
+    python: flags.Python = None,
     timeout: flags.Timeout = None,
     config: flags.Config = None,
     out: flags.OutFolder = None,
@@ -30,7 +31,14 @@ def doctor(
         return
     with working():
         diagnosis = harness.doctor(
-            backend, space=space, driver=driver, timeout=timeout, config=config, out=out, dry_run=dry_run
+            backend,
+            space=space,
+            driver=driver,
+            python=python,
+            timeout=timeout,
+            config=config,
+            out=out,
+            dry_run=dry_run,
         )
     if as_json:
         print_json(diagnosis.to_json())

@@ -74,7 +74,7 @@ def explain(
         return
     _print_explanation(result.explanation)
     if result.offer is not None:
-        kept = {name: options[name] for name in ("space", "target", "driver", "config", "timeout")}
+        kept = {name: options[name] for name in ("space", "target", "driver", "python", "config", "timeout")}
         kept |= {"seed": seed, "out": out if source.is_dir() else result.files[0].parent}
         words = [word for name, value in kept.items() if value for word in (f"--{name}", str(value))]
         words += ["--with-prior"] * with_prior

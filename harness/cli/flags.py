@@ -63,6 +63,16 @@ Driver = Annotated[
         help="The driver under test, where the backend has one.",
     ),
 ]
+Python = Annotated[
+    str | None,
+    Option(
+        metavar="PATH", help="The interpreter for a python: backend or driver, or scenic. Default: Hairpin's."
+    ),
+]
+CrashIsFinding = Annotated[
+    bool,
+    Option("--crash-is-finding", help="Count a crash or hang of your function or command as a violation."),
+]
 Timeout = Annotated[str | None, Option(metavar="TIME", help="The time limit for one run. Default: 15m.")]
 Retries = Annotated[
     int | None, Option(metavar="N", help="More tries for a run that the rig spoilt. Default: 2.")
@@ -99,7 +109,7 @@ AllowErrors = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on stdout.")]
 
 #: Of every command that runs tests on a rig.
-RIG = {"timeout": Timeout, "retries": Retries, "max_errors": MaxErrors, "ray": Ray}
+RIG = {"python": Python, "timeout": Timeout, "retries": Retries, "max_errors": MaxErrors, "ray": Ray}
 #: Of those that can choose its driver and its variants.
 NEW_RIG = {"driver": Driver, **RIG, "config": Config}
 GATE = {"fail_on_violation": FailOnViolation, "allow_errors": AllowErrors, "as_json": Json}
@@ -119,6 +129,7 @@ SEARCH = {
         "seed": Seed,
         "workers": Workers,
         **NEW_RIG,
+        "crash_is_finding": CrashIsFinding,
         "label": Label,
         "out": OutFolder,
     },

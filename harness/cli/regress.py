@@ -18,6 +18,7 @@ from .output import print_results, working
     require=flags.Require,
     seed=flags.Seed,
     workers=flags.Workers,
+    crash_is_finding=flags.CrashIsFinding,
     label=flags.Label,
     out=flags.OutFolder,
 )

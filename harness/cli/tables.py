@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     flags.NEW_RIG,
     flags.GATE,
     reference=flags.Reference,
+    crash_is_finding=flags.CrashIsFinding,
 )
 def evaluate(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table with a column for each variable.")],

@@ -12,7 +12,11 @@ _GRACE_S = 5.0
 
 
 class StackFailedError(Exception):
-    """The system under test crashed or hung."""
+    """The system under test crashed or hung. `signature` says where, unless the fault is the set-up's."""
+
+    def __init__(self, message: str, signature: str | None = None) -> None:
+        super().__init__(message)
+        self.signature = signature
 
 
 class Stack:

@@ -3,6 +3,8 @@
 Importing may be slow, so the driver's modules run again only where a run has changed something in them.
 """
 
+from __future__ import annotations
+
 import gc
 import hashlib
 import importlib
@@ -11,9 +13,8 @@ import pickle
 import random
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import (
@@ -26,15 +27,15 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any
-
-import numpy as np
+from typing import Any, Iterator
 
 from ..plugins.user_code import OWN_FOLDERS, Whereabouts, is_library, load_object, source_of
 
+# Another interpreter may lack it.
+_NUMPY = importlib.import_module("numpy") if importlib.util.find_spec("numpy") else None
 _ONE_AT_A_TIME = threading.RLock()  # sys.modules and the random generators are the whole process's
 _BOOKKEEPING = {"__builtins__", "__loader__", "__spec__", "__warningregistry__", "__slotnames__", "_abc_impl"}
-_WRAPPERS = (CellType, MappingProxyType, property, staticmethod, classmethod, type(cache(int)))
+_WRAPPERS = (CellType, MappingProxyType, property, staticmethod, classmethod, type(lru_cache(None)(int)))
 
 
 class FreshCode:
@@ -148,7 +149,7 @@ class _StateWriter(pickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         held: Any = None
-        if isinstance(thing, ModuleType | type):
+        if isinstance(thing, (ModuleType, type)):
             if (thing.__name__ if isinstance(thing, ModuleType) else thing.__module__) in self._own:
                 held = {name: value for name, value in vars(thing).items() if name not in _BOOKKEEPING}
             elif thing is int:
@@ -158,7 +159,7 @@ class _StateWriter(pickle.Pickler):
                 held = vars(thing), thing.__defaults__, thing.__kwdefaults__, thing.__closure__
         elif isinstance(thing, _WRAPPERS):
             held = [part for part in gc.get_referents(thing) if type(part) is not object]
-        elif not isinstance(thing, GetSetDescriptorType | MemberDescriptorType):
+        elif not isinstance(thing, (GetSetDescriptorType, MemberDescriptorType)):
             return NotImplemented
         return int, (id(thing),), held
 
@@ -174,17 +175,23 @@ def fresh_code(reference: str) -> FreshCode:
     return _fresh_code(reference, source_of(reference, "function"))
 
 
-_fresh_code = cache(FreshCode)
+_fresh_code = lru_cache(None)(FreshCode)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Python's and NumPy's global random generators start from the seed, and are put back afterwards."""
-    before = random.getstate(), np.random.get_state()  # noqa: NPY002
+    before = random.getstate(), _NUMPY and _NUMPY.random.get_state()
     random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+    if _NUMPY:
+        _NUMPY.random.seed(seed)
     try:
         yield
     finally:
         random.setstate(before[0])
-        np.random.set_state(before[1])  # noqa: NPY002
+        if _NUMPY:
+            _NUMPY.random.set_state(before[1])
+
+
+def as_array(numbers: list[Any]) -> Any:
+    return _NUMPY.array(numbers) if _NUMPY else numbers

@@ -1,22 +1,23 @@
-"""A user's driver as plain Python, for any backend. This module does not import numba."""
+"""A user's driver as plain Python, for any backend and interpreter. This module does not import numba."""
+
+from __future__ import annotations
 
 import inspect
 import math
 import sys
-from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import Any
-
-import numpy as np
+from typing import Any, Callable, Iterator, Tuple
 
 from ...scenarios.errors import InputError
 from ..plugins.user_code import ending_forks
 from ..simulator.observation import MEMORY_SIZE, Observation
-from .fresh import fresh_code, seeded
+from .fresh import as_array, fresh_code, seeded
 
-Controls = tuple[float, float]
+Controls = Tuple[float, float]
+#: The signature of a driver that gives one.
+BAD_ANSWER = "no finite controls"
 
 
 class BadAnswerError(Exception):
@@ -41,7 +42,7 @@ class PlainDriver:
             yield self._checked(driver, note_line)
 
     def _checked(self, driver: Callable[..., Any], note_line: bool) -> Callable[[Observation], Controls]:
-        memory = (np.zeros(MEMORY_SIZE),) if self.takes_memory else ()
+        memory = (as_array([0.0] * MEMORY_SIZE),) if self.takes_memory else ()
 
         def drive(observation: Observation) -> Controls:
             if note_line:

@@ -1,63 +1,49 @@
-"""A user's function in a process of its own, so that its crash or hang can be told from the rig's."""
+"""A user's driver in a process of its own, in any interpreter. `hosted` is the parent's end."""
 
-from pathlib import Path
+from __future__ import annotations
+
 from typing import Any
 
-import numpy as np
-
 from ...scenarios.errors import InputError
+from ..plugins.crashes import signature_of_exception
 from ..plugins.user_code import describe_failure, ending_forks
-from ..process.channel import CLOSED, connect_to_parent, run_as_child
-from ..process.child import Child, ChildGoneError
+from ..process.channel import CLOSED, Channel, connect_to_parent, run_as_child
 from ..simulator.observation import Actor, Observation
-from .command import StackFailedError
-from .function import BadAnswerError, PlainDriver
+from .fresh import as_array
+from .function import BAD_ANSWER, BadAnswerError, PlainDriver
 
-_GRACE_S = 1.0
+GRACE_S = 1.0
 
 
-class HostedDriver:
-    """The parent's end. It is asked first for [reference, seed], then for the fields of each observation."""
-
-    def __init__(self) -> None:
-        self._child = Child(__name__, Path.cwd(), _GRACE_S)
-
-    def ask(self, message: Any, limit_s: float) -> Any:
-        self._child.send(message)
-        try:
-            answer = self._child.receive(limit_s)
-        except TimeoutError:
-            raise StackFailedError(f"the driver gave no answer for {limit_s:g} s") from None
-        except ChildGoneError as gone:
-            raise StackFailedError(f"the driver's process {gone}") from None
-        if isinstance(answer, str):
-            raise StackFailedError(answer)
-        return answer
-
-    def close(self) -> None:
-        self._child.close()
+def _drive(channel: Channel, driver: PlainDriver, seed: int, note_line: bool) -> Any:
+    """One run, which lasts until a message is no observation. Returns that message."""
+    with driver.driving(seed, note_line) as drive:
+        channel.send(None)
+        while isinstance(seen := channel.receive(), dict):
+            seen.update(path=as_array(seen["path"]), actors=[Actor(*actor) for actor in seen["actors"]])
+            with ending_forks():
+                controls = drive(Observation(**seen))
+            channel.send(controls)
+    return seen
 
 
 def main() -> None:
-    channel = connect_to_parent(_GRACE_S)
-    if (task := channel.receive()) is CLOSED:
-        return
-    reference, seed = task
-    try:
-        with PlainDriver(reference).driving(seed) as drive:
-            channel.send(None)
-            while (seen := channel.receive()) is not CLOSED:
-                seen |= {
-                    "path": np.array(seen["path"]),
-                    "actors": [Actor(*actor) for actor in seen["actors"]],
-                }
-                with ending_forks():
-                    controls = drive(Observation(**seen))
-                channel.send(controls)
-    except (InputError, BadAnswerError) as error:
-        channel.send(str(error))
-    except (Exception, SystemExit) as error:
-        channel.send(f"the driver raised {describe_failure(error)}")
+    channel, driver = connect_to_parent(GRACE_S), None
+    task = channel.receive()
+    while task is not CLOSED:
+        reference, seed, note_line = task
+        try:
+            driver = driver or PlainDriver(reference)
+            task = _drive(channel, driver, seed, note_line)
+            continue
+        except InputError as error:
+            channel.send({"error": str(error), "crash": None})
+        except BadAnswerError as error:
+            channel.send({"error": str(error), "crash": BAD_ANSWER})
+        except (Exception, SystemExit) as error:
+            said = f"the driver raised {describe_failure(error)}"
+            channel.send({"error": said, "crash": signature_of_exception(error)})
+        task = channel.receive()
 
 
 if __name__ == "__main__":

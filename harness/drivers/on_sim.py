@@ -15,6 +15,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ...scenarios.compiling import compiled
+from ..plugins.crashes import signature_of_exception
 from ..plugins.user_code import describe_failure
 from ..simulator import cpu
 from ..simulator.arithmetic import FAR, ZERO, F
@@ -37,8 +38,10 @@ from ..simulator.layout import (
     Rules,
 )
 from ..simulator.observation import MEMORY_SIZE, PATH_POINTS, PATH_SPACING_M, Actor, Observation
+from .command import StackFailedError
 from .fresh import FreshCode
-from .function import BadAnswerError, PlainDriver, uncompiled
+from .function import BAD_ANSWER, BadAnswerError, PlainDriver, uncompiled
+from .hosted import HostedDriver
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +51,11 @@ _LIGHT_RANGE_M = 100.0
 
 
 class SimDriver:
-    def __init__(self, reference: str, compile_it: bool = True) -> None:
-        self.plain = PlainDriver(reference)
-        self._compile_it = compile_it and self.plain.is_function
+    def __init__(self, reference: str, compile_it: bool = True, hosted: HostedDriver | None = None) -> None:
+        self.plain = hosted or PlainDriver(reference)
+        self._compile_it = compile_it
+        #: The signature of each error that was the driver's crash, until somebody clears them.
+        self.crashes: dict[str, str | None] = {}
 
     @property
     def is_compiled(self) -> bool:
@@ -70,15 +75,19 @@ class SimDriver:
                 self._run_plain(alone, rules, watch)
             except BadAnswerError as answer:
                 errors[world] = self._with_line(answer, _alone(start[b], i), rules)
+                self.crashes[errors[world]] = BAD_ANSWER
+            except StackFailedError as failed:
+                errors[world], self.crashes[str(failed)] = str(failed), failed.signature
             except (Exception, SystemExit) as error:
                 errors[world] = f"the driver raised {describe_failure(error)}"
+                self.crashes[errors[world]] = signature_of_exception(error)
             for name in BLOCK.names or ():  # also what a driver had hit before it failed
                 blocks[b][name][..., i] = alone[0][name][..., 0]
         return errors
 
     @cached_property
     def _drive_all(self) -> Callable[..., None] | None:
-        if not self._compile_it:
+        if not (self._compile_it and isinstance(self.plain, PlainDriver) and self.plain.is_function):
             return None
         try:
             return _compile(self.plain.fresh, self.plain.takes_memory)

@@ -20,6 +20,7 @@ from ..plugins.config import Choice
 from ..plugins.registry import backend_class, declared_by
 from ..plugins.user_code import describe_failure
 from ..plugins.user_files import UserFile, files_of
+from ..process.child import interpreter
 from ..store.database import explained
 from ..store.folder_lock import refuse_busy
 from ..store.log import SessionKey
@@ -56,6 +57,8 @@ class Rig(BaseModel):
 
     backend: Choice
     driver: str | None = None
+    python: str | None = None
+    crash_is_finding: bool = False
     timeout_s: float = 900.0
     retries: int = 2
     directory: str  # where the user started, which their relative paths refer to
@@ -65,6 +68,15 @@ class Rig(BaseModel):
         """What the backend says that it can do, as far as that is known without running the user's code."""
         with self.at_home():
             return declared_by(self.backend.use)
+
+    @property
+    def subject(self) -> tuple[Choice, str | None, str | None]:
+        """What is under test. Equal subjects give results that can stand for each other."""
+        return self.backend, self.driver, self.python if self.takes_python else None
+
+    @property
+    def takes_python(self) -> bool:
+        return self.declared.takes_python or (self.driver or "").startswith("python:")
 
     @property
     def is_harmless(self) -> bool:
@@ -130,6 +142,8 @@ class Rig(BaseModel):
             number,
             folder and folder.absolute(),
             offline,
+            interpreter(self.python) if self.python and self.takes_python else None,
+            self.crash_is_finding,
         )
         try:
             with self.at_home():
@@ -227,6 +241,7 @@ class Plan(BaseModel):
         if self.budget.tests is not None and self.table is None:
             flags["tests"] = str(self.budget.tests)
         words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", value)]
+        words += ["--crash-is-finding"] * self.rig.crash_is_finding
         return shlex.join(["hairpin", self.command, *subject, *words])
 
     def rehearsal_for(self, generator: str) -> Rig | None:

@@ -45,13 +45,14 @@ def doctor(
     *,
     space: PathLike | Space | None = None,
     driver: str | None = None,
+    python: PathLike | None = None,
     timeout: str | None = None,
     config: PathLike | None = None,
     out: PathLike | None = None,
     dry_run: bool = False,
 ) -> Diagnosis:
     """The trial's logs go to `out`, or to a new folder in hairpin-results/. A dry run touches no rig."""
-    rig = choose_rig(Config.load(config), backend, driver, timeout)
+    rig = choose_rig(Config.load(config), backend, driver, timeout, python=python)
     chosen, folder = choose_space(rig, space), output_folder(out, "doctor")
     checks: list[Check] = []
     outline = None

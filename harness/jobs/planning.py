@@ -12,7 +12,17 @@ from ..engine.executors.ray import checked_address
 from ..engine.plan import MOST_GENERATORS, Command, Plan, Prior, RayOptions, Rig
 from ..plugins.config import Choice, Config
 from ..plugins.registry import BACKENDS
-from .setup import Names, PathLike, choose_rig, choose_space, describe_prior, formulas, names
+from .setup import (
+    Names,
+    PathLike,
+    choose_rig,
+    choose_space,
+    describe_prior,
+    finding_crashes,
+    formulas,
+    names,
+    with_python,
+)
 
 DEFAULT_REPETITIONS = 20
 #: Stands for the generator of `evaluate`.
@@ -32,6 +42,8 @@ class RigOptions(TypedDict, total=False):
     workers: int | None
     ray: str | None
     driver: str | None
+    python: PathLike | None
+    crash_is_finding: bool | None
     reference: str | None
     timeout: str | None
     retries: int | None
@@ -95,6 +107,7 @@ def make_plan(
         fields["reference"] = _choose_reference(
             config, fields["rig"], given.get("reference"), fields.get("rigs", 1)
         )
+    fields |= with_users_code(fields, given, stored)
     fields["flags"] = flags_with(stored.flags if stored else {}, given)
     space = given.get("space", stored and stored.load_space())
     fields["space"] = space_to_dict(
@@ -169,6 +182,22 @@ def choose_rigs(
     return {"rig": rig, "rehearsal": rehearsal, "own_rehearsals": own}
 
 
+def with_users_code(fields: dict[str, Any], given: dict[str, Any], stored: Plan | None) -> dict[str, Any]:
+    """The rigs among a plan's `fields`, each with --python and --crash-is-finding."""
+    own = fields["own_rehearsals"]
+    named = {name: fields[name] for name in ("rig", "reference", "rehearsal") if fields.get(name)}
+    rigs = [*named.values(), *own.values()]
+    if (python := given.get("python")) is not None:
+        rigs = with_python(rigs, python)
+    elif stored:
+        rigs = [rig.model_copy(update={"python": stored.rig.python}) for rig in rigs]
+    if given.get("crash_is_finding") or rigs[0].crash_is_finding:
+        rigs = [finding_crashes(rig) for rig in rigs]
+    return dict(zip(named, rigs, strict=False)) | {
+        "own_rehearsals": dict(zip(own, rigs[len(named) :], strict=True))
+    }
+
+
 def _choose_reference(config: Config, rig: Rig, named: str | None, rigs: int) -> Rig | None:
     """On a backend that takes a driver, a `python:` or `command:` reference is a driver too."""
     name = rig.declared.default_reference if named is None else named.strip()
@@ -200,7 +229,7 @@ def flags_with(earlier: dict[str, str], given: dict[str, Any]) -> dict[str, str]
     """The options as a command line would give them. Those that change no result are left out."""
     flags = dict(earlier)
     for name in SessionOptions.__annotations__:
-        if (value := given.get(name)) is None or name in ("workers", "ray", "tests"):
+        if (value := given.get(name)) is None or name in ("workers", "ray", "tests", "crash_is_finding"):
             continue
         if isinstance(value, Space):
             value = value.name  # its file, if it has one, is not known
@@ -249,6 +278,12 @@ def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
     conditions = {
         "--backend": (stored.rig.backend, plan.rig.backend, stored.rig.backend.name),
         "--driver": (stored.rig.driver, plan.rig.driver, stored.rig.driver or "the default"),
+        "--python": (stored.rig.python, plan.rig.python, stored.rig.python or "none"),
+        "--crash-is-finding": (
+            stored.rig.crash_is_finding,
+            plan.rig.crash_is_finding,
+            "on" if stored.rig.crash_is_finding else "off",
+        ),
         "--target": (old_space.target, new_space.target, ",".join(old_space.target)),
         "--space": (old_space, new_space, f"'{old_space.name}' as it was then"),
         "--budget or --tests": (stored.budget, plan.budget, stored.budget),

@@ -44,6 +44,7 @@ def replay_violations(
     folder: PathLike,
     *,
     repeat: int = DEFAULT_REPEATS,
+    python: PathLike | None = None,
     timeout: str | None = None,
     retries: int | None = None,
     max_errors: int | None = None,
@@ -62,7 +63,7 @@ def replay_violations(
     with Store(path, writing=True) as store:
         record, variants = from_store(store), Config.load(config)
         check_files(store, own := Plan.of(store))
-        rig = choose_rig(variants, None, None, timeout, retries, own.rig)
+        rig = choose_rig(variants, None, None, timeout, retries, own.rig, python)
         violating = record.violations
         tests = zip(
             violating[list(record.space.names)].to_dict("records"),

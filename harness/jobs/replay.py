@@ -79,6 +79,7 @@ def replay(
     space: PathLike | Space | None = None,
     seed: int | None = None,
     driver: str | None = None,
+    python: PathLike | None = None,
     timeout: str | None = None,
     retries: int | None = None,
     max_errors: int | None = None,
@@ -103,7 +104,7 @@ def replay(
             "%s: was run on %s. To use that, name it with --backend or --driver.", source, original.ran_on
         )
     variants = Config.load(config)
-    rig = choose_rig(variants, backend, driver, timeout, retries, original.rig)
+    rig = choose_rig(variants, backend, driver, timeout, retries, original.rig, python)
     chosen = choose_space(rig, space or original.space)
     values = _as_values(original.scenario, chosen, original.place)
     unchanged = chosen.scenario(chosen.point(values, original.place))
@@ -115,7 +116,7 @@ def replay(
     rig.announce_users_code()
     stem = original.files_stem or output_folder(None, "replay") / "scenario"
     before = original.rig or rig
-    same_rig = (before.backend, before.driver) == (rig.backend, rig.driver)
+    same_rig = before.subject == rig.subject
     as_it_was = same_rig and scenario == unchanged and first_seed == (original.seed or 0)
     # Only a plain replay may replace the files of a plain replay.
     name = stem.name + ("" if as_it_was else "-changed") + ("" if beside is None else f"-beside-{beside}")

@@ -24,7 +24,15 @@ from .census import named_census, quick_census
 from .doctor import outline_of
 from .evaluate import file_of, folder_of, go_on_evaluating
 from .folders import refuse_occupied, working_in
-from .planning import SessionOptions, choose_rigs, engine_settings, flags_with, make_plan, refuse_changes
+from .planning import (
+    SessionOptions,
+    choose_rigs,
+    engine_settings,
+    flags_with,
+    make_plan,
+    refuse_changes,
+    with_users_code,
+)
 from .regress.job import carry_out_check
 from .report import results_of
 from .setup import Names, PathLike, output_folder, read_prior
@@ -69,6 +77,7 @@ def resume(
     rehearse: str | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    python: PathLike | None = None,
     timeout: str | None = None,
     retries: int | None = None,
     max_errors: int | None = None,
@@ -91,7 +100,9 @@ def resume(
             )
         config = Config.load(None)
         given = {"rehearse": rehearse, "timeout": timeout, "retries": retries, "max_errors": max_errors}
+        given["python"] = python and str(python)
         changes = choose_rigs(config, given, [choice.name for choice in plan.generators], plan)
+        changes |= with_users_code(dict(plan) | changes, given, plan)
         changes |= engine_settings(config, given | {"workers": workers, "ray": ray}, plan.command)
         plan = plan.model_copy(update=changes | {"flags": flags_with(plan.flags, given)})
         unfinished = any(row.ending is None and row.key.role == "test" for row in store.sessions())

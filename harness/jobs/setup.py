@@ -13,10 +13,12 @@ from ...scenarios.io.text import missing_file
 from ...scenarios.outcome import Outcome
 from ...scenarios.sources.toml import built_in_spaces, load_space, requiring
 from ...scenarios.space import Space
+from ..backends.findings import requiring_survival
 from ..budget import parse_duration, whole_number
 from ..engine.plan import Prior, Rig
 from ..plugins.config import Config
 from ..plugins.registry import backend_class
+from ..process.child import interpreter
 from ..results.record import load_record, results_folder
 
 PathLike = str | Path
@@ -40,6 +42,7 @@ def choose_rig(
     timeout: str | None = None,
     retries: int | None = None,
     stored: Rig | None = None,
+    python: PathLike | None = None,
 ) -> Rig:
     """The stored rig, or else the simulator, with whatever the user names in its place."""
     here = str(Path.cwd())
@@ -59,7 +62,27 @@ def choose_rig(
         rig = rig.model_copy(update={"timeout_s": parse_duration(timeout, "--timeout")})
     if retries is not None:
         rig = rig.model_copy(update={"retries": whole_number(retries, "--retries", 0)})
-    return rig
+    return rig if python is None else with_python([rig], python)[0]
+
+
+def with_python(rigs: Sequence[Rig], python: PathLike) -> list[Rig]:
+    if not any(rig.takes_python for rig in rigs):
+        raise InputError(
+            f"--python: nothing of {rigs[0].backend.name} would run in it. It is for a python: function or "
+            "driver, and for scenic. Leave it out."
+        )
+    found = interpreter(str(python))
+    return [rig.model_copy(update={"python": found}) for rig in rigs]
+
+
+def finding_crashes(rig: Rig) -> Rig:
+    with rig.at_home():
+        if not getattr(backend_class(rig.backend.use)[0], "finds_crashes", False):
+            raise InputError(
+                f"--crash-is-finding: {rig.backend.name} cannot tell a crash of the stack from one of the rig. "
+                "Leave it out."
+            )
+    return rig.model_copy(update={"crash_is_finding": True})
 
 
 def choose_space(
@@ -80,7 +103,7 @@ def choose_space(
         raise InputError(
             f"The space '{chosen.name}' does not say what a run must meet. Add, for instance, --require \"gap_m > 0\"."
         )
-    return chosen
+    return requiring_survival(chosen) if rig.crash_is_finding else chosen
 
 
 def describe_prior(prior: PathLike | int) -> Prior:

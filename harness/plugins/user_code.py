@@ -1,29 +1,31 @@
 """Loading the user's own functions and classes, and pointing to their line when one fails.
 
-This runs in the child process of a `python:` backend too, so it imports nothing heavy.
+This runs in the child process of a `python:` backend too, in any interpreter, so it imports nothing heavy.
 """
+
+from __future__ import annotations
 
 import ast
 import hashlib
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
-from ...scenarios.errors import InputError, unknown_name
-from ...scenarios.io.text import missing_file
+from ...scenarios.errors import InputError, missing_file, unknown_name
 
 OWN_FOLDERS = tuple(
     str(Path(__file__).parents[2] / name) for name in ("harness", "scenarios", "selectors", "causal")
 )
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_ANY_PYTHONS_LIBRARIES = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/")
 
 
 class Whereabouts(NamedTuple):
@@ -89,7 +91,7 @@ def names_a_class(reference: str) -> bool:
 
 def describe_failure(error: BaseException) -> str:
     """The exception in one line, with the last place in the user's own code that it passed."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     if isinstance(error, SyntaxError):
         return text
     frames = [
@@ -102,7 +104,7 @@ def describe_failure(error: BaseException) -> str:
 
 
 def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in file or "/dist-packages/" in file
+    return file.startswith(_LIBRARY_FOLDERS) or bool(_ANY_PYTHONS_LIBRARIES.search(file))
 
 
 @contextmanager

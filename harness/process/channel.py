@@ -1,7 +1,9 @@
 """JSON messages between Hairpin and a child process of its own, one per line.
 
-Children import this first, so it imports nothing heavy.
+Children import this first, in any interpreter, so it imports nothing heavy.
 """
+
+from __future__ import annotations
 
 import json
 import os
@@ -11,9 +13,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, Callable
+
+from .stacks import dump_stacks
 
 CLOSED = object()
 _CHUNK_BYTES = 2**16
@@ -33,8 +36,8 @@ class Channel:
         if on_close:
             threading.Thread(target=self._await_hang_up, args=(on_close,), daemon=True).start()
 
-    def send(self, message: Any) -> None:
-        line = json.dumps(message).encode() + b"\n"
+    def send(self, message: Any, as_plain: Callable[[Any], Any] | None = None) -> None:
+        line = json.dumps(message, default=as_plain).encode() + b"\n"
         with suppress(OSError, ValueError):  # the other side is gone, which `receive` will tell
             self._writer.write(line)
             self._writer.flush()
@@ -87,6 +90,7 @@ def connect_to_parent(grace_s: float) -> Channel:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.stdout = sys.stderr
+    dump_stacks()
 
     def interrupt(*_: object) -> None:
         if not channel.has_ended:  # or else it is tidying up already

@@ -20,10 +20,12 @@ import psutil
 from ...scenarios.errors import InputError
 from ...scenarios.limits import ANSWER_BYTES
 from .channel import CLOSED, Channel
+from .stacks import StackDumps
 from .watch import SpoiltRunError, Watch
 
 _LIVENESS_CHECK_S = 0.1
 _REAPER = Path(__file__).with_name("reaper.py")
+_GUEST = Path(__file__).with_name("guest.py")
 _REAPER_TIDIES_UP_S = 3.0
 MOST_LOG_BYTES = 2**24
 _WORDS_QUOTED = 400
@@ -31,7 +33,11 @@ _LONGEST_MARK = 200  # a mark may straddle two chunks
 
 
 class ChildGoneError(Exception):
-    """The child ended before it answered. The message says how."""
+    """The child ended before it answered. The message says how, and `stack` where, if that is known."""
+
+    def __init__(self, code: int, stack: Sequence[tuple[str, int]] = ()) -> None:
+        super().__init__(_describe_exit(code))
+        self.ending, self.stack = ending_of(code), stack
 
 
 class _ProcessTree:
@@ -82,14 +88,27 @@ class _ProcessTree:
 
 
 class Child:
-    """Runs `python -m MODULE`, where the module calls `connect_to_parent`."""
+    """Runs `python -m MODULE`, where the module calls `connect_to_parent`. Another `python` runs it as a guest."""
 
     def __init__(
-        self, module: str, directory: Path, grace_s: float, environment: Mapping[str, str] | None = None
+        self,
+        module: str,
+        directory: Path,
+        grace_s: float,
+        environment: Mapping[str, str] | None = None,
+        python: str | None = None,
+        dumps_stacks: bool = False,
     ) -> None:
-        self._tree = _ProcessTree(
-            [sys.executable, "-P", "-m", module], directory, grace_s, environment=environment
-        )
+        command, settings = [sys.executable, "-P", "-m", module], dict(environment or {})
+        if python is not None:
+            command = [python, str(_GUEST), module.partition(".")[2]]
+            if (
+                os.sep in python
+            ):  # the programs that its environment holds come first, as if it were activated
+                settings["PATH"] = os.pathsep.join([str(Path(python).parent), *os.get_exec_path()])
+        self._dumps = StackDumps() if dumps_stacks else None
+        settings |= self._dumps.environment if self._dumps else {}
+        self._tree = _ProcessTree(command, directory, grace_s, environment=settings)
         self._process = self._tree.process
         assert self._process.stdin and self._process.stdout
         self._channel = Channel(self._process.stdout, self._process.stdin)
@@ -111,8 +130,9 @@ class Child:
                     continue
                 message = CLOSED
             if message is CLOSED:
+                stack = self._dumps.at_death() if self._dumps else ()
                 self.close()
-                raise ChildGoneError(_describe_exit(self._process.returncode))
+                raise ChildGoneError(self._process.returncode, stack)
             return message
         raise TimeoutError
 
@@ -127,11 +147,17 @@ class Child:
                 return self.receive(2 * _LIVENESS_CHECK_S)
             watch.check()
 
+    def sample_stacks(self) -> list[list[tuple[str, int]]]:
+        """Where it is, at several moments."""
+        return self._dumps.sample() if self._dumps else []
+
     def close(self) -> None:
         """Ask the child to leave, then end whatever is left of it."""
         self._channel.hang_up()
         self._tree.end()
         self._channel.close()
+        if self._dumps:
+            self._dumps.close()
 
 
 class Stream:
@@ -301,8 +327,25 @@ def command_words(text: str | Sequence[str], place: str) -> list[str]:
     return [program, *words[1:]]
 
 
-def _describe_exit(code: int) -> str:
+def interpreter(written: str, place: str = "--python") -> str:
+    """From a program's name or path, or an environment's folder. A link stays, since it makes a venv what it is."""
+    path = os.path.expanduser(written)  # noqa: PTH111 (a Path would drop the ./)
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
+        path = str(Path(path, "bin", "python"))
+    if "\0" in path or shutil.which(path) is None:
+        raise InputError(
+            f"{place} {written}: there is no such interpreter. Name its program, such as env/bin/python."
+        )
+    return os.path.abspath(path) if os.sep in path else path  # noqa: PTH100
+
+
+def ending_of(code: int) -> str:
     if code < 0:
         with suppress(ValueError):
-            return f"was killed by {signal.Signals(-code).name}"
-    return f"ended with exit code {code}"
+            return signal.Signals(-code).name
+    return f"exit code {code}"
+
+
+def _describe_exit(code: int) -> str:
+    ending = ending_of(code)
+    return f"was killed by {ending}" if ending.startswith("SIG") else f"ended with {ending}"

@@ -15,6 +15,10 @@ class SpoiltRunError(Exception):
         self.measures = measures or {}
 
 
+class OverdueError(SpoiltRunError):
+    """The run hangs: it is past its time limit, or has stalled."""
+
+
 class Watch:
     """Every wait of a run goes through its watch, so none outlasts the limit or the closing of the rig."""
 
@@ -36,9 +40,9 @@ class Watch:
         if self._cancelled is not None and self._cancelled.is_set():
             raise SpoiltRunError("was stopped")
         if self._limit_s is not None and now - self._started > self._limit_s:
-            raise SpoiltRunError(f"{self._failure} within the time limit of {_spoken(self._limit_s)}")
+            raise OverdueError(f"{self._failure} within the time limit of {_spoken(self._limit_s)}")
         if self._stall_s is not None and now - self._last_progress > self._stall_s:
-            raise SpoiltRunError(f"stalled: no sign of life for {_spoken(self._stall_s)}")
+            raise OverdueError(f"stalled: no sign of life for {_spoken(self._stall_s)}")
 
     def until(self, condition: Callable[[], object], news: threading.Event | None = None) -> None:
         """Wait for the condition. `news` is set whenever it is worth another look."""

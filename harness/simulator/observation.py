@@ -3,9 +3,12 @@
 Positions and velocities are in the ego's frame: from its middle, x forward and y to the left.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
 
-from ...scenarios.variables import Floats
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # a driver's interpreter may lack NumPy
+    from ...scenarios.variables import Floats
 
 PATH_POINTS = 30
 PATH_SPACING_M = 2.0

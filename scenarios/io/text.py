@@ -14,7 +14,7 @@ import rapidjson
 from charset_normalizer import from_bytes
 
 from .. import limits
-from ..errors import InputError, suggestion
+from ..errors import InputError, missing_file
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # Nearly any bytes pass for cp1252. These are UTF-8 beside a stray byte, another alphabet, or no text.
@@ -31,13 +31,6 @@ _REMEDIES = {
     r"\w:?\\\w": "Write a Windows path with /, or in TOML put it in single quotes.",
     r"^\s*#": "In JSON, a comment starts with //.",
 }
-
-
-def missing_file(path: Path) -> InputError:
-    alike = f"*{path.suffix}" if path.suffix else "*"
-    neighbours = sorted(file.name for file in path.parent.glob(alike)) if path.parent.is_dir() else []
-    advice = suggestion(path.name, neighbours) if neighbours else ""
-    return InputError(f"{path}: no such file. {advice if 'Did you' in advice else 'Check the path.'}")
 
 
 def read_bytes(path: Path, most: int = limits.TABLE_BYTES) -> bytes:

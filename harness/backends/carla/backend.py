@@ -5,7 +5,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +18,7 @@ from ....scenarios.plugin import BackendSetup, Check, Preview
 from ....scenarios.seeds import derive_seed
 from ....scenarios.variables import Scenario
 from ...drivers.choice import choose_driver
-from ...drivers.function import PlainDriver
+from ...drivers.hosted import HostedDriver
 from ...process.child import Program, command_words, run_program
 from ...process.watch import SpoiltRunError, Watch
 from ..logs import next_folder
@@ -62,7 +62,8 @@ class CarlaBackend(TownBackend):
         self._traffic_port = port_of_rig(options.traffic_port, setup.rig)
         self._driver = choose_driver(setup.driver, "carla", self.built_in_drivers, runs_commands=True)
         if self._driver.function is not None:
-            PlainDriver(self._driver.function)  # a mistake in it shows now, not after the town has loaded
+            with closing(HostedDriver(self._driver.function, setup.python)) as driver:
+                driver.check()  # not only after the town has loaded
         words = command_words(options.server, "backend carla: server") if options.server else []
         self._server_command = [word.replace("{port}", str(self._port)) for word in words]
         if setup.rig and words == self._server_command != []:
@@ -77,7 +78,12 @@ class CarlaBackend(TownBackend):
         # A client that connects after a layer was unloaded can crash the server.
         layers = self._driver.command is None if options.layers is None else options.layers
         chosen = options.model_dump(include={"step_s", "pace", "lockstep"})
-        rest = {"layers": layers, "traffic_port": self._traffic_port, "trust_spawn_points": False}
+        rest = {
+            "python": self.setup.python,
+            "layers": layers,
+            "traffic_port": self._traffic_port,
+            "trust_spawn_points": False,
+        }
         return super().order(scenario, seed) | self._reach() | self._driver._asdict() | chosen | rest
 
     def start_rig(self, held: ExitStack) -> None:

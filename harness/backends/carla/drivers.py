@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import carla
 
 from ...drivers.command import Stack, StackFailedError
-from ...drivers.host import HostedDriver
+from ...drivers.hosted import HostedDriver
 from ...simulator.observation import PATH_POINTS, PATH_SPACING_M
 from .in_container.meter import Meter, kind_of, size_of
 from .in_container.route import StagingError
@@ -82,9 +82,11 @@ class FunctionDriver:
         self._every = max(round(_DECISION_S / stage.order["step_s"]), 1)
         self._wanted = (0.0, 0.0)
         self._speed, self._shortfall = 0.0, 0.0
-        self._function = tidy.enter_context(closing(HostedDriver()))
+        self._function = tidy.enter_context(
+            closing(HostedDriver(stage.order["function"], stage.order["python"]))
+        )
         try:
-            self._function.ask([stage.order["function"], stage.order["seed"]], stage.order["startup_s"])
+            self._function.begin(stage.order["seed"], stage.order["startup_s"])
         except StackFailedError as failed:
             raise StagingError(str(failed)) from None
 

@@ -38,7 +38,7 @@ class TownOptions(Options):
 
 
 class TownBackend(SupervisedBackend):
-    keeps_traces = knows_the_scene = is_exclusive = True
+    keeps_traces = knows_the_scene = is_exclusive = finds_crashes = True
     is_seeded = False
     clock = "wall"
 

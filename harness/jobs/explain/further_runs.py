@@ -181,7 +181,7 @@ def _cost_s(tell: Tell) -> float:
 
 def _refuse_another_version(record: Record, own: Plan, plan: Plan) -> None:
     """Its effects would pass for those of the version that failed."""
-    if (plan.rig.backend, plan.rig.driver) != (own.rig.backend, own.rig.driver):
+    if plan.rig.subject != own.rig.subject:
         raise InputError(
             f"Further runs explain the tests of {record.source} only on the backend and driver that ran them. "
             "Leave out --backend, --driver and --config."

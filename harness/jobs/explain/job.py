@@ -73,6 +73,7 @@ def explain(
     repeats: int | None = None,
     seed: int = 0,
     driver: str | None = None,
+    python: PathLike | None = None,
     timeout: str | None = None,
     retries: int | None = None,
     max_errors: int | None = None,
@@ -97,7 +98,7 @@ def explain(
     if test is None and repeats is not None:
         log.warning("--repeats has no effect without --test N.")
     variants = Config.load(config)
-    rig_over = partial(choose_rig, variants, backend, driver, timeout, retries)
+    rig_over = partial(choose_rig, variants, backend, driver, timeout, retries, python=python)
     if space is None and backend is not None and results_folder(Path(source).expanduser()) is None:
         space = choose_space(rig_over(), None)
     record = load_record(source, space, None if target is None else names(target))

@@ -64,6 +64,8 @@ def regress(
     named_space = options.get("space")
     options["space"] = named_space or space_of(records[0])
     options["tests"] = None if new_tests is None else max(whole_number(new_tests, "--tests", 0), 1)
+    if records[0].plan and records[0].plan.rig.crash_is_finding:
+        options["crash_is_finding"] = True
     plan = make_plan("regress", ["failure-pursuit"], 1, options)
     flags = {name: value for name, value in plan.flags.items() if name != "space" or named_space}
     old_flags = {"old_backend": old_backend, "old_driver": old_driver}
@@ -100,7 +102,7 @@ def carry_out_check(store: Store, campaign: Campaign, progress: bool = False) ->
     plan, space = campaign.plan, campaign.executor.space
     session = next(row for row in store.sessions() if row.key.role == "test")
     old_rig = (stored := store.setting(_OLD_RIG)) and Rig.model_validate(stored)
-    old_is_new = bool(old_rig) and (old_rig.backend, old_rig.driver) == (plan.rig.backend, plan.rig.driver)
+    old_is_new = bool(old_rig) and old_rig.subject == plan.rig.subject
     suite = in_rerun_order(store.log(GIVEN_PRIOR), space)
     new_tests = math.inf if plan.budget.tests is None else plan.budget.tests
     expected = Budget(tests=len(suite) + int(new_tests)) if plan.budget.seconds is None else plan.budget
@@ -161,6 +163,8 @@ def _old_rig(plan: Plan, old: Record, config: Config, backend: str | None, drive
         if driver is None and old.plan and old.plan.rig.backend.use == rig.backend.use:
             driver = old.plan.rig.driver
         rig = choose_rig(config, None, driver, stored=rig)
+        if old.plan and old.plan.rig.backend.kind == rig.backend.kind and old.plan.rig.python:
+            rig = rig.model_copy(update={"python": old.plan.rig.python})
         with closing(rig.open(plan.load_space(), offline=True)):  # a mistake must not wait for hours to show
             return rig
     except InputError as error:

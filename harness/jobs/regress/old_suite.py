@@ -187,8 +187,8 @@ def _is_same_version(plan: Plan, files: dict[str, str]) -> bool:
             other, other_files = Plan.of(store), store.setting("files") or {}
     except InputError:
         return False
-    own = plan.rig.backend, plan.rig.driver, plan.label, files
-    return own == (other.rig.backend, other.rig.driver, other.label, other_files)
+    own = plan.rig.subject, plan.label, files
+    return own == (other.rig.subject, other.label, other_files)
 
 
 def load_old(source: str | Path, space: str | Path | Space | None) -> Record:
