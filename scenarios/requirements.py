@@ -1,10 +1,12 @@
 """What a run must satisfy, and how close it came to failing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
+from .traces.formula import Formula
 from .variables import Floats
 
 Number = TypeVar("Number", float, Floats)
@@ -12,19 +14,35 @@ Number = TypeVar("Number", float, Floats)
 
 @dataclass(frozen=True)
 class Requirement:
-    """Holds while `measure` is strictly above (or below) `threshold`."""
+    """Holds while `measure` is strictly above (or below) `threshold`.
+
+    With a `formula` over time, the measure is its robustness on the run's trace, and has the requirement's name.
+    """
 
     name: str
     measure: str
     threshold: float
     above: bool
+    formula: Formula | None = None
+
+    @property
+    def vacuity(self) -> str | None:
+        """The measure that is 1 where a run passed but put the formula to no test."""
+        return f"{self.name}_vacuous" if self.formula and self.formula.can_be_vacuous else None
 
     def margin(self, measured: Number) -> Number:
         """How far from the threshold a run stayed. Zero or less is a violation."""
         return measured - self.threshold if self.above else self.threshold - measured
 
     def describe(self) -> str:
+        if self.formula:
+            return self.formula.text
         return f"{self.measure} {'above' if self.above else 'below'} {self.threshold:g}"
+
+
+def measured(requirements: Iterable[Requirement]) -> list[Requirement]:
+    """Those whose measure the backend itself has to give."""
+    return [requirement for requirement in requirements if requirement.formula is None]
 
 
 def near_miss_scale(margins: Floats) -> float:

@@ -19,6 +19,13 @@ LightColour = Literal["green", "amber", "red"]
 PavingKind = Literal["sidewalk", "shoulder", "road", "white_line", "yellow_line"]
 
 
+def _as_arrays(owner: object, *names: str) -> None:
+    """A plug-in may give lists."""
+    for name in names:
+        if (values := getattr(owner, name)) is not None:
+            object.__setattr__(owner, name, np.asarray(values, dtype=float))
+
+
 @dataclass(frozen=True)
 class Segment:
     """A line or an arc of the road's reference line, from its starting pose. Left bends are positive."""
@@ -67,6 +74,9 @@ class Paving:
     kind: PavingKind
     outline: Floats
 
+    def __post_init__(self) -> None:
+        _as_arrays(self, "outline")
+
 
 @dataclass(frozen=True)
 class Track:
@@ -86,6 +96,9 @@ class Track:
     speed_mps: Floats
     perceived_x: Floats | None = None
     perceived_y: Floats | None = None
+
+    def __post_init__(self) -> None:
+        _as_arrays(self, "x", "y", "heading", "speed_mps", "perceived_x", "perceived_y")
 
 
 @dataclass(frozen=True)
@@ -138,6 +151,9 @@ class Trace:
     conditions: Mapping[str, float | str] = field(default_factory=dict)
     #: Roads of any shape, junctions included, in place of `road` or beside it.
     paving: tuple[Paving, ...] = ()
+
+    def __post_init__(self) -> None:
+        _as_arrays(self, "time_s")
 
     @property
     def has_ego(self) -> bool:

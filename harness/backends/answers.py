@@ -98,7 +98,7 @@ def _plain(value: Any, depth: int) -> Any:
 
 def answer_keys(space: Space) -> tuple[str, ...]:
     """What tells an answer from the other objects that a program prints."""
-    return space.measures
+    return (*space.measures, *["trace"] * any(r.formula for r in space.requirements))
 
 
 def fields_of_output(text: str, space: Space) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 
 from ...scenarios.errors import InputError, suggestion
+from ...scenarios.requirements import measured
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical
 
@@ -26,7 +27,7 @@ def check_within(space: Space, own: Space, backend: str, measures: Collection[st
                 "Narrow it."
             )
     given = [*own.measures, *measures]
-    for requirement in space.requirements:
+    for requirement in measured(space.requirements):
         if requirement.measure not in given:
             raise InputError(
                 f"{place}: {requirement.name} needs the measure '{requirement.measure}', which {backend} "

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from ...scenarios.errors import InputError, unknown_name
 from ...scenarios.io.text import read_text, replacing
+from ...scenarios.requirements import measured
 from ...scenarios.sources.toml import space_from_dict, space_to_dict
 from ...scenarios.space import Space
 from ..backends.sim import SimBackend
@@ -58,7 +60,12 @@ def census(
         )
     options = rig.backend.options | {name: value for name, value in flags.items() if value is not None}
     rig = rig.model_copy(update={"backend": rig.backend.model_copy(update={"options": options})})
-    sim = rig.open(choose_space(rig, space, target))
+    chosen = choose_space(rig, space, target)
+    if over_time := [requirement.name for requirement in chosen.targets if requirement.formula]:
+        raise InputError(
+            f"{over_time[0]}: is a formula, but a census keeps no traces. Name other requirements with --target."
+        )
+    sim = rig.open(replace(chosen, requirements=tuple(measured(chosen.requirements))))
     assert isinstance(sim, SimBackend)
     if out is None:
         return take_census(sim.simulator, sim.profile, sim.space, sample, seed)

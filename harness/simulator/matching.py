@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...scenarios.errors import InputError, suggestion
+from ...scenarios.requirements import measured
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical, Floats, Range, Variable
 from .driving import Driving
@@ -35,7 +36,7 @@ def scene_for(space: Space) -> Scene:
         raise InputError(f"{place} fits several of sim's scenes. Say which in its file: {choices}.")
     for variable in space.variables:
         _check_values(variable, scene.variables[variable.name], place)
-    for requirement in space.requirements:
+    for requirement in measured(space.requirements):
         if requirement.measure not in scene.measures_for(space):
             nearest = suggestion(requirement.measure, (*scene.measures, *scene.on_request))
             raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..expressions import Expression, quoted
+from ..traces.formula import Formula, speaks_of_time
 
 _SIGNS: dict[type, str] = {ast.Gt: ">", ast.GtE: ">=", ast.Lt: "<", ast.LtE: "<="}
 _MIRRORED = str.maketrans("<>", "><")
@@ -15,6 +16,10 @@ _MIRRORED = str.maketrans("<>", "><")
 
 def stated_requirements(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each with its name, as a space file would have it. `a > 0 and 1 < b < 2` states three."""
+    if speaks_of_time(text):
+        formula = Formula.parse(text, "--require").text
+        yield formula, {"formula": formula}
+        return
     for part in Expression.parse(text, "--require").parts():
         match part.tree:
             case ast.Compare(ast.Name(measure), [op], [ast.Constant(float(limit))]) if type(op) in _SIGNS:

@@ -16,9 +16,10 @@ from ..errors import InputError, unknown_name
 from ..io.spelling import RESERVED_COLUMNS, ValueReader, column_key, named
 from ..io.text import read_toml
 from ..options import Options
-from ..requirements import Requirement
+from ..requirements import Requirement, measured
 from ..source_files import SpaceSource
 from ..space import Space
+from ..traces.formula import Formula
 from ..variables import Categorical, Condition, Range, Variable
 from .readers import SOURCE_KINDS, Reader, read_source
 from .require import stated_requirements
@@ -56,7 +57,8 @@ class _IntervalSection(Options):
 
 
 class _RequirementSection(Options):
-    measure: StrictStr
+    measure: StrictStr | None = None
+    formula: StrictStr | None = None
     above: StrictFloat | None = None
     below: StrictFloat | None = None
 
@@ -156,7 +158,11 @@ def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = 
     for name in distinct_by:
         space.column(name, f"{place}, distinct_by")
     aliases = [alias for variable in variables for alias in variable.aliases]
-    _check_column_names([*names, *aliases, *space.measures], place)
+    worked_out = [
+        name for r in requirements if r.formula for name in (r.measure, r.vacuity) if name is not None
+    ]
+    given = dict.fromkeys(requirement.measure for requirement in measured(requirements))
+    _check_column_names([*names, *aliases, *given, *worked_out], place)
     if not requirements:  # they may yet come from --require
         return space
     gate = (
@@ -181,7 +187,9 @@ def space_to_dict(space: Space) -> dict[str, Any]:
         "gate": list(space.gate),
         "variables": {variable.name: _variable_to_dict(variable, space) for variable in space.variables},
         "requirements": {
-            r.name: {"measure": r.measure, "above" if r.above else "below": r.threshold}
+            r.name: {"formula": r.formula.text}
+            if r.formula
+            else {"measure": r.measure, "above" if r.above else "below": r.threshold}
             for r in space.requirements
         },
         **({"constraints": [c.text for c in space.constraints]} if space.constraints else {}),
@@ -221,6 +229,10 @@ def _check_column_names(names: Iterable[str], place: str) -> None:
 
 def _requirement(name: str, given: Any, place: str) -> Requirement:
     section = _RequirementSection.parse(given, place)
+    if section.formula is not None and section.model_fields_set == {"formula"}:
+        return Requirement(name, name, 0.0, above=True, formula=Formula.parse(section.formula, place))
+    if section.measure is None or section.formula is not None:
+        raise InputError(f"{place}: give either a 'measure' with 'above' or 'below', or a 'formula' alone.")
     if section.above is not None and section.below is None:
         return Requirement(name, section.measure, section.above, above=True)
     if section.below is not None and section.above is None:

@@ -48,7 +48,10 @@ _MOVING_MPS = 1.0
 def read_trace(given: object, directory: Path) -> tuple[Trace, list[str]]:
     """With a note on each part that is of no use. Paths start from `directory`. Raises `InputError`."""
     if isinstance(given, str) and given.casefold().endswith(".json"):
-        given = read_json(directory / given)
+        try:
+            given = read_json(directory / given)
+        except InputError as error:
+            raise InputError(f"trace: {error}") from None
     if not isinstance(given, Mapping):
         raise InputError(
             f"trace: is {given!r:.40}. It must be a dict of lists, or the path of a .json file with one."
@@ -88,11 +91,29 @@ def _times(given: Mapping[str, Any]) -> Floats:
         raise InputError("trace: needs `time_s`, a list with the time of each step in seconds.")
     limits.check_count(len(times), limits.TRACE_STEPS, "steps", "trace", "Record less often.")
     time_s = _series(times, len(times), "trace.time_s")
-    check_times(time_s)
+    _check_times(time_s)
     return time_s
 
 
-def check_times(time_s: Floats) -> None:
+def check_trace(trace: Trace) -> None:
+    """Of one that was built by hand."""
+    steps = trace.time_s.shape
+    if len(steps) != 1 or not trace.time_s.size:
+        raise InputError("trace.time_s: must be a list with the time of each step in seconds.")
+    _check_times(trace.time_s)
+    series = dict(trace.signals)
+    for track in (trace.ego, *trace.actors) if trace.has_ego or trace.actors else ():
+        series |= {
+            f"actors.{track.name}.{part}": getattr(track, part) for part in ("x", "y", "heading", "speed_mps")
+        }
+    for name, values in series.items():
+        if np.shape(values) != steps:
+            raise InputError(
+                f"trace.{name}: has {np.size(values):,} values for {steps[0]:,} steps. Give one for each."
+            )
+
+
+def _check_times(time_s: Floats) -> None:
     if not (sound := np.isfinite(time_s) & (np.diff(time_s, prepend=-np.inf) > 0)).all():
         step = int(sound.argmin())
         found = f"{time_s[step]:g}" + (f" after {time_s[step - 1]:g}" if step else "")

@@ -1,15 +1,17 @@
 """Backends in this process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
 from ....scenarios.errors import HairpinError
 from ....scenarios.plugin import Backend, Run
+from ....scenarios.requirements import Requirement
 from ....scenarios.space import Space
 from ...plugins.user_code import describe_failure
 from ..attempt import checked
+from ..formulas import with_formulas, with_sound_trace
 from . import Executor, Order, close_together
 
 
@@ -42,8 +44,10 @@ class LocalExecutor(Executor):
 
 def run_on(backend: Backend, orders: Sequence[Order], space: Space) -> list[Run]:
     """`space` says which measures a run must have."""
-    if len(orders) == 1:
-        return [_finished(backend, orders[0], _one(backend, orders[0]), space)]
+    # A table of recorded runs has no traces, but a column for each formula.
+    formulas = [r for r in backend.space.requirements if r.formula and backend.gives_traces]
+    if formulas or len(orders) == 1:
+        return [_finished(backend, o, _one(backend, o, bool(formulas)), space, formulas) for o in orders]
     runs: list[Run] = []
     for traced, group in groupby(orders, key=lambda order: order.traced):
         alike = list(group)
@@ -51,8 +55,14 @@ def run_on(backend: Backend, orders: Sequence[Order], space: Space) -> list[Run]
     return [_finished(backend, order, run, space) for order, run in zip(orders, runs, strict=True)]
 
 
-def _finished(backend: Backend, order: Order, run: Run, space: Space) -> Run:
+def _finished(
+    backend: Backend, order: Order, run: Run, space: Space, formulas: Sequence[Requirement] = ()
+) -> Run:
     """A trace goes further only where it was asked for."""
+    if isinstance(run, Run) and run.trace is not None:
+        run = with_sound_trace(run)
+    if formulas and isinstance(run, Run) and isinstance(run.measures, Mapping):
+        run = with_formulas(run, formulas, (*space.target, *space.gate))
     run = checked(run, space)
     if run.trace is None:
         return run
@@ -60,9 +70,10 @@ def _finished(backend: Backend, order: Order, run: Run, space: Space) -> Run:
     return run if order.traced else replace(run, trace=None)
 
 
-def _one(backend: Backend, order: Order) -> Run:
+def _one(backend: Backend, order: Order, needs_trace: bool = False) -> Run:
     try:
-        return (backend.run_traced if order.traced else backend.run)(dict(order.scenario), order.seed)
+        run = backend.run_traced if order.traced or needs_trace else backend.run
+        return run(dict(order.scenario), order.seed)
     except HairpinError:
         raise
     except (Exception, SystemExit) as error:
