@@ -24,10 +24,18 @@ class FailureMode:
     mode: Mode
     space: Space = field(repr=False)
     signature: str | None = None
+    labelled: frozenset[str] = frozenset()  # the variables that the user's table gives by their labels
 
     @property
     def rule(self) -> str:
-        return self.mode.describe(self.space)
+        return self.mode.describe(self.space, self.labelled)
+
+    @property
+    def legend(self) -> str:
+        """What the rule's values stand for, in brackets to follow it."""
+        coded = (c for c in self.mode.clauses if self.space.names[c.column] not in self.labelled)
+        legend = "; ".join(filter(None, (clause.legend(self.space) for clause in coded)))
+        return f" [{legend}]" * bool(legend)
 
     @property
     def hits(self) -> int:
@@ -50,10 +58,11 @@ class FailureMode:
 
     def describe(self) -> str:
         signed = f" ({self.signature})" * bool(self.signature)
-        return f"{self.rule}: {self.hits:,} of {self.tests:,} break {self.requirement}{signed}"
+        return f"{self.rule}: {self.hits:,} of {self.tests:,} break {self.requirement}{signed}{self.legend}"
 
     def to_json(self) -> dict[str, Any]:
         return self.mode.to_json(self.space) | {
+            "rule": self.rule,
             "requirement": self.requirement,
             "signature": self.signature,
             "conditions": {self.space.names[c.column]: c.to_json(self.space) for c in self.mode.clauses},
@@ -64,11 +73,17 @@ class FailureMode:
 
 
 def failure_modes(
-    space: Space, points: Floats, margins: Floats, judged: Flags, signatures: NDArray[np.str_] | None = None
+    space: Space,
+    points: Floats,
+    margins: Floats,
+    judged: Flags,
+    signatures: NDArray[np.str_] | None = None,
+    flukes: Flags | None = None,
 ) -> list[FailureMode]:
     """Each violation among the `judged` rows is a member of one mode. The largest comes first, scattered ones last.
 
-    `margins` has a column per targeted requirement, and a signature is empty where there is none.
+    `margins` has a column per targeted requirement, and a signature is empty where there is none. `flukes` are the
+    violations that did not come back when they ran again.
     """
     broken = (margins <= 0) & judged[:, np.newaxis]
     # A test that breaks several requirements goes to the rarest: a collision is more than a near miss.
@@ -84,11 +99,22 @@ def failure_modes(
                 modes = list(_modes_among(space, points, telling, owned & hit, margins[:, column]))
             else:
                 modes = [Mode((), 0, 0, np.flatnonzero(owned & hit), is_firm=False)]
-            for mode in modes:
+            for mode in modes if flukes is None else _with_flukes_scattered(modes, flukes):
                 inside = mode.covers(points) & judged
                 counted = replace(mode, hits=int((inside & hit).sum()), tests=int(inside.sum()))
                 found.append(FailureMode(requirement.name, counted, space, signature or None))
     return sorted(found, key=lambda each: (each.mode.is_scattered, -len(each.members), each.members[0]))
+
+
+def _with_flukes_scattered(modes: list[Mode], flukes: Flags) -> list[Mode]:
+    """A guess at a region is given up once none of its failures comes back."""
+    kept, loose = list[Mode](), list[Rows]()
+    for mode in modes:
+        if mode.is_scattered or (not mode.is_firm and flukes[mode.members].all()):
+            loose.append(mode.members)
+        else:
+            kept.append(mode)
+    return [*kept, Mode((), 0, 0, np.sort(np.concatenate(loose)), False, True)] if loose else kept
 
 
 def _commonest_first(signatures: NDArray[np.str_]) -> list[str]:

@@ -1,14 +1,17 @@
-"""Short rules that hold a group of tests, in numbers that are exact as printed."""
+"""Short rules that hold a group of tests, in numbers that are exact as printed.
 
-import json
+A printed rule is a valid constraint, and a valid query of pandas.
+"""
+
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...scenarios.expressions import quoted
 from ...scenarios.space import Space
 from ...scenarios.variables import Categorical, Flags, Floats, Value, Variable
 
@@ -23,6 +26,8 @@ _PRICE_OF_A_LOSS = 3.0
 # Shares of a variable's range: how far an end moves out to be round, and how far to be left open.
 _ROUNDING_REACH = 0.05
 _OPEN_REACH = 0.15
+# Two variables are one quantity, logged twice, if they correlate this closely in so many tests.
+_TWIN_CORRELATION, _FEWEST_FOR_TWINS = 0.97, 10
 
 
 @dataclass(frozen=True)
@@ -38,17 +43,25 @@ class Clause:
         codes = points[:, self.column]
         return np.isin(codes, self.codes) if self.codes else (self.low <= codes) & (codes <= self.high)
 
-    def describe(self, space: Space) -> str:
+    def describe(self, space: Space, labelled: Collection[str] = ()) -> str:
+        """With values, as an export has them. The `labelled` variables get their labels instead."""
         variable = space.variables[self.column]
-        if isinstance(variable, Categorical):
-            labels = (_quoted(variable.label(value)) for value in self._values(variable))
-            return f"{variable.name} = {' or '.join(labels)}"
-        if self.codes:
-            return f"{variable.name} = {' or '.join(f'{code:.0f}' for code in self.codes)}"
+        name = quoted(variable.name)
+        if isinstance(variable, Categorical) or self.codes:
+            values = self._values(variable)
+            spelt = [*map(variable.label, values)] if variable.name in labelled else values
+            return f"{name} == {spelt[0]!r}" if len(spelt) == 1 else f"{name} in {spelt!r}"
         low, high = (repr(float(end) + 0.0).removesuffix(".0") for end in (self.low, self.high))
         if math.isinf(self.low) or math.isinf(self.high):
-            return f"{variable.name} ≤ {high}" if math.isinf(self.low) else f"{variable.name} ≥ {low}"
-        return f"{variable.name} = {low}" if low == high else f"{variable.name} from {low} to {high}"
+            return f"{name} <= {high}" if math.isinf(self.low) else f"{name} >= {low}"
+        return f"{name} == {low}" if low == high else f"{low} <= {name} <= {high}"
+
+    def legend(self, space: Space) -> str:
+        """What its values stand for. Nothing where they have no labels."""
+        variable = space.variables[self.column]
+        if not (isinstance(variable, Categorical) and variable.labels):
+            return ""
+        return f"{variable.name}: {' or '.join(map(variable.label, self._values(variable)))}"
 
     def to_json(self, space: Space) -> dict[str, object]:
         """As a space file would give it: a list of values, or the ends of a range."""
@@ -78,17 +91,12 @@ class Mode:
     def covers(self, points: Floats) -> Flags:
         return covered(self.clauses, points)
 
-    def describe(self, space: Space) -> str:
-        return ", ".join(clause.describe(space) for clause in self.clauses) or "anywhere"
+    def describe(self, space: Space, labelled: Collection[str] = ()) -> str:
+        return " and ".join(clause.describe(space, labelled) for clause in self.clauses) or "anywhere"
 
     def to_json(self, space: Space) -> dict[str, object]:
         variables = [space.names[clause.column] for clause in self.clauses]
         return {"rule": self.describe(space), "variables": variables, "hits": self.hits, "tests": self.tests}
-
-
-def _quoted(label: str) -> str:
-    is_plain = label and label == label.strip().lstrip('"') and ", " not in label and " or " not in label
-    return label if is_plain else json.dumps(label, ensure_ascii=False)
 
 
 def covered(clauses: Iterable[Clause], points: Floats) -> Flags:
@@ -181,7 +189,25 @@ def stated(space: Space, box: Sequence[Clause], own: Floats, others: Floats) -> 
                 clauses[place] = _widened(space, tight, hits, beside, tolerated, may_open)
     # A diagonal band spans both of its variables, and its rule should still name them.
     telling = [c for c in clauses if not _says_nothing(space, c)]
-    return _with_conditions(space, telling or [c for c in closed if not _says_nothing(space, c)])
+    telling = telling or [c for c in closed if not _says_nothing(space, c)]
+    return _with_conditions(space, _without_twins(telling, others))
+
+
+def _without_twins(clauses: list[Clause], others: Floats) -> list[Clause]:
+    """A clause goes if it only repeats one on a variable that moves with its own."""
+    for clause in clauses[::-1]:
+        rest = [other for other in clauses if other is not clause]
+        has_twin = any(_are_twins(others[:, [clause.column, other.column]]) for other in rest)
+        if has_twin and covered(rest, others).sum() == covered(clauses, others).sum():
+            clauses = rest
+    return clauses
+
+
+def _are_twins(pairs: Floats) -> bool:
+    pairs = pairs[~np.isnan(pairs).any(axis=1)]
+    if len(pairs) < _FEWEST_FOR_TWINS or not np.ptp(pairs, axis=0).all():
+        return False
+    return bool(abs(np.corrcoef(pairs.T)[0, 1]) >= _TWIN_CORRELATION)
 
 
 def _says_nothing(space: Space, clause: Clause) -> bool:

@@ -44,7 +44,7 @@ def calibrate(
 def census(
     space: flags.Space = None,
     device: Annotated[str | None, Option(metavar="cpu|cuda", help="Where to simulate. Default: cpu.")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write every distinct failure there.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write every failing cell there.")] = None,
     sample: Annotated[
         int | None, Option(metavar="N", help="Run N random scenarios. Default: all, or else a million.")
     ] = None,
@@ -58,7 +58,7 @@ def census(
     config: flags.Config = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Simulate a whole space: its true failure rate, and every distinct failure."""
+    """Simulate a whole space: its true failure rate, and every failing cell."""
     from ..jobs.census import census as count
 
     with working():
@@ -125,6 +125,9 @@ def _print_calibration(result: Calibration) -> None:
 
 
 def _print_census(result: Census) -> None:
+    from ..output.text import cell_noun
+
+    cell = cell_noun(result.space)
     judged = result.scenarios - result.errors
     print_table(
         ["Requirement", "Broken in", "Share"],
@@ -138,11 +141,11 @@ def _print_census(result: Census) -> None:
         ],
     )
     if result.distinct:
-        say(f"The commonest distinct failures, by {' / '.join(result.space.distinct_by)}:")
+        say(f"The commonest {cell}s, by {' / '.join(result.space.distinct_by)}:")
         shown = result.failures.head(_FAILURES_SHOWN)[["cell", "violations", "failure_rate"]]
         print_table(
             ["Cell", "Violations", "Share of the cell"],
-            [[cell, f"{count:,}", f"{rate:.1%}"] for cell, count, rate in shown.itertuples(index=False)],
+            [[name, f"{count:,}", f"{rate:.1%}"] for name, count, rate in shown.itertuples(index=False)],
         )
     low, high = result.failure_rate_interval
     extent = "all" if result.exhaustive else "a sample of"
@@ -150,10 +153,6 @@ def _print_census(result: Census) -> None:
     say(f"Violations: {result.violations:,}. Distinct: {result.distinct:,}. Errors: {result.errors:,}.")
     say(f"Failure rate: {result.failure_rate:.2%} (95% interval {low:.2%} to {high:.2%}).")
     if result.unseen_chance > 0:
-        say(f"The chance that a further violation is a new distinct one: {result.unseen_chance:.3%}.")
+        say(f"The chance that a further violation is in a new cell: {result.unseen_chance:.3%}.")
     say(f"Simulated {result.steps:,} steps in {result.simulation_s:.2f} s.")
-    say(
-        f"Every distinct failure is in {result.out}."
-        if result.out
-        else "Add --out DIR to keep every distinct failure."
-    )
+    say(f"Every {cell} is in {result.out}." if result.out else f"Add --out DIR to keep every {cell}.")

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -26,6 +27,7 @@ from ..engine.campaign import Campaign
 from ..engine.plan import Plan
 from ..engine.session import Reference, Result
 from ..engine.sources import Proposal
+from ..output.provenance import public
 from ..output.writing import guarded_file, output_path, write_csv
 from ..results.gate import Gate
 from ..results.record import breaks_gate, frame_of, in_export_order
@@ -126,7 +128,7 @@ def go_on_evaluating(store: Store, campaign: Campaign) -> None:
 
 
 def _run(rows: Table, campaign: Campaign, path: Path | None) -> Evaluation:
-    results = _ResultsFile(rows, path, campaign.store)
+    results = _ResultsFile(rows, path, campaign)
     seed = campaign.plan.seed
     proposals = (Proposal(s, seed=row_seed(seed, row)) for row, s in enumerate(rows.scenarios(), start=1))
     try:
@@ -176,14 +178,16 @@ def _refuse_fixed(table: Table, fixed: Mapping[str, Value]) -> None:
 
 
 class _ResultsFile:
-    def __init__(self, table: Table, path: Path | None, store: Store | None) -> None:
-        self._table, self._path, self._store = table, path, store
+    def __init__(self, table: Table, path: Path | None, campaign: Campaign) -> None:
+        self._table, self._path, self._store = table, path, campaign.store
+        self._public = cache(partial(public, ran_on=campaign.plan))
         self._rows: dict[int, dict[str, Any]] = {}  # by their place in the table
         self._errors: Counter[str] = Counter()
         self._retried: list[int] = []
         self._violations: dict[int, Ask] = {}
+        self._signatures: dict[int, str] = {}
         self._avoidable: dict[int, bool | None] | None = None
-        if store:  # a pipe would get every version of the table, one after the other
+        if self._store:  # a pipe would get every version of the table, one after the other
             self.save()  # a file that cannot be written must show before any test runs
 
     def add(self, place: int, result: Result) -> None:
@@ -196,6 +200,8 @@ class _ResultsFile:
             "duration_s": duration_s,
             "status": tell.status,
         }
+        if tell.signature:
+            self._signatures[place] = self._public(tell.signature)
         if tell.status == "violation":
             self._violations[place] = ask
         if tell.status == "error":
@@ -217,6 +223,11 @@ class _ResultsFile:
         frame = in_export_order(frame_of([self._rows[place] for place in places], space), space)
         if self._avoidable is not None and "avoidable" not in frame:
             frame["avoidable"] = pd.Series(map(self._avoidable.get, places), dtype=object)
+        # A signature that came with the table is another run's, and must not pass for this one's.
+        if (
+            self._signatures or self._table.remarks.get("signature", pd.Series()).any()
+        ) and "signature" not in frame:
+            frame["signature"] = pd.Series(map(self._signatures.get, places), dtype=object)
         frame = pd.concat([frame, self._own_columns(frame, places)], axis=1)
         if self._path is not None:
             write_csv(frame, self._path)

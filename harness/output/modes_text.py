@@ -7,6 +7,7 @@ import numpy as np
 from ..budget import counted
 from ..results.modes import SeenMode
 from ..results.results import Results
+from .provenance import public
 from .text import listed, ways
 
 _LONGEST_SIGNATURE = 80
@@ -31,6 +32,11 @@ def footnotes(results: Results, shown: int, where: str) -> list[str]:
     if rest:
         violations = counted(sum(len(mode.failure.members) for mode in rest), "violation")
         notes.append(f"And {ways(len(rest)).replace(' ', ' more ', 1)}, with {violations}: {where}.")
+    plan = results.record.plan
+    if plan and plan.reference and any(mode.avoidable or mode.unavoidable for mode in results.seen_modes):
+        name = public(plan.reference.driver or plan.reference.backend.name)
+        paid = " Its runs count against the budget." * plan.reference.declared.needs_rig
+        notes.append(f"A violation is avoidable if the reference, {name}, passed the same test.{paid}")
     if results.seen_modes and not results.record.judged.all():
         notes.append("A rule's counts leave out the tests without a verdict.")
     return notes
@@ -38,14 +44,16 @@ def footnotes(results: Results, shown: int, where: str) -> list[str]:
 
 def _text(results: Results, mode: SeenMode) -> ModeText:
     failure, numbers = mode.failure, results.record.tests["test"]
-    signature = " ".join((failure.signature or "").split())[:_LONGEST_SIGNATURE]
+    signature = " ".join(public(failure.signature or "", results.record.plan).split())[:_LONGEST_SIGNATURE]
     broken = failure.requirement + f" ({signature})" * bool(signature)
-    rule, support = failure.rule, f"{failure.hits:,} of {failure.tests:,} break {broken}"
+    rule, support = failure.rule, f"{failure.hits:,} of {failure.tests:,} break {broken}{failure.legend}"
     if failure.mode.is_scattered:
         rule, support = "In no clear region", f"{len(failure.members):,} break {broken}"
     facts = [
         counted(len(failure.members), "violation") + _avoidability(mode),
-        f"first at test {numbers.iloc[mode.first]}",
+        f"first at test {numbers.iloc[mode.first]}"
+        if len(results.sessions) == 1
+        else f"first after {counted(mode.tests_to_first, 'test')} of a session",
         _recurrence(mode),
     ]
     doubt = " Too few to be sure of the rule." * (not failure.mode.is_firm and bool(failure.mode.clauses))

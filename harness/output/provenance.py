@@ -51,6 +51,7 @@ def public_record(record: Record) -> Record:
     def cleaned(part: Record) -> Record:
         details = part.details.assign(
             error=part.details["error"].astype(object).map(censor, na_action="ignore"),
+            signature=part.details["signature"].astype(object).map(censor, na_action="ignore"),
             troubles=[tuple(map(censor, messages)) for messages in part.details["troubles"]],
         )
         tests, sessions = (frame.replace({"generator": renamed}) for frame in (part.tests, part.sessions))

@@ -160,7 +160,7 @@ def _region(record: Record, marked: Flags, among: Flags) -> str:
         return ""
     if modes := [mode for mode in find_modes(space, points, marked) if mode.clauses]:
         return "".join(
-            f" It {'always ' * (mode.hits == mode.tests)}happens where {mode.describe(space)} "
+            f" It {'always ' * (mode.hits == mode.tests)}happens where {mode.describe(space, record.labelled)} "
             f"({mode.hits:,} of {mode.tests:,} tests)."
             for mode in modes[:_MOST_REGIONS]
         )
@@ -175,4 +175,4 @@ def _region(record: Record, marked: Flags, among: Flags) -> str:
             else Clause(column, codes=tuple(np.unique(own)))
             for column, own in enumerate(points[marked].T)
         ]
-    return f" Too few for a rule, they lie in the region {', '.join(clause.describe(space) for clause in clauses)}."
+    return f" Too few for a rule, they lie in the region {' and '.join(clause.describe(space) for clause in clauses)}."

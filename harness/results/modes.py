@@ -1,7 +1,7 @@
 """The ways to fail that a record holds, each with what an engineer asks first."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ MODE_COLUMNS = [
     *("reruns", "recurred", "recurs_low", "recurs_high"),
 ]
 _NORMAL_QUANTILE = 1.959964  # of a 95% interval
+_PASSES_OF_A_FLUKE = 5  # its reruns, none of which violated
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class SeenMode:
     failure: FailureMode
     example: int
     first: int
+    tests_to_first: int  # in that row's session, itself included
     avoidable: int
     unavoidable: int
     recurrence: Recurrence | None
@@ -67,10 +69,16 @@ def seen_modes(record: Record) -> list[SeenMode]:
         return []
     points = written_points(record)
     signatures = record.details["signature"].astype(object).fillna("").to_numpy(str)
-    failures = failure_modes(record.space, points, record.margins(), record.judged, signatures)
+    runs, violations = _reruns(record, points)
+    flukes = (runs >= _PASSES_OF_A_FLUKE) & (violations == 0)
+    failures = [
+        replace(failure, labelled=record.labelled)
+        for failure in failure_modes(
+            record.space, points, record.margins(), record.judged, signatures, flukes
+        )
+    ]
     avoidable, unavoidable = (record.details["avoidable"].isin([side]).to_numpy() for side in (True, False))
     failures.sort(key=lambda mode: (not avoidable[mode.members].any(), unavoidable[mode.members].all()))
-    runs, violations = _reruns(record, points)
     oddness = _oddness(record)
     place = record.tests.groupby(["generator", "repetition"], sort=False).cumcount().to_numpy()
     modes = []
@@ -81,7 +89,8 @@ def seen_modes(record: Record) -> list[SeenMode]:
         example = rows[np.lexsort([oddness[rows], violations[rows] == 0, *doubts[::-1]])[0]]
         counts = int(avoidable[rows].sum()), int(unavoidable[rows].sum())
         again = _recurrence(runs[rows], violations[rows])
-        modes.append(SeenMode(number, failure, int(example), int(rows[place[rows].argmin()]), *counts, again))
+        first = int(rows[place[rows].argmin()])
+        modes.append(SeenMode(number, failure, int(example), first, int(place[first]) + 1, *counts, again))
     return modes
 
 
@@ -94,12 +103,13 @@ def mode_numbers(record: Record, modes: list[SeenMode]) -> Positions:
 
 
 def with_modes(record: Record, numbers: Positions) -> pd.DataFrame:
-    """The tests, with the columns `mode` and `avoidable`. Where the user has such a name, ours ends in _."""
+    """The tests, with `mode`, `avoidable` and `signature`. Where the user has such a name, ours ends in _."""
     tests = record.tests.copy(deep=False)
     avoidable = record.details["avoidable"].to_numpy(object)
     for name, values in (
         ("mode", pd.arrays.IntegerArray(numbers.astype(np.int64), numbers == 0)),
         ("avoidable", pd.array(avoidable, "boolean")),
+        ("signature", pd.array(record.details["signature"].to_numpy(object), "string")),
     ):
         while name in tests:
             name += "_"

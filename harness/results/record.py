@@ -58,6 +58,7 @@ class Record:
     census: dict[str, Any] | None = None  # the failing cells that a census found
     findings: dict[str, Any] | None = None  # of a finished regression check
     edits: list[dict[str, Any]] = field(default_factory=list)  # the backend's files that changed, and when
+    labelled: frozenset[str] = frozenset()  # the variables that a table gives by their labels
 
     late: "Record | None" = None  # the tests that ended past the budget, and are in no count
     #: The other runs that its command made on the backend. Their `generator` is `prior`, `recheck` or `repeat`.
@@ -126,6 +127,8 @@ def load_record(
             # A built-in space may have gained a target since the table was written.
             log.warning("%s: has columns only for the target %s.", path, ", ".join(measured))
             table = replace(table, space=replace(chosen, target=measured))
+        if target:  # the reference was held against another
+            table = replace(table, remarks=table.remarks.drop(columns="avoidable", errors="ignore"))
         return replace(_from_table(table), **_uncounted_in_export(table))
     if space is not None:
         raise InputError(f"--space: {folder} holds its own space. Leave the flag out.")
@@ -302,7 +305,10 @@ def _from_table(table: Table) -> Record:
     details = pd.DataFrame(np.nan, tests.index, _DETAILS)
     details["error"] = pd.Series("recorded as an error", tests.index).where(table.spoilt)
     details["tries"], details["troubles"] = 1, [()] * len(details)
-    details["signature"] = details["avoidable"] = None
+    for name in ("signature", "avoidable"):
+        details[name] = (
+            pd.Series(table.remarks[name].to_numpy(), dtype=object) if name in table.remarks else None
+        )
     tests["status"] = np.where(table.invalid, "invalid", "")
     if tests["duration_s"].notna().any():
         # A run whose duration is unknown is placed in time as if it were a typical one.
@@ -312,8 +318,9 @@ def _from_table(table: Table) -> Record:
     # Numbered sessions pair in the order of their numbers, wherever they stand in the table.
     if pd.api.types.is_integer_dtype(sessions["repetition"]):
         sessions = sessions.sort_values("repetition", kind="stable")
+    sessions = sessions.reset_index(drop=True)
     return _judged(
-        Record(table.path, table.space, tests, details, table.points, sessions.reset_index(drop=True))
+        Record(table.path, table.space, tests, details, table.points, sessions, labelled=table.labelled)
     )
 
 
@@ -351,6 +358,7 @@ def _judged(record: Record) -> Record:
     errors = record.details["error"].astype(object).mask(unknown, "lacks a targeted measure").mask(violated)
     invalid = (record.tests["status"] == "invalid").to_numpy()
     status = _STATUS_BY_FLAGS[4 * violated + 2 * (spoilt | unknown) + invalid]
-    return replace(
-        record, tests=record.tests.assign(status=status), details=record.details.assign(error=errors)
+    details = record.details.assign(
+        error=errors, avoidable=record.details["avoidable"].astype(object).where(violated, None)
     )
+    return replace(record, tests=record.tests.assign(status=status), details=details)

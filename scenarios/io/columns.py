@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import pyarrow.compute as compute
 
 from ..errors import InputError, suggestion
 from ..space import Space
-from ..variables import Floats, Range, Variable
+from ..variables import Categorical, Floats, Range, Variable
 from . import spelling
 from .sheets import Sheet
 from .spelling import (
@@ -32,7 +32,18 @@ log = logging.getLogger(__name__)
 
 _OTHER_NAMES = {"technique": "generator", "session": "repetition"}
 #: Optuna's columns and those of our JSON export. A variable of such a name stands in `params_…` or `scenario.…`.
-_TOOLS_OWN = ("number", "value", "duration", "state", "seed", "error")
+_TOOLS_OWN = (
+    "number",
+    "value",
+    "duration",
+    "state",
+    "seed",
+    "error",
+    "tries",
+    "mode",
+    "avoidable",
+    "signature",
+)
 _STATE_COLUMNS = ("state", "trial_status")
 _TRIAL_STATES = {"complete", "fail", "pruned", "running", "waiting"}
 #: What a word in a column of statuses says of its run. The first that fits counts.
@@ -47,6 +58,13 @@ _STATUS_WORDS = {
 _CELLS_SEARCHED_AT_ONCE = 20_000
 
 
+class TypedColumns(NamedTuple):
+    frame: pd.DataFrame  # those that mean something in the space
+    others: pd.DataFrame  # on request the user's own, as text
+    remarks: pd.DataFrame  # whichever of `signature` and `avoidable` there are
+    labelled: frozenset[str]  # the variables that are given by their labels
+
+
 def column_names(space: Space) -> dict[str, str]:
     """Each title that a table may use, and the name that it stands for."""
     # A space may have a variable of its own called `session`.
@@ -54,8 +72,7 @@ def column_names(space: Space) -> dict[str, str]:
     return names | {alias: v.name for v in space.variables for alias in (v.name, *v.aliases)}
 
 
-def typed_columns(sheet: Sheet, space: Space, keep_others: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The columns that mean something in the space; and on request the user's own, as text."""
+def typed_columns(sheet: Sheet, space: Space, keep_others: bool) -> TypedColumns:
     positions = _find_columns(sheet, space)
     # A row below the header may repeat the units in the columns' names.
     for line, cells in sheet.where(np.arange(len(sheet.lines)) == 0).rows:
@@ -74,7 +91,8 @@ def typed_columns(sheet: Sheet, space: Space, keep_others: bool) -> tuple[pd.Dat
     if positions.get("status") in titles:  # of the user's own making, and it must not pass for ours later
         titles[positions["status"]] += " (given)"
     own = pd.DataFrame({at: others[at] for at in titles}, frame.index, dtype=object)
-    return frame, own.set_axis(list(titles.values()), axis=1)
+    remarks = pd.DataFrame(reader.remarks(), frame.index, dtype=object)
+    return TypedColumns(frame, own.set_axis(list(titles.values()), axis=1), remarks, reader.labelled())
 
 
 def narrowest(values: pd.Series) -> pd.Series:
@@ -165,6 +183,23 @@ class _Reader:
             name: pd.Series(values, index, values.dtype, copy=False) for name, values in columns.items()
         }
         return pd.DataFrame(series, index, copy=False)
+
+    def remarks(self) -> dict[str, Any]:
+        """Where the space has taken such a name, an export's column ends in _."""
+        return {
+            name: self.each(at, parse)
+            for name, parse in (("signature", _text), ("avoidable", _truth))
+            if (at := self._spare.get(name, self._spare.get(f"{name}_"))) is not None
+        }
+
+    def labelled(self) -> frozenset[str]:
+        return frozenset(
+            v.name
+            for v in self._space.variables
+            if isinstance(v, Categorical) and v.labels and v.name in self._positions
+            if {*map(fold, self._sheet.cells[self._positions[v.name]].unique().to_pylist())}
+            & {*map(fold, v.labels)} - {fold(str(value)) for value in v.values}
+        )
 
     def each(
         self, at: int, parse: Callable[[str], Any], rows: np.ndarray | None = None, plain: bool = False
@@ -342,6 +377,11 @@ def _floats(texts: arrow.ChunkedArray) -> Floats:
 
 def _text(text: str) -> str | None:
     return unescape_formula(text.strip(" \u00a0")) or None
+
+
+def _truth(text: str) -> bool | None:
+    number = spelling.parse_number(text, ".")
+    return bool(number) if number in (0, 1) else None
 
 
 def _status_word(text: str) -> str:

@@ -29,7 +29,8 @@ class Table:
     `frame` has the variables as values, and whichever of the measures, `test`, `duration_s`, `status`,
     `generator` and `repetition` the file has; its index is the line in the file, or JSON's record. In
     `points`, a value outside the space is NaN, as is one that a spoilt row lacks. `others` has the user's
-    own columns as text, where they were asked for.
+    own columns as text, where they were asked for. `remarks` has whichever of `signature` and `avoidable`
+    the file has, and `labelled` names the variables that it gives by their labels.
     """
 
     path: Path
@@ -37,6 +38,8 @@ class Table:
     frame: pd.DataFrame
     points: Floats
     others: pd.DataFrame = field(default_factory=pd.DataFrame)
+    remarks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    labelled: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -56,8 +59,8 @@ class Table:
         return _unjudged(self.frame, self.space, ("invalid",))
 
     def where(self, keep: Flags) -> Self:
-        others = self.others[keep] if len(self.others) else self.others
-        return type(self)(self.path, self.space, self.frame[keep], self.points[keep], others)
+        others, remarks = (part[keep] if len(part) else part for part in (self.others, self.remarks))
+        return replace(self, frame=self.frame[keep], points=self.points[keep], others=others, remarks=remarks)
 
     def scenarios(self) -> list[Scenario]:
         columns = [self.frame[name].tolist() for name in self.space.names]
@@ -118,9 +121,11 @@ class Table:
 def read_table(path: str | Path, space: Space, keep_others: bool = False) -> Table:
     """Read a CSV, TSV, .xlsx, Parquet or JSON file with a column for each of the space's variables."""
     path = Path(path).expanduser()
-    frame, others = typed_columns(open_sheet(path, column_names(space)), space, keep_others)
+    frame, others, remarks, labelled = typed_columns(
+        open_sheet(path, column_names(space)), space, keep_others
+    )
     pyarrow.default_memory_pool().release_unused()  # the cells' text
-    return replace(table_from_frame(frame, space, path), others=others)
+    return replace(table_from_frame(frame, space, path), others=others, remarks=remarks, labelled=labelled)
 
 
 def table_from_frame(frame: pd.DataFrame, space: Space, path: Path) -> Table:

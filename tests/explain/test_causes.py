@@ -139,7 +139,9 @@ def test_each_requirement_has_its_own_causes_with_conditions_and_sentinels():
     found = explain_runs(space, points, np.column_stack([gap, 1.0 - (points[:, 5] == 2)]))
     assert {cause.variable for cause in found.by_requirement["clear"]} == {"x", "on"}
     assert {cause.variable for cause in found.by_requirement["smooth"]} == {"exit", "kind"}
-    assert [mode.rule for mode in found.modes if mode.requirement == "smooth"] == ["kind = c, exit = 2"]
+    assert [mode.rule for mode in found.modes if mode.requirement == "smooth"] == [
+        "kind == 'c' and exit == 2"
+    ]
 
 
 def test_a_variable_that_wakes_a_cause_is_a_cause():

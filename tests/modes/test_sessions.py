@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import cli, cli_json, rig, write
 
-from hairpin.harness import compare, export, make_report, run
+from hairpin.harness import compare, evaluate, explain, export, make_report, run
 
 SPACE = """
 [variables]
@@ -54,7 +54,7 @@ def test_the_terminal_opens_with_the_modes(results):
         shown = re.search(rf": {count} of {count} break clear \({signature}\)\n(.*)\n(.*)", printed)
         assert shown[1].strip() == f"{count} violations; first at test {tests[0]}; each seen once."
         assert int(re.fullmatch(r" +Simplest example: hairpin replay \S+ (\d+)", shown[2])[1]) in tests
-    assert re.search(r"It always happens where gap ≥ 9[\d.]+ ", printed)
+    assert re.search(r"It always happens where gap >= 9[\d.]+ ", printed)
     assert "distinct failure" not in printed.lower()
 
 
@@ -79,6 +79,30 @@ def test_exports_number_the_modes_and_leave_the_users_own_column_alone(results):
     assert again.tests["mode_"].equals(results.tests["mode_"])
 
 
+@pytest.mark.parametrize("name", ["all.csv", "all.json", "all.parquet"])
+def test_an_export_has_the_modes_of_its_folder_and_gives_their_counts(results, name):
+    table = export(results.out, name).query("status != 'error'")
+    assert make_report(name, space=results.record.space, report=False).modes.equals(results.modes)
+    for mode in results.modes.itertuples():
+        met = table.query(mode.rule)
+        assert (len(met.query("room <= 0 and signature == @mode.signature")), len(met)) == (
+            mode.hits,
+            mode.tests,
+        )
+
+
+def test_no_file_shows_a_path_or_a_secret_in_a_signature(tmp_path, monkeypatch):
+    monkeypatch.setenv("RIG_TOKEN", "hunter22x")
+    options = rig(tmp_path, BODY.replace('"lorry"', '"hit /srv/private/lorry.obj hunter22x"'), SPACE)
+    run("random", tests=11, seed=1, out="out", report=False, **options)
+    export("out", "all.csv")
+    evaluate("all.csv", "again.csv", **options)
+    explain("out")
+    for name in ("all.csv", "again.csv", "out/explanation/explanation.json"):
+        assert "lorry.obj" in (text := Path(name).read_text())
+        assert not re.search("private|hunter22x", text)
+
+
 def test_a_comparison_counts_the_modes_that_each_session_reached(tmp_path):
     compared = compare(
         "random,art", 4, tests=12, workers=1, out="out", report=False, **rig(tmp_path, BODY, SPACE)
@@ -88,7 +112,12 @@ def test_a_comparison_counts_the_modes_that_each_session_reached(tmp_path):
         sessions = compared.tests[compared.tests["generator"] == name].groupby("repetition")
         assert own["modes"] == [sum(map(bool, planted(tests).values())) for _, tests in sessions]
         assert own["modes_over_time"][-1] == sum(own["modes"]) / 4
-    assert "distinct" not in cli("report", "out").stdout.lower()
+    printed, places = (
+        cli("report", "out").stdout,
+        compared.tests.groupby(["generator", "repetition"]).cumcount(),
+    )
+    assert "distinct" not in printed.lower()
+    assert f"first after {places[compared.tests['mode_'].eq(1).fillna(False)].min() + 1} test" in printed
 
 
 def test_many_modes_keep_the_first_screen_short(tmp_path):

@@ -1,11 +1,10 @@
 """Modes of a table as a user saves it, checked on the file itself."""
 
-import csv
-import json
 import random
 import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
@@ -13,6 +12,7 @@ from support import write
 
 from hairpin.harness.results.modes import error_regions, seen_modes
 from hairpin.harness.results.record import load_record
+from hairpin.scenarios.constraints import read_constraints
 
 SPACE = """
 [variables]
@@ -36,10 +36,6 @@ BUGS = [
     lambda row: 0.4 < row["clock"] % 1 < 0.5,
     lambda row: row["lanes"] > 3 and row["speed"] < 15,
 ]
-TEXT = r'"(?:[^"\\]|\\.)*"|[^,"]+?'
-CLAUSE = re.compile(
-    rf"(\w+) (?:([≤≥]) ([^,]+)|from (\S+) to ([^,]+)|= ((?:{TEXT})(?: or (?:{TEXT}))*))(?:, |$)"
-)
 
 
 def drawn(rng, digits=2):
@@ -61,24 +57,6 @@ def record_of(folder, rows):
     return load_record(folder / "runs.csv", write(folder / "space.toml", SPACE))
 
 
-def meets(row, rule):
-    """Reads a printed rule as a person would, knowing nothing of the space."""
-    clauses = list(CLAUSE.finditer(rule))
-    assert "".join(clause[0] for clause in clauses) == ("" if rule == "anywhere" else rule)
-    for name, sign, bound, low, high, values in (clause.groups() for clause in clauses):
-        if values:
-            listed = [json.loads(v) if v[0] == '"' else v for v in re.findall(rf"({TEXT})(?: or |$)", values)]
-            if not any(
-                row[name] == v or (v[0].isdigit() and float(row[name] or "nan") == float(v)) for v in listed
-            ):
-                return False
-            continue
-        low, high = {"≤": ("-inf", bound), "≥": (bound, "inf"), None: (low, high)}[sign]
-        if not float(low) <= float(row[name] or "nan") <= float(high):
-            return False
-    return True
-
-
 @pytest.mark.parametrize("seed", range(16))
 def test_a_printed_rule_applied_to_the_file_gives_its_printed_counts(tmp_path, seed):
     rng = random.Random(seed)
@@ -90,16 +68,23 @@ def test_a_printed_rule_applied_to_the_file_gives_its_printed_counts(tmp_path, s
         row["margin"] = -1.0 if any(bug(row) for bug in bugs) or rng.random() < 0.01 else rng.random() + 0.1
         if row["lead"] == "none" and seed % 2:  # else it holds a number that played no part
             row["gap"] = None
-    modes = [mode.failure for mode in seen_modes(record_of(tmp_path, rows + rng.sample(rows, 5)))]
-    with (tmp_path / "runs.csv").open() as file:
-        saved = list(csv.DictReader(file))
-    failing = [place for place, row in enumerate(saved) if float(row["margin"]) <= 0]
+        if seed % 4 > 1:  # the value in place of its label
+            row["road"] = ["town", "rural", "motorway"].index(row["road"])
+    record = record_of(tmp_path, rows + rng.sample(rows, 5))
+    modes = [mode.failure for mode in seen_modes(record)]
+    saved = pd.read_csv(tmp_path / "runs.csv")
+    failing = saved.index[saved["margin"] <= 0].tolist()
     assert failing
     assert sorted(row for mode in modes for row in mode.members) == failing
     for mode in modes:
-        rule, hits, tests = re.fullmatch(r"(.*): (\d+) of (\d+) break safe", mode.describe()).groups()
-        margins = [float(row["margin"]) for row in saved if meets(row, rule)]
-        assert (sum(margin <= 0 for margin in margins), len(margins)) == (int(hits), int(tests)), rule
+        rule, hits, tests = re.match(r"(.*): (\d+) of (\d+) break safe", mode.describe()).groups()
+        met = saved if rule == "anywhere" else saved.query(rule)
+        assert ((met["margin"] <= 0).sum(), len(met)) == (int(hits), int(tests)), rule
+        assert bool(mode.legend) == ("road" in rule and seed % 4 > 1)
+        if rule != "anywhere":
+            (constraint,) = read_constraints([rule], record.space.variables, "a space")
+            inside = np.flatnonzero(~np.isnan(record.points).any(axis=1))
+            assert set(inside[constraint.holds(record.points[inside])]) == set(inside) & set(met.index)
         assert int(hits)
 
 
@@ -109,8 +94,9 @@ def test_no_rule_rests_on_a_variable_that_is_inactive(tmp_path):
     for row in rows:
         row["margin"] = max(20 - row["speed"], -99 if row["lead"] == "none" else row["gap"] - 15)
     alone, behind = (mode.failure for mode in seen_modes(record_of(tmp_path, rows)))
-    assert alone.rule.startswith("lead = none, speed")
-    assert behind.rule.startswith('lead = car or "van, or bus", gap ≤ 1')
+    assert alone.rule.startswith("lead == 'none' and speed")
+    assert behind.rule.startswith("lead in ['car', 'van, or bus'] and gap <= 1")
+    assert [sum("speed" in name for name in mode.variables) for mode in (alone, behind)] == [1, 1]  # no twin
     assert (alone.hits, behind.hits) == (alone.tests, behind.tests)
 
 
@@ -141,9 +127,31 @@ def test_repeated_rows_and_rechecks_say_how_often_a_mode_recurs(tmp_path, two_bu
     assert (recurrence.low, recurrence.high) == pytest.approx(binomtest(6, 10).proportion_ci(method="wilson"))
 
 
+def test_lone_failures_that_never_come_back_are_no_regions(tmp_path, two_bugs):
+    rows = [row | {"margin": -1.0 if BUGS[2](row) else 1.0} for row in two_bugs]
+    lone = [place for place, row in enumerate(rows) if row["lead"] == "none"][:3]
+    for place in lone:
+        rows[place]["margin"] = -1.0
+    record = record_of(tmp_path, rows)
+    rechecked = pd.DataFrame({"test": [place + 1 for place in lone], "runs": 6, "violations": [0, 0, 6]})
+    _, real, flukes = seen_modes(replace(record, rechecked=rechecked))
+    assert (real.failure.members.tolist(), real.failure.mode.is_scattered) == (lone[2:], False)
+    assert (flukes.failure.members.tolist(), flukes.failure.mode.is_scattered) == (lone[:2], True)
+    assert (flukes.recurrence.runs, flukes.recurrence.violations) == (12, 0)
+
+
+def test_a_table_says_in_its_own_words_what_was_hit_and_what_was_avoidable(tmp_path, two_bugs):
+    for row in two_bugs:
+        row |= {"Signature": "kerb " * BUGS[5](row), "Avoidable": "WAHR" if BUGS[5](row) else "no"}
+    first, *others = seen_modes(record := record_of(tmp_path, two_bugs))
+    assert (first.failure.signature, first.avoidable) == ("kerb", sum(map(BUGS[5], two_bugs)))
+    assert [(mode.failure.signature, mode.avoidable) for mode in others] == [(None, 0)]
+    assert record.details["avoidable"].notna().tolist() == [row["margin"] < 0 for row in two_bugs]
+
+
 def test_a_region_that_always_ends_in_errors_is_found_and_chance_errors_are_not(tmp_path, two_bugs):
     for spoilt, expected in (
-        (lambda row: row["lanes"] == 2, ["lanes = 2"]),
+        (lambda row: row["lanes"] == 2, ["lanes == 2"]),
         (lambda row: row["clock"] * 1e4 % 1 < 0.1, []),
     ):
         rows = [row | {"margin": 1.0, "status": "error" if spoilt(row) else "pass"} for row in two_bugs]

@@ -152,6 +152,9 @@ def test_the_table_filters_sorts_and_turns_pages(page, tests):
     for ascending in (True, False):
         page.get_by_role("button", name="friction").press("Enter")
         assert listed(page) == wanted.sort_values("friction", ascending=ascending)["test"].head(20).tolist()
+    rule = "0.5 <= friction <= 0.9 and generator in ['art', 'a, b'] and `repetition` == 2 and gap_m >= 12"
+    page.fill("#filter-text", rule)
+    assert matching(page) == len(tests.query(f"status == 'pass' and {rule}")) > 0
     page.fill("#filter-text", "no such text")
     assert page.inner_text("#tests-count") == "No test matches."
 

@@ -182,6 +182,8 @@ def _public_json(result: Explained, plans: Sequence[Plan | None]) -> dict[str, A
 
     content: dict[str, Any] = result.to_json() | {"files": [file.name for file in result.files]}
     content["notes"] = [*map(shown, content["notes"])]
+    for mode in content["modes"]:
+        mode["signature"] = mode["signature"] and shown(mode["signature"])
     if result.test is not None:
         content["backend"] = result.test.backend and public(result.test.backend)
         content["verification"]["notes"] = [*map(shown, result.test.found.notes)]

@@ -15,21 +15,45 @@ const COMPARISONS = {
   "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b,
 };
 
-// Every term must hold: `name<5`, `name=value`, `name!=value`, or text to find anywhere. Quotes keep spaces in.
+const QUOTED = /'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"/.source;
+const NAME = /`(?:[^`]|``)+`|[^\s<>=!]+/.source;
+// The clauses of a printed rule: `1 <= name <= 5`, `name in ['a', 'b']`, and `name == 'a'` or another sign.
+const CLAUSE = new RegExp(
+  `(?<!\\S)(?:and\\s+)?(?:([-\\d.]\\S*) <= )?(${NAME}) (?:in \\[((?:${QUOTED}|[^\\]])*)\\]|(==|<=|>=) (${QUOTED}|\\S+))`, "g");
+
+const unquoted = (text) => (/^(['"]).*\1$/s.test(text) ? text.slice(1, -1).replace(/\\(.)/g, "$1") : text);
+const columnNamed = (columns, name) => columns.find((each) => each.name.toLowerCase() === name);
+
+function comparison(column, sign, wanted) {
+  const number = asNumber(wanted);
+  if (sign in COMPARISONS) return (row) => COMPARISONS[sign](cellNumber(column, row), number);
+  const equals = (row) => cellNumber(column, row) === number
+    || [cellText(column, row), column.unlabelled?.[column.values[row]]].some((text) => text?.toLowerCase() === wanted);
+  return (row) => equals(row) === (sign !== "!=");
+}
+
+// Every term must hold: a rule's clause, `name<5`, `name=value`, `name!=value`, or text to find anywhere.
+// Quotes keep spaces in.
 function parseFilter(query, columns) {
-  const joined = query.replace(/\s+(<=|>=|!=|[<>=])\s+/g, "$1").replace(/\s*(<=|>=|!=|[<>=])\s*(?=[-\d.])/g, "$1");
-  const terms = joined.toLowerCase().match(/(?:"[^"]*"|\S)+/g) ?? [];
-  return terms.map((term) => {
+  const clauses = [];
+  const rest = query.toLowerCase().replace(CLAUSE, (whole, least, name, list, sign, wanted) => {
+    const column = columnNamed(columns, name.replace(/^`(.*)`$/s, "$1").replaceAll("``", "`"));
+    if (!column) return whole;
+    const values = list?.match(new RegExp(`${QUOTED}|[^\\s,]+`, "g")) ?? [wanted ?? ""];
+    const options = values.map((value) => comparison(column, sign ?? "==", unquoted(value)));
+    clauses.push((row) => options.some((holds) => holds(row)));
+    if (least) clauses.push(comparison(column, ">=", least));
+    return "";
+  });
+  const joined = rest.replace(/\s+(<=|>=|!=|[<>=])\s+/g, "$1").replace(/\s*(<=|>=|!=|[<>=])\s*(?=[-\d.])/g, "$1");
+  const terms = (joined.match(/(?:"[^"]*"|\S)+/g) ?? []).filter((term) => term !== "and");
+  return clauses.concat(terms.map((term) => {
     const text = term.replace(/"([^"]*)"/g, "$1");
     const [, name, sign, wanted] = text.match(/^(.+?)(<=|>=|!=|[<>=])(.*)$/) ?? [];
-    const column = columns.find((each) => each.name.toLowerCase() === name);
+    const column = columnNamed(columns, name);
     if (!column) return (row) => columns.some((each) => cellText(each, row).toLowerCase().includes(text));
-    if (wanted === "") return () => true; // still being typed
-    const number = asNumber(wanted);
-    if (sign in COMPARISONS) return (row) => COMPARISONS[sign](cellNumber(column, row), number);
-    const equals = (row) => cellNumber(column, row) === number || cellText(column, row).toLowerCase() === wanted;
-    return (row) => equals(row) === (sign === "=");
-  });
+    return wanted === "" ? () => true : comparison(column, sign, wanted); // it is still being typed
+  }));
 }
 
 // The rows in one bin of the map.

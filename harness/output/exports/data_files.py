@@ -57,7 +57,7 @@ def _kind(name: str, values: pd.Series, variable: Variable | None) -> str:
     if variable is None and values.dtype in ("Int64", "boolean"):
         return "int64" if values.dtype == "Int64" else "bool"
     if variable is None and name not in ("test", "repetition"):
-        return "string" if name in ("status", "generator") else "double"
+        return "string" if name in ("status", "generator") or values.dtype == "string" else "double"
     possible: list[Any] = values.dropna().drop_duplicates().tolist()  # a table may go beyond its space
     if isinstance(variable, Categorical):
         possible += variable.values

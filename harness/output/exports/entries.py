@@ -17,6 +17,7 @@ from ...results.record import Record
 from ..provenance import public
 
 _CELLS_PER_CHUNK = 500_000
+_DETAILS = ["seed", "error", "tries", "troubles", "mode", "avoidable", "signature"]
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -37,6 +38,7 @@ class ExportedTest:
     troubles: tuple[str, ...]  # the messages of the tries that the rig spoilt
     mode: int | None
     avoidable: bool | None
+    signature: str | None
 
     def breaches(self, space: Space) -> dict[str, str]:
         """A sentence for each requirement that the test broke, of those that a gate holds."""
@@ -58,7 +60,7 @@ def entries(record: Record) -> Iterator[ExportedTest]:
             _rows(tests[["test", "generator", "repetition", "status", "duration_s"]]),
             _rows(tests[list(names)]),
             _rows(tests[measured]),
-            _rows(details.reindex(columns=["seed", "error", "tries", "troubles", "mode", "avoidable"])),
+            _rows(details.reindex(columns=_DETAILS)),
             strict=True,
         ):
             test, generator, repetition, status, duration_s = own

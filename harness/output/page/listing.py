@@ -186,7 +186,10 @@ def _column(values: pd.Series, variable: Variable | None = None) -> dict[str, An
         return {"values": [value if abs(value) < np.inf else plain_json(value) for value in rounded]}
     codes, different = pd.factorize(values)
     labels = [variable.label(value) if variable else str(value) for value in different.tolist()]
-    return {"values": [None if code < 0 else code for code in codes.tolist()], "labels": labels}
+    column = {"values": [None if code < 0 else code for code in codes.tolist()], "labels": labels}
+    if isinstance(variable, Categorical) and variable.labels:  # a rule names the values, not their labels
+        column["unlabelled"] = [*map(str, different.tolist())]
+    return column
 
 
 def _binned(variable: Variable, codes: Floats) -> tuple[list[dict[str, Any]], Positions]:
