@@ -32,6 +32,7 @@ def test_an_export_loads_again_as_pool_and_as_prior(tmp_path):
         "status",
         "generator",
         "repetition",
+        *("mode", "avoidable", "signature"),
     ]
     assert table["gap_m"].equals(first.tests["gap_m"])
 

@@ -121,7 +121,7 @@ def test_parquet_has_a_type_for_each_column_and_the_space(hostile):
     assert table.column_names == list(hostile.tests)
     assert [str(kind) for kind in table.schema.types] == [
         *("int64", "string", "int64", "double", "string", "bool"),
-        *("double", "double", "double", "string", "string", "int64", "int64", "bool"),
+        *("double", "double", "double", "string", "string", "int64", "int64", "bool", "string"),
     ]
     assert table["+text"].to_pylist() == hostile.tests["+text"].tolist()
     assert set(table["far"].to_pylist()) == {math.inf, None}

@@ -46,7 +46,7 @@ def test_hostile_text_stays_text(tmp_path, visit, embedded, point_at):
     assert HOSTILE[0] in page.title()
     assert HOSTILE[0] in page.inner_text("#errors pre")
     assert HOSTILE[3] in page.inner_text(".facts")
-    assert f"`{HOSTILE[1]}` in {list(HOSTILE[:2])!r}" in page.inner_text("#modes")
+    assert f"{HOSTILE[1]}: {HOSTILE[0]} or {HOSTILE[1]}" in page.inner_text("#modes")
     assert page.locator("#time-violations .series > span").all_text_contents() == ["●random", "■<b>$$x$$"]
     assert set(HOSTILE) < set(page.locator("#map th").all_text_contents())
     assert "<b>$$x$$" in page.locator("#spread-diameter text").all_text_contents()

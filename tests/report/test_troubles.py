@@ -81,7 +81,7 @@ def test_a_troubled_region_is_named(gives, where, words, tag, green):
     for text in (printed, page):
         assert f"{len(inside)} tests {words}" in text
         assert f": {', '.join(map(str, inside['test'].head(5)))}" in text
-        edge = float(re.search(r"always happens where x <= ([\d.]+) ", text)[1])
+        edge = float(re.search(r"always happens where x (?:<|&lt;)= ([\d.]+) ", text)[1])
         assert inside["x"].max() - 1e-3 <= edge < tests["x"].drop(inside.index).min()
     assert cases_with(xml, tag) == inside["test"].tolist()
     assert ("answer good" in page) == (xml.get("failures") == xml.get("errors") == "0") == green
