@@ -143,14 +143,14 @@ class GaussianProcess:
         """What a squared step along each input counts for."""
         return self._posterior.kernel.relevance.mean(axis=0)
 
-    def fit(self, seen: Observations, expected_relevance: Floats) -> None:
+    def fit(self, seen: Observations, expected_relevance: Floats, steps: int | None = None) -> None:
         """`expected_relevance` has a logarithm for each variable."""
         members = int(np.clip(_ENSEMBLE_RUNS // len(seen.rows), 1, len(self._guesses)))
         expected = (
             self._expected + np.pad(expected_relevance, (0, 3)) + self._guesses[:members] * (members > 1)
         )
         departures, steepness = self._departures[:members], self._steepness[:members]
-        bounded, steps = seen.sides != EXACTLY, self._steps(seen)
+        bounded, steps = seen.sides != EXACTLY, steps or self._steps(seen)
         self._carry_sites(seen)
         sites = self._sites[:, :members]
         while True:

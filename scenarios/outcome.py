@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .variables import Scenario
 
@@ -42,3 +42,16 @@ class Outcome:
     signature: str | None = None
     #: For a violation, whether the reference passes the same scenario. None where that is not known.
     avoidable: bool | None = None
+    #: With `error`: the scenario could not be set up, and the rig is not at fault.
+    invalid: bool = False
+
+
+class Draw(NamedTuple):
+    """How a test was drawn for an estimate. All of it is fixed before the test runs."""
+
+    #: How much likelier its scenario is under the operating conditions than it was to be drawn.
+    weight: float
+    #: The chance that it would be drawn straight from those conditions. No weight is above the inverse.
+    plain_share: float
+    #: The chance of a violation or an error, as the sampler's model saw it.
+    suspicion: float

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ...scenarios.outcome import VERDICTS, Outcome, Status
+from ...scenarios.outcome import VERDICTS, Draw, Outcome, Status
 from ...scenarios.plugin import ClockKind
 from ...scenarios.variables import Scenario
 
@@ -37,6 +37,7 @@ class Ask(Struct, frozen=True):
     wanted: int = 1  # how many tests that call asked for
     heard: int = 0  # how many outcomes the source had been told by then
     role: Role = "test"
+    draw: Draw | None = None
 
 
 class Try(Struct, frozen=True, tag=True):
@@ -67,7 +68,8 @@ class Tell(Struct, frozen=True):
 
     def outcome(self, scenario: Scenario) -> Outcome:
         measures = dict(self.measures) if self.status in VERDICTS else {}
-        return Outcome(dict(scenario), measures, self.duration_s, self.error, self.signature)
+        invalid = self.status == "invalid"
+        return Outcome(dict(scenario), measures, self.duration_s, self.error, self.signature, invalid=invalid)
 
 
 class Asked(Struct, tag=True):

@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from typing import Any
 
+from ...scenarios.outcome import Draw
 from .log import Ask, Tell, Try
 
 APPLICATION_ID = 0x4850494E  # "HPIN"
@@ -34,6 +35,7 @@ MIGRATIONS = (
     (
         "ALTER TABLE tells ADD COLUMN trouble TEXT",
         "ALTER TABLE tells ADD COLUMN signature TEXT",
+        "ALTER TABLE asks ADD COLUMN draw TEXT",
         """CREATE TABLE tries (
             arrival INTEGER PRIMARY KEY, session INTEGER NOT NULL REFERENCES sessions, position INTEGER NOT NULL,
             error TEXT NOT NULL, measures TEXT NOT NULL, duration_s REAL, wall_s REAL NOT NULL,
@@ -92,8 +94,8 @@ TELL_COLUMNS, INSERT_TELL = _columns("tells", Tell), _insert("tells", Tell, "uni
 
 def ask_row(ask: Ask) -> Row:
     times = _real(ask.started_s), _real(ask.generation_s)
-    call = ask.batch, ask.wanted, ask.heard
-    return sealed(ask.position, json.dumps(ask.scenario), int(ask.seed), ask.rig, *times, *call, ask.role)
+    call = ask.batch, ask.wanted, ask.heard, ask.role, ask.draw and json.dumps(ask.draw)
+    return sealed(ask.position, json.dumps(ask.scenario), int(ask.seed), ask.rig, *times, *call)
 
 
 def try_row(spoilt: Try) -> Row:
@@ -108,7 +110,8 @@ def tell_row(tell: Tell) -> Row:
 
 
 def ask_from(row: Row) -> Ask:
-    position, scenario, *rest = unsealed(row, "a scenario")
+    position, scenario, *rest, draw = unsealed(row, "a scenario")
+    rest.append(draw and Draw(*json.loads(draw)))
     return Ask(position, json.loads(scenario), *rest)
 
 
