@@ -42,6 +42,25 @@ class Constraint:
             if isinstance(v, Categorical)
         }
 
+    def on(self, variables: Sequence[Variable]) -> "Constraint":
+        """For points of other variables, among which those that it names stand."""
+        names = set(self.expression.names)
+        return Constraint(self.expression, {c: v for c, v in enumerate(variables) if v.name in names})
+
+    def table(self) -> tuple[list[int], Floats] | None:
+        """For `(a, b) in [...]`, the columns of a and b, and the different rows of codes that are listed."""
+        match self.expression.tree:
+            case ast.Compare(ast.Tuple(subjects), [ast.In()], [ast.Constant(tuple(listed))]):
+                columns = {variable.name: column for column, variable in self.variables.items()}
+                order = [columns[subject.id] for subject in subjects if isinstance(subject, ast.Name)]
+                if len(subjects) == len(order) == len(columns):
+                    codes = [
+                        [self.variables[c].code(v) for c, v in zip(order, row, strict=True)] for row in listed
+                    ]
+                    rows = np.unique(np.reshape(codes, (-1, len(order))), axis=0)
+                    return order, rows[~np.isnan(rows).any(axis=1)]
+        return None
+
     def parts(self) -> list["Constraint"]:
         """Constraints that together say the same, each on as few variables as can be."""
         return [
@@ -51,17 +70,20 @@ class Constraint:
 
 
 def read_constraints(
-    texts: Iterable[str], variables: Sequence[Variable], place: str
+    texts: Iterable[str], variables: Sequence[Variable], place: str, typed: bool = True
 ) -> tuple[Constraint, ...]:
+    """`typed`: a person wrote them for just these variables, so a value that its variable never has is a slip."""
     columns = {variable.name: column for column, variable in enumerate(variables)}
     first = np.array([[variable.low for variable in variables]])
     constraints = []
     for text in dict.fromkeys(texts):
         where = f"{place}, {text!r:.100}"
-        binding = _Binding(variables, columns, where)
+        binding = _Binding(variables, columns, where, typed)
         expression = Expression(text, binding.visit(Expression.parse(text, place).tree))
         constraint = Constraint(expression, {columns[n]: variables[columns[n]] for n in expression.names})
-        if not all(binding.is_yes_or_no(part.tree) for part in expression.parts()):
+        if typed and not expression.names:
+            raise InputError(f"{where}: names no variable. Put a name with spaces in `backquotes`.")
+        if typed and not all(binding.is_yes_or_no(part.tree) for part in expression.parts()):
             raise InputError(f"{where}: is a value, not a condition. Compare it with something.")
         try:
             constraint.holds(first)
@@ -74,8 +96,10 @@ def read_constraints(
 class _Binding(ast.NodeTransformer):
     """Spells names as the space does, and puts values in the place of their labels."""
 
-    def __init__(self, variables: Sequence[Variable], columns: Mapping[str, int], place: str) -> None:
-        self._variables, self._columns, self._place = variables, columns, place
+    def __init__(
+        self, variables: Sequence[Variable], columns: Mapping[str, int], place: str, typed: bool
+    ) -> None:
+        self._variables, self._columns, self._place, self._typed = variables, columns, place, typed
 
     def visit_Name(self, node: ast.Name) -> ast.Name:
         if (name := named(node.id, self._columns)) in self._columns:
@@ -115,6 +139,8 @@ class _Binding(ast.NodeTransformer):
         if math.isnan(code) and isinstance(value, str):
             code = variable.code(ValueReader(variable)(value))
         if math.isnan(code):
+            if not self._typed:
+                return value
             raise InputError(f"{self._place}: {variable.name} is never {value!r}, but {variable.describe()}.")
         return variable.value(code)
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from .space import Space
-from .variables import Floats
+from .variables import Floats, share_of
 
 _MOST_AXES_PER_VARIABLE = 32
 
@@ -13,7 +13,7 @@ _MOST_AXES_PER_VARIABLE = 32
 def scaled(space: Space, points: Floats) -> Floats:
     """Every code on a scale from 0 to 1."""
     widths = space.high - space.low
-    return (points - space.low) / np.where(widths > 0, widths, 1.0)
+    return (space.evened(points) - space.low) / np.where(widths > 0, widths, 1.0)
 
 
 def distances(space: Space, first: Floats, second: Floats, weights: Floats | None = None) -> Floats:
@@ -39,7 +39,7 @@ def variable_features(space: Space, column: int, codes: Floats) -> Floats:
     """One variable as a model's inputs: a scaled column, or one column per value where they have no order."""
     variable = space.variables[column]
     if variable.ordered or variable.size <= 2:
-        return ((codes - variable.low) / ((variable.high - variable.low) or 1.0))[:, np.newaxis]
+        return share_of(variable, codes)[:, np.newaxis]
     return (codes[:, np.newaxis] == np.arange(variable.size)).astype(float)
 
 

@@ -1,28 +1,26 @@
 """A space: the variables that a tester sets, and the requirements that a run must meet."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from graphlib import TopologicalSorter
 from typing import Self
 
 import numpy as np
 
+from .box import Box
 from .constraints import Constraint
 from .distributions import Distribution, RoadSample
 from .errors import InputError, unknown_name
 from .outcome import Outcome, Status, judge
 from .requirements import Requirement
 from .source_files import SpaceSource
-from .variables import Flags, Floats, Range, Scenario, Variable, range_bins
-
-# Counting a space means listing the values of the variables that others depend on.
-_MOST_BRANCHES_COUNTED = 1_000_000
+from .ties import Tie, ties_of
+from .variables import Flags, Floats, Scenario, Variable, is_binned, range_bins
 
 
 @dataclass(frozen=True)
-class Space:
+class Space(Box):
     """Variables and requirements, and optionally a finite pool of the only points that can be run."""
 
     name: str
@@ -41,10 +39,6 @@ class Space:
     road_sample: RoadSample | None = None
 
     @cached_property
-    def names(self) -> tuple[str, ...]:
-        return tuple(variable.name for variable in self.variables)
-
-    @cached_property
     def measures(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(requirement.measure for requirement in self.requirements))
 
@@ -52,32 +46,6 @@ class Space:
     def targets(self) -> tuple[Requirement, ...]:
         """The requirements whose breach counts as a violation."""
         return tuple(requirement for requirement in self.requirements if requirement.name in self.target)
-
-    @cached_property
-    def low(self) -> Floats:
-        return np.array([variable.low for variable in self.variables], dtype=float)
-
-    @cached_property
-    def high(self) -> Floats:
-        return np.array([variable.high for variable in self.variables], dtype=float)
-
-    @cached_property
-    def discrete(self) -> Flags:
-        """Which variables step in whole codes."""
-        return np.array([1 < variable.size < math.inf for variable in self.variables])
-
-    @cached_property
-    def ordered(self) -> Flags:
-        return np.array([variable.ordered for variable in self.variables])
-
-    def column(self, name: str, place: str = "") -> int:
-        if name not in self._columns:
-            raise unknown_name("variable", name, self.names, place)
-        return self._columns[name]
-
-    @cached_property
-    def _columns(self) -> dict[str, int]:
-        return {name: column for column, name in enumerate(self.names)}
 
     def targeting(self, target: Iterable[str], place: str = "--target") -> Self:
         """Whoever names the targets says what a gate looks at, too."""
@@ -125,8 +93,8 @@ class Space:
             raise InputError(f"{place}: {variable.name} {found}. It must be {variable.describe()}.")
         return codes
 
-    def encode(self, scenarios: Iterable[Mapping[str, object]]) -> Floats:
-        rows = [self._codes(scenario, "scenario") for scenario in scenarios]
+    def encode(self, scenarios: Iterable[Mapping[str, object]], place: str = "scenario") -> Floats:
+        rows = [self._codes(scenario, place) for scenario in scenarios]
         return np.array(rows, dtype=float).reshape(-1, len(self.names))
 
     def scenario(self, point: Floats) -> Scenario:
@@ -139,62 +107,72 @@ class Space:
         return self.scenario(self.sample(rng, 1)[0])
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        """Points with each variable drawn evenly and independently. The pool plays no part."""
-        return self.from_unit(rng.random((count, len(self.names))))
-
-    def from_unit(self, unit: Floats, repaired: bool = True) -> Floats:
-        """Map the unit cube onto the space; every value of a variable gets an equal share."""
-        offsets = unit * self._widths
-        offsets = np.where(self.discrete, np.floor(offsets), offsets)
-        points = np.minimum(
-            np.maximum(self.low + offsets, self.low), self.high
-        )  # for one row, faster than clip
-        return self.repair(points) if repaired else points
-
-    def to_unit(self, points: Floats) -> Floats:
-        """The inverse of `from_unit`; a discrete value goes to the middle of its share."""
-        return (points - self.low + 0.5 * self.discrete) / np.where(self._widths > 0, self._widths, 1.0)
-
-    @cached_property
-    def _widths(self) -> Floats:
-        return self.high - self.low + self.discrete
-
-    def clamp(self, rows: Floats) -> Floats:
-        """The points nearest to rows of arbitrary numbers."""
-        return self.repair(np.clip(np.where(self.discrete, rows.round(), rows), self.low, self.high))
-
-    def repair(self, points: Floats) -> Floats:
-        """A copy in which every variable whose condition fails has its first value."""
-        points = points + 0.0  # also turns -0.0 into 0.0, so that equal points have equal bytes
-        for column in self._conditional_columns:
-            points[~self.active(points, column), column] = self.low[column]
+        """Points with each variable drawn evenly, among those that the constraints allow. The pool plays no part."""
+        points = self.from_unit(rng.random((count, len(self.names))))
+        for tie in self._ties:
+            points[:, tie.columns] = tie.sample(rng, count)
         return points
-
-    def allows(self, points: Floats) -> Flags:
-        """Which points meet every constraint."""
-        allowed = np.ones(len(points), dtype=bool)
-        for constraint in self.constraints:
-            allowed &= constraint.holds(points)
-        return allowed
-
-    def active(self, points: Floats, column: int) -> Flags:
-        active = np.ones(len(points), dtype=bool)
-        for condition in self.variables[column].when:
-            active &= condition.holds(points[:, self._columns[condition.variable]])
-        return active
 
     def cells(self, points: Floats) -> Floats:
         """Each point's cell of the `distinct_by` variables: failures in one cell count as one."""
         columns, low, widths, binned = self._cell_axes
-        codes = points[:, columns]
+        codes = self.evened(points)[:, columns]
         return np.where(binned, range_bins(codes, low, widths), codes)
 
     @cached_property
     def _cell_axes(self) -> tuple[list[int], Floats, Floats, Flags]:
         columns = [self._columns[name] for name in self.distinct_by]
-        binned = np.array([isinstance(self.variables[column], Range) for column in columns])
+        binned = np.array([is_binned(self.variables[column]) for column in columns])
         widths = (self.high - self.low)[columns]
         return columns, self.low[columns], np.where(widths > 0, widths, 1.0), binned
+
+    # Constraints
+
+    @cached_property
+    def _ties(self) -> tuple[Tie, ...]:
+        return ties_of(self.variables, self.constraints) if self.constraints else ()
+
+    @cached_property
+    def tied(self) -> Flags:
+        """Which variables a constraint bears on."""
+        return np.isin(np.arange(len(self.names)), [c for tie in self._ties for c in tie.columns])
+
+    def allows(self, points: Floats) -> Flags:
+        """Which points meet every constraint."""
+        allowed = np.ones(len(points), dtype=bool)
+        for tie in self._ties:
+            allowed &= tie.allows(points[:, tie.columns])
+        return allowed
+
+    def breach(self, point: Floats) -> str | None:
+        """Says which constraint the point breaks, if any."""
+        return next(filter(None, (tie.breach(point[tie.columns]) for tie in self._ties)), None)
+
+    def allowed_near(self, points: Floats, parents: Floats | None = None) -> Floats:
+        """Each point, or an allowed one close to it. That rather keeps the values which its parent lacks."""
+        points = points.copy() if self._ties else points
+        for tie in self._ties:
+            own = points[:, tie.columns]
+            is_new = np.zeros(own.shape, dtype=bool) if parents is None else (own != parents[:, tie.columns])
+            points[:, tie.columns] = tie.allowed_near(own, is_new)
+        return points
+
+    def refuse_breach(self, point: Floats, place: str) -> None:
+        if breach := self.breach(point):
+            raise InputError(f"{place}: {breach}. Choose values that meet it.")
+
+    @cached_property
+    def plainest(self) -> Floats:
+        """Every variable at its first value, or as near to that as can be run."""
+        return np.asarray((self.allowed_near(self.low[np.newaxis]) if self.pool is None else self.pool)[0])
+
+    def refuse_if_empty(self, place: str) -> None:
+        for tie in self._ties:
+            tie.refuse_if_empty(place)
+
+    @cached_property
+    def _untied(self) -> Box:
+        return Box(variable for variable, tied in zip(self.variables, self.tied, strict=True) if not tied)
 
     # Finite spaces
 
@@ -203,18 +181,9 @@ class Space:
         """How many different scenarios can be run; infinite with a continuous variable."""
         if self.pool is not None:
             return len(self.pool)
-        parents = {condition.variable for variable in self.variables for condition in variable.when}
-        branching = [column for column in self._dependency_order if self.names[column] in parents]
-        if math.prod(self.variables[column].size for column in branching) > _MOST_BRANCHES_COUNTED:
+        if math.isinf(self._untied.size):
             return math.inf
-        branches = self._combinations(branching)
-        counts = np.ones(len(branches))
-        for column, variable in enumerate(self.variables):
-            if variable.name not in parents:
-                with np.errstate(over="ignore"):
-                    counts *= np.where(self.active(branches, column), variable.size, 1.0)
-        total = float(counts.sum())
-        return int(total) if math.isfinite(total) else math.inf
+        return self._untied.size * math.prod(tie.size for tie in self._ties)
 
     def enumerate(self) -> Floats:
         """Every point of a finite space, once."""
@@ -222,21 +191,12 @@ class Space:
             return self.pool
         if math.isinf(self.size):
             raise InputError(f"The space '{self.name}' has too many scenarios to list. Take a sample.")
-        return self._combinations(self._dependency_order)
-
-    def _combinations(self, columns: Sequence[int]) -> Floats:
-        points = self.low[np.newaxis].copy()
-        for column in columns:
-            counts = np.where(self.active(points, column), self.variables[column].size, 1).astype(np.int64)
-            points = np.repeat(points, counts, axis=0)
-            points[:, column] += np.arange(len(points)) - np.repeat(np.cumsum(counts) - counts, counts)
+        if not self._ties:
+            return self._untied.enumerate()
+        parts = [(tie.columns, tie.enumerate()) for tie in self._ties]
+        points = np.empty((int(self.size), len(self.names)))
+        numbers = np.arange(len(points))
+        for columns, rows in [(np.flatnonzero(~self.tied), self._untied.enumerate()), *parts]:
+            numbers, chosen = np.divmod(numbers, len(rows))
+            points[:, columns] = rows[chosen]
         return points
-
-    @cached_property
-    def _dependency_order(self) -> list[int]:
-        parents = {v.name: [condition.variable for condition in v.when] for v in self.variables}
-        return [self._columns[name] for name in TopologicalSorter(parents).static_order()]
-
-    @cached_property
-    def _conditional_columns(self) -> list[int]:
-        return [column for column in self._dependency_order if self.variables[column].when]

@@ -23,7 +23,9 @@ class Untried:
 
     def __contains__(self, point: Floats) -> bool:
         key = point.tobytes()
-        return key not in self._tried and (self._space.pool is None or key in self._rows)
+        if key in self._tried or self._rows:
+            return key not in self._tried and key in self._rows
+        return not self._space.constraints or bool(self._space.allows(point[np.newaxis])[0])
 
     @property
     def exhausted(self) -> bool:
@@ -50,9 +52,9 @@ class Untried:
         return self._listed[rng.choice(free, min(count, len(free)), replace=False)]
 
     def nearest(self, points: Floats) -> Floats:
-        """For each point, the nearest untested row of the pool. Without a pool, the points themselves."""
+        """For each point, the nearest untested row of the pool. Without a pool, an allowed point near it."""
         if self._space.pool is None:
-            return points
+            return self._space.allowed_near(points)
         free = self._listed[self._free]
         return free[distances(self._space, points, free).argmin(axis=1)]
 

@@ -8,6 +8,7 @@ import math
 from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 
@@ -62,6 +63,8 @@ class Categorical:
     ordered: bool = False
     when: tuple[Condition, ...] = ()
     aliases: tuple[str, ...] = field(default=(), compare=False)
+    #: Set where the values are those of a range with a step.
+    step: float | None = None
 
     @property
     def low(self) -> float:
@@ -104,6 +107,8 @@ class Categorical:
         return self.labels[int(code)] if self.labels and not math.isnan(code) else str(value)
 
     def describe(self) -> str:
+        if self.step is not None and len(self.values) > 3:
+            return f"a number from {self.values[0]} to {self.values[-1]} in steps of {self.step:.15g}"
         names = [f"{value} ({label})" for value, label in zip(self.values, self.labels, strict=False)]
         names = names or [str(value) for value in self.values]
         return "one of " + ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
@@ -119,6 +124,8 @@ class Range:
     integer: bool = False
     when: tuple[Condition, ...] = ()
     aliases: tuple[str, ...] = field(default=(), compare=False)
+    #: Whether equal ratios count alike, not equal differences. Then 0 < low < high.
+    log: bool = False
 
     @property
     def ordered(self) -> bool:
@@ -149,7 +156,28 @@ class Range:
     def label(self, value: Value) -> str:
         return f"{value:g}" if isinstance(value, float) else str(value)
 
+    def at(self, shares: Floats) -> Floats:
+        """The codes at these shares of the way from `low` to `high`."""
+        if self.log:
+            codes = np.exp(math.log(self.low) + np.clip(shares, 0, 1) * self._log_width)
+        else:
+            codes = self.low + shares * (self.high - self.low)
+        codes = np.where(shares <= 0, self.low, np.where(shares >= 1, self.high, codes))
+        return np.clip(codes.round() if self.integer else codes, self.low, self.high)
+
+    def shares(self, codes: Floats) -> Floats:
+        """The inverse of `at`."""
+        if self.log:
+            return (np.log(codes) - np.log(self.low)) / self._log_width
+        return (codes - self.low) / ((self.high - self.low) or 1.0)
+
+    @property
+    def _log_width(self) -> float:
+        return float(np.log(self.high) - np.log(self.low))
+
     def bins(self, codes: Floats) -> Floats:
+        if self.log:
+            return range_bins(self.shares(codes), 0.0, 1.0)
         return range_bins(codes, self.low, (self.high - self.low) or 1.0)
 
     def describe(self) -> str:
@@ -158,6 +186,32 @@ class Range:
 
 
 Variable = Categorical | Range
+
+
+def stepped(name: str, low: float, high: float, step: float, integer: bool = False) -> Categorical:
+    """`low` and each step after it up to `high`, as a person would write them: 0.3, not 0.30000000000000004."""
+    start, stride = Decimal(repr(low)), Decimal(repr(step))
+    numbers = (start + position * stride for position in range(step_count(low, high, step)))
+    return Categorical(name, tuple(map(int if integer else float, numbers)), ordered=True, step=step)
+
+
+def step_count(low: float, high: float, step: float) -> int:
+    # A last value that only rounding puts beyond `high` counts, as with a step of 0.3333333334.
+    return int((Decimal(repr(high)) - Decimal(repr(low))) / Decimal(repr(step)) + Decimal("1e-9")) + 1
+
+
+def is_binned(variable: Variable) -> bool:
+    """Whether cells go by five parts of its range, not by its values."""
+    return isinstance(variable, Range) or (variable.step is not None and variable.size > RANGE_BINS)
+
+
+def code_at(variable: Variable, shares: Floats) -> Floats:
+    """The codes at these shares of the way from the first value to the last."""
+    return variable.at(shares) if isinstance(variable, Range) else (shares * variable.high).round()
+
+
+def share_of(variable: Variable, codes: Floats) -> Floats:
+    return variable.shares(codes) if isinstance(variable, Range) else codes / (variable.high or 1.0)
 
 
 def is_quantity(variable: Variable) -> bool:

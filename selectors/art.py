@@ -114,17 +114,18 @@ class Mirror:
 
     def fold(self, points: Floats) -> Floats:
         """The source points of which these are images."""
-        folded, low = points.copy(), self._space.low[self._columns]
-        folded[..., self._columns] = low + (points[..., self._columns] - low) % self._widths
-        return folded
+        folded, low = self._space.evened(points).copy(), self._space.low[self._columns]
+        folded[..., self._columns] = low + (folded[..., self._columns] - low) % self._widths
+        return self._space.unevened(folded)
 
     def mirrored(self, sources: Stream, rng: np.random.Generator) -> Stream:
         """Each source point, followed by its images."""
         space = self._space
         conditional = [column for column, variable in enumerate(space.variables) if variable.when]
         for source in sources:
-            images = np.tile(source, (self.copies, 1))
+            images = np.tile(space.evened(source), (self.copies, 1))
             images[:, self._columns] += self._shifts
+            images = space.unevened(images)
             # A variable that only an image makes active has no value to copy.
             for column in conditional:
                 if column not in self._columns and not space.active(source[np.newaxis], column)[0]:

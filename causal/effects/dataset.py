@@ -155,5 +155,6 @@ def rounded(variable: Variable, code: float, digits: int) -> float:
     """A code that is easy to read: whole, or with so many digits of the variable's range."""
     if variable.size < math.inf:
         return float(round(code))
-    decimals = digits - math.ceil(math.log10(variable.high - variable.low))
+    scale = code if getattr(variable, "log", False) else variable.high - variable.low
+    decimals = digits - math.ceil(math.log10(scale))
     return float(min(max(round(code, decimals), variable.low), variable.high))

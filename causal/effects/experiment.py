@@ -22,7 +22,7 @@ from scipy.stats import binom, binomtest
 from ...scenarios.geometry import distances
 from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
-from ...scenarios.variables import Floats
+from ...scenarios.variables import Floats, code_at, share_of
 from .dataset import MARGIN, VERDICT, Dataset, severity_of, spread_out
 
 #: Runs points with one seed. A row of margins for each, of NaN where there is no verdict.
@@ -34,6 +34,7 @@ _MOST_DRAWS = 2000
 _FIRST_FAILURES, _MOST_FAILURES = 2, 12
 _FEWEST_IN_A_GROUP = 3
 _MOST_VALUES_FOR_ALL, _MOST_UNORDERED_VALUES = 4, 8
+_VALUES_HELD_TO_CONSTRAINTS = 1001
 _NEAR = 0.1  # of a range
 _GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 # Each check bets this share on the worse value failing alone. For an idle variable the bet is fair, so its wealth
@@ -157,8 +158,22 @@ class Experiment:
         return _Start(point, seed, self._run(test[np.newaxis], seed)[0])
 
     def _active(self, point: Floats, columns: Sequence[int]) -> list[int]:
+        """Those that can change by themselves. Were others to follow, nobody could tell which had the effect."""
         points = self._space.repair(point[np.newaxis])
-        return [column for column in columns if self._space.active(points, column)[0]]
+        active = [column for column in columns if self._space.active(points, column)[0]]
+        return [c for c in active if not self._space.tied[c] or len(self._reachable(point, c))]
+
+    def _reachable(self, point: Floats, column: int) -> Floats:
+        """Other values that the constraints let one variable take, in order."""
+        variable = self._space.variables[column]
+        count = _VALUES_HELD_TO_CONSTRAINTS if variable.ordered else variable.size
+        codes = np.unique(code_at(variable, np.linspace(0, 1, int(min(variable.size, count)))))
+        return self._allowed(point, column, codes[codes != point[column]])
+
+    def _allowed(self, point: Floats, column: int, codes: Floats) -> Floats:
+        points = np.tile(point, (len(codes), 1))
+        points[:, column] = codes
+        return codes[self._space.allows(self._space.repair(points))]
 
     def _look_for_causes(self, start: _Start, columns: Sequence[int]) -> None:
         broken = [targets for targets in self._targets if _verdicts(start.margins, targets) == 1]
@@ -180,6 +195,8 @@ class Experiment:
 
     def _sifted(self, start: _Start, columns: Sequence[int], exactly: bool) -> list[int]:
         """Without the groups that change all at once to no effect: on the verdict, or `exactly` on any margin."""
+        if tied := [column for column in columns if self._space.tied[column]]:  # at once, they may not
+            return tied + self._sifted(start, [column for column in columns if column not in tied], exactly)
         if len(columns) < _FEWEST_IN_A_GROUP:
             return list(columns)
         values = [self._values(start, column) for column in columns]
@@ -206,13 +223,19 @@ class Experiment:
         if self._is_a_list(column):
             rest = variable.low + np.random.default_rng(start.seed).permutation(int(variable.size))
             codes = [code for code in dict.fromkeys([*likely, *rest]) if code != own]
-            return np.array(codes[:_MOST_UNORDERED_VALUES])
-        known, width = np.array([variable.low, own, variable.high]), variable.high - variable.low
+            return self._allowed(start.point, column, np.array(codes))[:_MOST_UNORDERED_VALUES]
+        low, high = variable.low, variable.high
+        if self._space.tied[column]:
+            reachable, likely = (
+                self._reachable(start.point, column),
+                self._allowed(start.point, column, likely),
+            )
+            low, high = min(reachable[0], own), max(reachable[-1], own)
+        known = share_of(variable, np.array([low, own, high]))
         widest = int(np.diff(known).argmax())
-        new = likely[np.abs(likely[:, np.newaxis] - known).min(axis=1) > _NEAR * width]
-        between = new[0] if len(new) else known[widest : widest + 2].mean()
-        between = round(between) if variable.size < math.inf else between
-        return np.array([code for code in (variable.low, variable.high, between) if code != own])
+        new = likely[np.abs(share_of(variable, likely)[:, np.newaxis] - known).min(axis=1) > _NEAR]
+        between = new[0] if len(new) else float(code_at(variable, known[widest : widest + 2].mean()))
+        return self._allowed(start.point, column, np.array([c for c in (low, high, between) if c != own]))
 
     def _sweep(self, start: _Start, column: int) -> dict[Targets, tuple[bool, int]]:
         """Whether the verdict turned, and how the first check of that went."""
@@ -255,7 +278,7 @@ class Experiment:
         variable = self._space.variables[column]
         if not variable.ordered or variable.size <= 5:
             return code
-        return float(round(4 * (code - variable.low) / (variable.high - variable.low)))
+        return float(np.round(4 * share_of(variable, np.array(code))))
 
 
 def _verdicts(margins: Floats, targets: Targets) -> Floats:

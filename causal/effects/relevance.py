@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from ...scenarios.geometry import embedding, embedding_columns
 from ...scenarios.space import Space
-from ...scenarios.variables import Floats
+from ...scenarios.variables import Floats, code_at
 from ..gaussian_process import Kernel, Posterior
 from .dataset import MARGIN, Dataset, spread_out
 
@@ -81,8 +81,7 @@ class Relevance:
         points, variable = self._data.points, self._space.variables[column]
         codes = np.unique(points[:, column])
         if variable.ordered:
-            codes = np.linspace(variable.low, variable.high, int(min(variable.size, _CODES_TRIED)))
-            codes = codes.round() if variable.size < np.inf else codes
+            codes = code_at(variable, np.linspace(0, 1, int(min(variable.size, _CODES_TRIED))))
         rows = np.random.default_rng(0).permutation(len(points))[:_MOST_CONTEXTS]
         variants = np.tile(points[rows], (len(codes), 1))
         variants[:, column] = np.repeat(codes, len(rows))

@@ -8,7 +8,7 @@ from ...scenarios.geometry import distances
 from ...scenarios.history import History
 from ...scenarios.outcome import Outcome
 from ...scenarios.space import Space
-from ...scenarios.variables import Flags, Floats
+from ...scenarios.variables import Flags, Floats, code_at
 from ..effects.dataset import MARGIN, VERDICT, different_rows, gather, rounded, shortlisted
 from ..effects.estimates import EffectModel
 from ..effects.forest import HeldOutForest, Inputs
@@ -79,6 +79,8 @@ class Counterfactuals:
         found, beam = [], self.original[np.newaxis]
         for size in range(1, _MOST_CHANGES + 1):
             grown = self._one_more(beam)
+            found.append(self._allowed_instead(grown) if size == 1 else grown[:0])
+            grown = grown[self.space.allows(grown)]
             grown = grown[self.changed(grown).sum(axis=1) == size]
             if not len(grown):
                 break
@@ -90,7 +92,26 @@ class Counterfactuals:
             if size == 1:  # a variable that a change makes active has to be tried with that change
                 activates = self._active(grown) > self._active(self.original[np.newaxis])
                 beam = np.vstack([beam, grown[activates.any(axis=1)]])
-        return np.vstack(found) if found else np.empty((0, len(self.original)))
+        return np.vstack(found)
+
+    def _allowed_instead(self, points: Floats) -> Floats:
+        """For each that breaks a constraint, the change that goes as far as it may, or takes other variables along."""
+        broken = points[~self.space.allows(points)]
+        if not len(broken):
+            return broken
+        original = np.broadcast_to(self.original, broken.shape)
+        near = np.vstack([self.space.allowed_near(broken, parents) for parents in (original, None)])
+        for column in np.flatnonzero(self.space.tied):  # back to the test's own value, or else to a short one
+            variable, own = self.space.variables[column], self.original[column]
+            for codes in ([rounded(variable, code, 2) for code in near[:, column]], own):
+                tried = near.copy()
+                tried[:, column] = np.where(near[:, column] == own, own, codes)
+                tried = self.space.repair(tried)
+                near = np.where(self.space.allows(tried)[:, np.newaxis], tried, near)
+        changed = self.changed(near)
+        return different_rows(near[changed.any(axis=1) & ~np.delete(changed, self.free, axis=1).any(axis=1)])[
+            0
+        ]
 
     def _active(self, points: Floats) -> Flags:
         return np.column_stack([self.space.active(points, column) for column in range(points.shape[1])])
@@ -110,7 +131,7 @@ class Counterfactuals:
     def _values(self, column: int) -> list[float]:
         variable = self.space.variables[column]
         count = min(variable.size, _VALUES_PER_RANGE if variable.ordered else _MOST_UNORDERED_VALUES)
-        inner = np.linspace(variable.low, variable.high, int(count))[1:-1]
+        inner = code_at(variable, np.linspace(0, 1, int(count))[1:-1])
         return [variable.low, *(rounded(variable, code, 2) for code in inner.tolist()), variable.high]
 
     def _predicted(self, points: Floats) -> Floats:

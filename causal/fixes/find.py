@@ -207,7 +207,8 @@ def _simplest_predicted(model: Counterfactuals, trials: Trials) -> Floats | None
     most = np.clip(model.chance_to_pass(model.original[np.newaxis])[0] + 0.1, 1 - _SURE, _LIKELY)
 
     def expected_to_fail(point: Floats) -> bool:
-        return not trials.tally(point).passes and model.chance_to_pass(point[np.newaxis])[0] <= most
+        is_open = not trials.tally(point).passes and not model.space.breach(point)
+        return is_open and model.chance_to_pass(point[np.newaxis])[0] <= most
 
     if not len(model.passing):  # with no pass to learn from, everything seems to fail
         return None

@@ -105,7 +105,7 @@ class FixSearch:
             point = self._model.original.copy()
             point[self._model.free] = restart[self._model.free]
             point = self._space.repair(point[np.newaxis])[0]
-            if point.tobytes() not in self._trials.tallies:
+            if point.tobytes() not in self._trials.tallies and not self._space.breach(point):
                 yield point
 
     def _from_the_pool(self) -> Iterator[Floats]:

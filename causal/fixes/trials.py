@@ -82,6 +82,8 @@ class Trials:
 
     def passes(self, point: Floats, times: int | None = None) -> bool:
         """Whether it passes with the test's own seed and with further ones. The first failure settles it."""
+        if self.space.breach(point):
+            return False
         tally = self.tally(point)
         while not tally.failures and not tally.keeps_erring and tally.runs < (times or self.repeats):
             tally = self._run(point)
@@ -89,6 +91,8 @@ class Trials:
 
     def fails(self, point: Floats, requirements: Sequence[str], times: int | None = None) -> bool:
         """Whether it breaks one of these requirements, about as reliably as the unchanged test."""
+        if self.space.breach(point):
+            return False
         original, times = self._original, times or self.repeats
         rate = original.failures / original.runs if original and original.runs else 1.0
         needed = max(

@@ -117,9 +117,8 @@ class RehearsalExecutor(LocalExecutor):
 
     def rehearse(self, session: OnDemand, scenarios: Sequence[Scenario]) -> list[Outcome]:
         space, place = self.space, "a generator rehearsed a scenario outside the space"
-        proposals = [
-            Proposal(space.scenario(space.point(scenario, place)), "rehearsal") for scenario in scenarios
-        ]
+        points = space.allowed_near(space.encode(scenarios, place))
+        proposals = [Proposal(scenario, "rehearsal") for scenario in space.decode(points)]
         outcomes = [result.outcome for result in session.run(proposals)]
         wanted = {requirement.measure for requirement in space.targets}
         self._has_helped = self._has_helped or any(wanted & outcome.measures.keys() for outcome in outcomes)

@@ -134,9 +134,11 @@ class Proposals:
     def _admit(self, scenario: Mapping[str, object]) -> Scenario | None:
         point = self._space.point(scenario, f"generator {self._name} proposed a scenario outside the space")
         if point not in self._untried:
-            if self._space.pool is None or self.exhausted:
+            if self.exhausted:
                 return None
             point = self._untried.nearest(point[np.newaxis])[0]
+            if point not in self._untried:
+                return None
         self._untried.remove(point)
         return self._space.scenario(point)
 

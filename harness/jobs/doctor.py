@@ -86,8 +86,7 @@ def _trial(backend: Backend) -> Check:
 
 
 def plainest_scenario(space: Space) -> Scenario:
-    """Every variable at its first value."""
-    return space.scenario(space.low if space.pool is None else space.pool[0])
+    return space.scenario(space.plainest)
 
 
 def outline_of(backend: Backend) -> dict[str, Any]:

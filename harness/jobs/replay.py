@@ -265,6 +265,7 @@ def _its_fix(original: Original, space: Space) -> list[Clip]:
 def changed(scenario: Scenario, changes: Mapping[str, Value], space: Space) -> Scenario:
     values = _as_values(changes, space, "--set")
     point = space.point(scenario | values, "--set")
+    space.refuse_breach(point, "--set" if values else "--space")
     result = space.scenario(point)
     for name, value in values.items():
         variable = space.variables[space.column(name)]

@@ -15,7 +15,7 @@ from scipy.stats import binomtest
 from ...scenarios.errors import BackendUnusableError
 from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
-from ...scenarios.variables import RANGE_BINS, Floats, Range, Variable
+from ...scenarios.variables import RANGE_BINS, Floats, Range, Variable, is_binned
 from .batches import Simulated, Simulator
 from .matching import columns_of_points
 from .profile import Profile
@@ -191,8 +191,11 @@ def _failures(
 
 
 def _describe(variable: Variable, code: float) -> str:
-    if not isinstance(variable, Range):
+    if not is_binned(variable):
         return variable.label(variable.value(code))
-    width = (variable.high - variable.low) / RANGE_BINS
-    low, high = variable.low + code * width, variable.low + (code + 1) * width
-    return f"{low:.4g} to {high:.4g}" if width else f"{low:.4g}"
+    shares = np.array([code, code + 1]) / RANGE_BINS
+    if isinstance(variable, Range):
+        low, high = replace(variable, integer=False).at(shares)
+    else:
+        low, high = np.interp(shares, [0, 1], [float(variable.values[end]) for end in (0, -1)])
+    return f"{low:.4g} to {high:.4g}" if high > low else f"{low:.4g}"

@@ -20,7 +20,7 @@ from ..requirements import Requirement, measured
 from ..source_files import SpaceSource
 from ..space import Space
 from ..traces.formula import Formula
-from ..variables import Categorical, Condition, Range, Variable
+from ..variables import Categorical, Condition, Range, Variable, is_quantity, step_count, stepped
 from .readers import SOURCE_KINDS, Reader, read_source
 from .require import stated_requirements
 
@@ -47,6 +47,8 @@ class _VariableSection(DistributionKeys):
     min: StrictFloat | None = None
     max: StrictFloat | None = None
     integer: StrictBool = False
+    step: StrictFloat | None = None
+    log: StrictBool = False
     when: dict[str, Any] = {}  # noqa: RUF012
     aliases: list[StrictStr] = []  # noqa: RUF012
 
@@ -85,6 +87,8 @@ def load_space(source: str | Path, readers: Mapping[str, Reader] | None = None) 
         from .road_sample import with_road_sample  # pandas is slow to import
 
         space = with_road_sample(space, path, section.sample, section.variables)
+    read_constraints(_texts(section.constraints), space.variables, f"{path}, constraints")
+    space.refuse_if_empty(str(path))
     return space
 
 
@@ -148,7 +152,7 @@ def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = 
         requirements,
         (),
         tuple(dict.fromkeys(distinct_by)),
-        constraints=read_constraints(texts, variables, f"{place}, constraints"),
+        constraints=read_constraints(texts, variables, f"{place}, constraints", typed=False),
         source=_source(section.source, f"{place}, source"),
         distributions=_distributions(variables, section.variables, place),
         road_sample=None
@@ -265,12 +269,12 @@ def _variables(given: Mapping[str, Any], place: str) -> tuple[Variable, ...]:
 
 def _variable(name: str, section: _VariableSection, place: str) -> Variable:
     keys = section.model_fields_set
-    if section.values is not None and not keys & {"min", "max", "integer"}:
+    if section.values is not None and not keys & {"min", "max", "integer", "step", "log"}:
         return _categorical(name, section.values, section, place)
     if section.min is None or section.max is None or keys & {"values", "labels", "ordered"}:
         raise InputError(
             f"{place}: give either 'values' (with 'labels' or 'ordered' if you like), "
-            "or both 'min' and 'max' (with 'integer' if you like)."
+            "or both 'min' and 'max' (with 'integer', 'step' or 'log' if you like)."
         )
     if section.min > section.max:
         raise InputError(f"{place}: min {section.min:g} is above max {section.max:g}. Swap them.")
@@ -281,7 +285,23 @@ def _variable(name: str, section: _VariableSection, place: str) -> Variable:
         section.integer and max(-section.min, section.max, span) >= _LARGEST_EXACT_INTEGER
     ):
         raise InputError(f"{place}: the range is too wide to compute with. Narrow it.")
-    return Range(name, section.min, section.max, section.integer, aliases=tuple(section.aliases))
+    if section.log and (section.min <= 0 or section.step is not None):
+        raise InputError(f"{place}: 'log' needs a min above 0, and takes no 'step'.")
+    if section.step is not None:
+        variable = _stepped(name, section.min, section.max, section.step, section.integer, place)
+        return replace(variable, aliases=tuple(section.aliases))
+    log = section.log and span > 0
+    return Range(name, section.min, section.max, section.integer, aliases=tuple(section.aliases), log=log)
+
+
+def _stepped(name: str, low: float, high: float, step: float, integer: bool, place: str) -> Categorical:
+    if step <= 0 or (integer and not step.is_integer()):
+        raise InputError(f"{place}: 'step' must be above 0, and for an integer variable a whole number.")
+    limits.check_count(step_count(low, high, step), limits.VALUES, "values", place, "Take a larger step.")
+    variable = stepped(name, low, high, step, integer)
+    if len(set(variable.values)) < variable.size:
+        raise InputError(f"{place}: the step is too small to compute with. Take a larger one.")
+    return variable
 
 
 def _categorical(name: str, values: list[Any], section: _VariableSection, place: str) -> Categorical:
@@ -315,6 +335,12 @@ def _condition(parent: Variable, allowed: Any, place: str) -> Condition:
         if low > high:
             raise InputError(f"{place}: can never hold, as {parent.name} is {parent.describe()}.")
         return Condition(parent.name, ((low, high),))
+    if isinstance(allowed, Mapping) and isinstance(parent, Categorical) and is_quantity(parent):
+        interval = _IntervalSection.parse(allowed, place)
+        low, high = (
+            e if e is not None else d for e, d in ((interval.min, -math.inf), (interval.max, math.inf))
+        )
+        allowed = [value for value in parent.values if low <= float(value) <= high] or allowed
     if math.isinf(parent.size):
         raise InputError(
             f"{place}: {parent.name} is continuous. Write {parent.name} = {{ min = …, max = … }}."
@@ -331,6 +357,10 @@ def _variable_to_dict(variable: Variable, space: Space) -> dict[str, Any]:
     content: dict[str, Any]
     if isinstance(variable, Range):
         content = {"min": variable.low, "max": variable.high, "integer": variable.integer}
+        content |= {"log": True} if variable.log else {}
+    elif variable.step is not None:
+        first, last = variable.values[0], variable.values[-1]
+        content = {"min": first, "max": last, "step": variable.step, "integer": isinstance(first, int)}
     else:
         content = {
             "values": list(variable.values),

@@ -234,7 +234,8 @@ class FailurePursuit(PointGenerator):
         )
         # Steps alone would leave a family alike in its idle variables, which then look like causes.
         redrawn = self.rng.random(children.shape) < rate / 2
-        return self.space.repair(np.where(redrawn, self.space.sample(self.rng, len(children)), children))
+        varied = self.space.repair(np.where(redrawn, self.space.sample(self.rng, len(children)), children))
+        return self.space.allowed_near(varied, children)
 
 
 def _winners(rivals: Floats, fitness: Floats) -> Floats:

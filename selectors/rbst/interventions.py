@@ -50,7 +50,7 @@ class Experiments:
             self._waiting = self._waiting or self._rng.permutation(len(self._space.names)).tolist()
             point = self._treated(control, column := self._waiting.pop())
             if point is not None:
-                # A pool's nearest row may differ in more, and is then no controlled experiment.
+                # The nearest point that can be run may differ in more, and is then no controlled experiment.
                 if np.array_equal(point, self._set(control, column, point[column])):
                     self._pairs.append((control.tobytes(), point.tobytes(), column))
                 return point
@@ -86,6 +86,7 @@ class Experiments:
         share = 0.5 if variable.ordered else self._rng.uniform(0.5, variable.size - 0.5) / variable.size
         unit = (self._space.to_unit(control) + share) % 1.0
         point = self._set(control, column, self._space.from_unit(unit[np.newaxis], repaired=False)[0, column])
+        point = self._space.allowed_near(point[np.newaxis], control[np.newaxis])[0]
         if point[column] == code:
             return None
         if point in self._untried:

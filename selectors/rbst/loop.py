@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...causal.effects.structural import CausalModel
 from ...scenarios.options import Options as BaseOptions
-from ...scenarios.variables import Floats
+from ...scenarios.variables import Floats, code_at
 from ..base import LearningGenerator
 
 Model = TypeVar("Model", bound=CausalModel)
@@ -58,7 +58,7 @@ class RbstLoop(LearningGenerator[Model]):
         shares = (np.arange(_MOST_VALUES_TRIED) + self.rng.random(_MOST_VALUES_TRIED)) / _MOST_VALUES_TRIED
         if self.space.discrete[column]:
             return variable.low + np.floor(shares * variable.size)
-        return variable.low + shares * (variable.high - variable.low)
+        return code_at(variable, shares)
 
     @staticmethod
     def _different(rows: Floats) -> Iterator[Floats]:
@@ -72,10 +72,11 @@ class RbstLoop(LearningGenerator[Model]):
 
     def _completed(self, hypothetical: Floats, inputs: list[int], intervened: int) -> Floats | None:
         """An untried point with the hypothetical test's values, and the other variables at random."""
-        fillings = self.space.sample(self.rng, _FILLINGS)
+        drawn = self.space.sample(self.rng, _FILLINGS)
+        fillings = drawn.copy()
         fillings[:, inputs] = hypothetical
-        fillings = self.space.repair(fillings)
-        # A conditional variable keeps its value only where the filling makes it active.
+        fillings = self.space.allowed_near(self.space.repair(fillings), drawn)
+        # A conditional variable keeps its value only where the filling makes it active, a tied one where it allows it.
         kept = (fillings[:, inputs] == hypothetical).sum(axis=1)
         fillings = fillings[kept == kept.max()]
         if self.space.pool is None:

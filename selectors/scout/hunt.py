@@ -82,7 +82,7 @@ class Hunt:
             return self._best(points, score(points))
         points = self._space.sample(self._rng, _RANDOM_CANDIDATES)
         if follow_leads:
-            points = np.vstack([points, basins.lead_points()])
+            points = np.vstack([points, self._space.allowed_near(basins.lead_points())])
         scores = score(points)
         for _ in range(_ROUNDS if len(self._history) - self._prior < _LONG_SESSION else 0):
             children = varied(self._space, points[np.argsort(-scores)[:_PARENTS]], _CHILDREN, self._rng)
@@ -106,6 +106,7 @@ class Hunt:
         steps = self._rng.standard_normal((_CHILDREN, points.shape[1])) * self._space.ordered
         steps *= _STEP_PER_GAP * min(gaps[best] + _LEAST_GAP, 1.0)
         near = self._space.from_unit((self._space.to_unit(points[best]) + steps).clip(0, 1))
+        near = self._space.allowed_near(near)
         chances = basins.promise(near, points[:0]) + 0.1 * self._rng.random(len(near))
         return self._best(near, chances * basins.novelty(near) * self._worth(near))
 
@@ -145,7 +146,8 @@ class Hunt:
         own = np.isin(np.arange(units.shape[1]), mode.variables)
         redrawn = rng.random(units.shape) < np.where(own, 0.1, rng.choice([0.5, 1.0], (count, 1)))
         moved = np.abs(units + steps * (own & self._space.ordered))
-        return self._space.from_unit(np.where(redrawn, rng.random(units.shape), 1 - np.abs(1 - moved)))
+        units = np.where(redrawn, rng.random(units.shape), 1 - np.abs(1 - moved))
+        return self._space.allowed_near(self._space.from_unit(units))
 
     def _fitted(self, target: int) -> Basins:
         basins, history = self._basins[target], self._history

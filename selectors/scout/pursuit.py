@@ -129,7 +129,8 @@ class Pursuit:
         shares = self.rng.choice([0.3, 0.6, 1.0], _COPIES)
         redrawn = self.forecast.idle & (self.rng.random(copies.shape) < shares[:, np.newaxis])
         anew = self.space.from_unit(self.rng.random(copies.shape), repaired=False)
-        encoded, chance, rate = self._rated(self.space.repair(np.where(redrawn, anew, copies)))
+        copies = self.space.allowed_near(self.space.repair(np.where(redrawn, anew, copies)))
+        encoded, chance, rate = self._rated(copies)
         return _Shortlist(encoded, chance, rate * (1 + _SHUFFLE_BONUS * shares))
 
     def _rehearsed(self, hint: Hint, own: _Shortlist) -> _Shortlist:

@@ -206,7 +206,11 @@ def _binned(variable: Variable, codes: Floats) -> tuple[list[dict[str, Any]], Po
         ]
         return bins, np.where(outside, -1, codes.astype(np.intp) // together)
     count = RANGE_BINS * (2 if len(codes) >= _TESTS_FOR_FINER_BINS else 1)
-    if variable.integer:
+    if variable.log:
+        edges = np.unique(variable.at(np.linspace(0, 1, count + 1)))
+        texts = [f"{a:.3g} to {b:.3g}" for a, b in pairwise(edges)]
+        edges[-1] += variable.integer
+    elif variable.integer:
         count = int(variable.size) if variable.size <= 2 * RANGE_BINS else count
         edges = np.linspace(variable.low, variable.high + 1, count + 1).round()
         texts = [f"{a:.0f}" if b == a + 1 else f"{a:.0f} to {b - 1:.0f}" for a, b in pairwise(edges)]
