@@ -14,6 +14,7 @@ from .space import Space
 from .variables import Floats
 
 _ROWS_PER_CHUNK = 10_000
+_LARGEST_MARGIN = 1e150
 
 
 class Rows:
@@ -69,7 +70,7 @@ class History:
         self._points.append(point)
         self._durations.append([math.nan if outcome.duration_s is None else outcome.duration_s])
         self._margins.append(
-            [r.margin(outcome.measures.get(r.measure, math.nan)) for r in self.space.targets]
+            [_tamed(r.margin(outcome.measures.get(r.measure, math.nan))) for r in self.space.targets]
         )
 
     def measured(self, target: int) -> tuple[Floats, Floats]:
@@ -85,6 +86,13 @@ class History:
             for target, margins in enumerate(columns)
             if len(margins) >= fewest_runs and np.ptp(closeness(margins)) > 0
         ]
+
+
+def _tamed(margin: float) -> float:
+    """Of a size that a model can square, or divide by another, without overflow."""
+    if margin == 0 or not math.isfinite(margin):
+        return margin
+    return math.copysign(min(max(abs(margin), 1 / _LARGEST_MARGIN), _LARGEST_MARGIN), margin)
 
 
 @dataclass(frozen=True, eq=False)
