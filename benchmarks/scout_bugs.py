@@ -22,7 +22,7 @@ GENERATORS = {
     "TPE": f"python:{HERE / 'rivals' / 'optuna_tpe.py'}:Tpe",
     "trees": f"python:{HERE / 'rivals' / 'extra_trees.py'}:ExtraTrees",
 }
-FIRST_SEED = 100  # `scout` was developed on lower ones
+FIRST_SEED = 200  # `scout` was developed on lower ones
 
 
 def searched(

@@ -25,7 +25,7 @@ _TAKEN_WORTH = 0.2  # of a lead that a test has tried since the fit
 _POINTS_PER_LEAD = 4
 
 
-class Mode(NamedTuple):
+class KnownMode(NamedTuple):
     variables: NDArray[np.intp]
     #: Its failures, by their places in the history.
     failures: NDArray[np.intp]
@@ -44,7 +44,7 @@ class Basins:
         self._known = self._leads = np.empty(0, dtype=np.intp)
         self._belief = np.empty(0)
         #: By the latest draw.
-        self.modes: list[Mode] = []
+        self.modes: list[KnownMode] = []
         #: Whether the margins tell more than the verdicts do.
         self.is_graded = False
         self.fitted_to = 0
@@ -96,6 +96,18 @@ class Basins:
         taken = (self._heights(self._leads, unlearnt) < _HALO / 2).sum(axis=1)
         return (self._belief * _TAKEN_WORTH**taken) @ expit(-self._heights(self._leads, points) / _BLUR)
 
+    def at_an_end(self, points: Floats) -> list[bool]:
+        """For each ordered variable of each mode, whether the mode reaches to an end of its range."""
+        reached = []
+        for variables, failures in self.modes:
+            for column in variables[self._space.ordered[variables]]:
+                moved = points[failures[[0, 0]]]
+                moved[:, column] = self._space.low[column], self._space.high[column]
+                inside = self.membership(failures[0], moved) > 0.5
+                if not inside.all():  # or the variable is no condition at all
+                    reached.append(bool(inside.any()))
+        return reached
+
     def lead_points(self) -> Floats:
         """Points at the bottom of each lead, at random in its other variables."""
         units = self._rng.random((len(self._leads), _POINTS_PER_LEAD, len(self._sizes)))
@@ -103,7 +115,7 @@ class Basins:
             own[:, sampler.variables(basin)] = sampler.bottom(basin, self._sizes, self._rng)
         return self._space.from_unit(units.reshape(-1, len(self._sizes)))
 
-    def _merged(self, rows: NDArray[np.intp], points: Floats) -> list[Mode]:
+    def _merged(self, rows: NDArray[np.intp], points: Floats) -> list[KnownMode]:
         """It can take several basins to fit one region. Those that touch a larger one of their kind belong to it."""
         rows = rows[np.argsort(-self._owns[rows].sum(axis=1), kind="stable")]
         owns, kinds = self._owns[rows], self._drawn[rows, sampler.KIND]
@@ -114,7 +126,7 @@ class Basins:
                 owns[hosts.argmax()] |= owns[place]
                 owns[place] = False
         return [
-            Mode(sampler.variables(self._drawn[row]), np.sort(self._failures[own]))
+            KnownMode(sampler.variables(self._drawn[row]), np.sort(self._failures[own]))
             for row, own in zip(rows, owns, strict=True)
             if own.any()
         ]

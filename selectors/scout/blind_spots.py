@@ -9,8 +9,9 @@ from ...scenarios.variables import Floats
 
 _DRAWN, _FEWEST_LEFT = 20_000, 7000
 _FIRST_SHARE = 0.004  # of the space, in each region. It halves whenever few are left.
-# The share of conditions that reach to an end of their range. Any more, and the middle is tested less than by chance.
-_AT_AN_END = 0.115
+# The share of conditions that reach to an end of their range: as drawn, and as weighed for the two kinds of test.
+# With any more than the even share, the middle of a range is tested less than by chance.
+_DRAWN_AT_AN_END, _EVEN_AT_AN_END, _EXTREME_AT_AN_END = 0.25, 0.115, 0.4
 _MOST_REDRAWS = 10
 
 
@@ -19,34 +20,46 @@ class BlindSpots:
         self._space, self._rng = space, rng
         self._tests: list[Floats] = []
         self._checked = self._redraws = 0
-        self._columns, self._bounds = np.empty((0, 3), dtype=np.intp), np.empty((0, 3, 2))
+        self._columns, self._bounds = np.empty((0, 3), dtype=np.intp), np.empty((0, 3, 2), np.float32)
+        self._patterns = np.empty(
+            0, dtype=np.intp
+        )  # 4 for each condition at an end, 1 for each in the middle
 
     def cover(self, point: Floats) -> None:
         self._tests.append(point)
 
-    def shares(self, points: Floats) -> Floats:
-        """How many of the regions each point hits, as a share of all that are left."""
+    def shares(self, points: Floats, extreme: bool = False) -> Floats:
+        """How many of the regions each point hits, as a share of all that are left.
+
+        If `extreme`, regions at the ends of ranges count for more.
+        """
         self._update()
-        return self._hits(points)[0] / max(len(self._columns), 1)
+        ends, middles = np.divmod(np.arange(16), 4)
+        share = _EXTREME_AT_AN_END if extreme else _EVEN_AT_AN_END
+        end, middle = share / _DRAWN_AT_AN_END, (1 - share) / (1 - _DRAWN_AT_AN_END)
+        weights = (end**ends * middle**middles)[self._patterns]
+        return self._hits(points, weights)[0] / max(weights.sum(), 1)
 
     def _update(self) -> None:
         if len(self._columns) < _FEWEST_LEFT and self._redraws < _MOST_REDRAWS:
             self._draw(_FIRST_SHARE / 2**self._redraws)
             self._checked, self._redraws = 0, self._redraws + 1
         if news := self._tests[self._checked :]:
-            missed = self._hits(np.array(news))[1] == 0
-            self._columns, self._bounds = self._columns[missed], self._bounds[missed]
+            missed = np.flatnonzero(self._hits(np.array(news), np.ones(len(self._columns)))[1] == 0)
+            self._columns, self._bounds = self._columns.take(missed, 0), self._bounds.take(missed, 0)
+            self._patterns = self._patterns[missed]
             self._checked = len(self._tests)
 
-    def _hits(self, points: Floats) -> tuple[Floats, Floats]:
-        return _hits(np.ascontiguousarray(self._space.to_unit(points).T), self._columns, self._bounds)
+    def _hits(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        units = np.ascontiguousarray(self._space.to_unit(points).T, dtype=np.float32)
+        return _hits(units, self._columns, self._bounds, weights.astype(np.float32))
 
     def _draw(self, share: float) -> None:
         space, rng = self._space, self._rng
         sizes = np.array([variable.size for variable in space.variables], dtype=float)
-        order = np.argsort(rng.random((_DRAWN, len(sizes))) + (sizes == 1), axis=1)
-        columns = np.ascontiguousarray(order[:, np.arange(3) % len(sizes)])
-        used = np.arange(3) < np.minimum(rng.integers(2, 4, (_DRAWN, 1)), len(sizes))
+        free = np.flatnonzero(sizes > 1) if (sizes > 1).any() else np.arange(1)
+        columns = free[_triples(len(free), rng)]
+        used = np.arange(3) < np.minimum(rng.integers(2, 4, (_DRAWN, 1)), len(free))
         # No condition is narrower than one value, and the others make up for that.
         least = np.where(used, 1 / sizes[columns], 1.0)
         coarse = ~used | (least > share ** (1 / 3))
@@ -54,25 +67,34 @@ class BlindSpots:
         even = left ** (1 / np.maximum((~coarse).sum(axis=1, keepdims=True), 1))
         widths = np.where(coarse, least, even.clip(least, 1.0))
         starts = rng.random(widths.shape)
-        starts = np.where(
-            space.ordered[columns] & (rng.random(widths.shape) < _AT_AN_END), starts.round(), starts
-        )
-        lows = starts * (1 - widths)
-        self._columns, self._bounds = columns, np.stack([lows, lows + widths], axis=2)
+        has_ends = used & space.ordered[columns]
+        at_an_end = has_ends & (rng.random(widths.shape) < _DRAWN_AT_AN_END)
+        lows = np.where(at_an_end, starts.round(), starts) * (1 - widths)
+        self._columns, self._bounds = columns, np.stack([lows, lows + widths], axis=2, dtype=np.float32)
+        self._patterns = (has_ends + 3 * at_an_end).sum(axis=1)
+
+
+def _triples(count: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Rows of three numbers below `count`, which differ as far as there are so many."""
+    first, second, third = (rng.integers(max(count - taken, 1), size=_DRAWN) for taken in range(3))
+    third += third >= second
+    return np.column_stack([first, first + 1 + second, first + 1 + third]) % count
 
 
 @compiled
-def _hits(units: Floats, columns: NDArray[np.intp], bounds: Floats) -> tuple[Floats, Floats]:
-    """For each point, a column of `units`, the regions that it lies in; and for each region, its points."""
-    by_point, by_region = np.zeros(units.shape[1]), np.zeros(len(columns))
+def _hits(units: Floats, columns: NDArray[np.intp], bounds: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """For each point, a column of `units`, the weight of the regions that it lies in; and which regions hold one."""
+    by_point, by_region = np.zeros(units.shape[1], np.float32), np.zeros(len(columns))
     for region in range(len(columns)):
-        first, second, third = units[columns[region, 0]], units[columns[region, 1]], units[columns[region, 2]]
-        (low_1, high_1), (low_2, high_2), (low_3, high_3) = bounds[region]
-        count = 0
+        first, second, third = columns[region, 0], columns[region, 1], columns[region, 2]
+        low_1, low_2, low_3 = bounds[region, 0, 0], bounds[region, 1, 0], bounds[region, 2, 0]
+        high_1, high_2, high_3 = bounds[region, 0, 1], bounds[region, 1, 1], bounds[region, 2, 1]
+        weight, hit = weights[region], False
         for row in range(len(by_point)):
-            inside = (low_1 <= first[row]) & (first[row] <= high_1) & (low_2 <= second[row])
-            inside &= (second[row] <= high_2) & (low_3 <= third[row]) & (third[row] <= high_3)
-            by_point[row] += inside
-            count += inside
-        by_region[region] = count
+            one, two, three = units[first, row], units[second, row], units[third, row]
+            inside = (low_1 <= one) & (one <= high_1) & (low_2 <= two) & (two <= high_2)
+            inside &= (low_3 <= three) & (three <= high_3)
+            by_point[row] += weight if inside else np.float32(0)
+            hit |= inside
+        by_region[region] = hit
     return by_point, by_region

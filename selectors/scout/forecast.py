@@ -28,6 +28,7 @@ _OPTIMISM = 1.4
 _CAUSE_BONUS = 0.7
 _FEWEST_FOR_CAUSES, _GROWTH_BETWEEN_SCREENINGS = 10, 1.15
 _ABSENT_FACTOR = 10
+_FARTHEST = 1e4  # in typical margins; one beyond it would swamp all the others
 _NEGLIGIBLE_DOUBT = 0.1
 
 _MOST_CUTS = 16
@@ -190,9 +191,8 @@ def _values_and_sides(margins: Floats) -> tuple[Floats, Floats]:
     if len(margins) > len(different) == len(np.unique(margins > 0)):  # a mere verdict
         return np.zeros(len(margins)), np.where(margins > 0, AT_LEAST, AT_MOST)
     sizes = np.abs(different[np.isfinite(different) & (different != 0)])
-    values = np.arcsinh(
-        np.nan_to_num(margins / (np.median(sizes) if len(sizes) else 1.0), posinf=0, neginf=0)
-    )
+    scaled = np.nan_to_num(margins / (np.median(sizes) if len(sizes) else 1.0), posinf=0, neginf=0)
+    values = np.arcsinh(scaled.clip(-_FARTHEST, _FARTHEST))
     lowest, highest = margins == margins.min(), margins == margins.max()
     floored = (margins == 0) | (margins == -np.inf) | (lowest & (margins < 0) & (lowest.sum() > 1))
     capped = (margins == np.inf) | (highest & (margins > 0) & (highest.sum() > 1))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import expit
 
 from ...scenarios.geometry import distances
 from ...scenarios.history import History, Rows
@@ -11,9 +12,9 @@ from ...scenarios.outcome import Outcome
 from ...scenarios.untried import Untried
 from ...scenarios.variables import Floats
 from ..variation import varied
-from .basins import UNAVOIDABLE, Basins, Mode
+from .basins import UNAVOIDABLE, Basins, KnownMode
 from .blind_spots import BlindSpots
-from .forecast import is_stale
+from .forecast import absences, is_stale
 
 Score = Callable[[Floats], Floats]
 
@@ -21,6 +22,10 @@ _RANDOM_CANDIDATES, _CHILDREN, _PARENTS, _ROUNDS = 100, 100, 6, 2
 _LONG_SESSION = 2000  # its tests are cheap, so choosing them must be too
 _POOL_ROWS_SCORED = 1000
 _BLIND_WORTH = 5.0  # of hitting all blind spots at once, against a sure lead
+# Bugs often need extremes, such as darkness and speed. The odds that a test goes there: at first, and at first with
+# mere verdicts, where no margin leads to a bug in the middle; then a factor for each condition of a known mode.
+_EXTREME_ODDS, _BLIND_EXTREME_ODDS, _FOR_AN_END, _FOR_A_MIDDLE = 0.7, 0.25, 2.5, 0.6
+_EXTREME_SHARES, _TESTS_PER_REVIEW = (0.05, 0.6), 15
 # A mode gets so many probes at first, and one more for each so many tests.
 _FIRST_PROBES, _TESTS_PER_PROBE, _MOST_PROBES = 6, 40, 24
 _NEAR_MISSES, _BESIDE, _RETRY_WORTH = 60, 0.25, 0.75
@@ -41,7 +46,8 @@ class Hunt:
         self._kinds: list[int] = []
         self._probes: Counter[tuple[int, int]] = Counter()  # by target, and the failure that was probed
         self._closed_in_on = Rows(len(self._space.names))
-        self._prior = self._turns = 0
+        self._prior = self._turns = self._next_review = 0
+        self._extreme_share = 0.0
 
     @property
     def is_graded(self) -> bool:
@@ -69,10 +75,11 @@ class Hunt:
         self._turns += follow_leads
         basins = self._fitted(self._turns % len(self._basins))
         follow_leads &= basins.is_graded or self._prior > 0
+        extreme = self._goes_to_extremes()
         unlearnt = np.vstack([running, self._history.points[basins.fitted_to :]])
 
         def score(points: Floats) -> Floats:
-            chances = _BLIND_WORTH * self.blind_spots.shares(points) + 1e-6
+            chances = _BLIND_WORTH * self.blind_spots.shares(points, extreme) + 1e-6
             if follow_leads:
                 chances += basins.promise(points, unlearnt)
             return chances * basins.novelty(points) * self._worth(points)
@@ -96,6 +103,7 @@ class Hunt:
         passes = np.flatnonzero((margins > 0) & (margins < np.inf))
         if self._space.pool is not None or not basins.is_graded or not len(passes):
             return None
+        passes = passes[~absences(margins[passes])]
         rows = passes[np.argsort(margins[passes], kind="stable")[:_NEAR_MISSES]]
         points, gaps = self._history.points[rows], margins[rows] / np.median(margins[passes])
         # A miss that has been closed in on, or that lies beside one, is worth less each time.
@@ -107,7 +115,10 @@ class Hunt:
         steps *= _STEP_PER_GAP * min(gaps[best] + _LEAST_GAP, 1.0)
         near = self._space.from_unit((self._space.to_unit(points[best]) + steps).clip(0, 1))
         near = self._space.allowed_near(near)
-        chances = basins.promise(near, points[:0]) + 0.1 * self._rng.random(len(near))
+        chances = 0.1 * self._rng.random(len(near))
+        # A basin whose bottom lies just short of the region would hold every step there.
+        if self._rng.random() * _LEAST_GAP < gaps[best]:
+            chances += basins.promise(near, points[:0])
         return self._best(near, chances * basins.novelty(near) * self._worth(near))
 
     def probe(self, running: Floats, worth: Score) -> Floats | None:
@@ -136,7 +147,17 @@ class Hunt:
             points, wanted * apart * basins.novelty(points, first) * self._worth(points) * worth(points)
         )
 
-    def _around(self, mode: Mode) -> Floats:
+    def _goes_to_extremes(self) -> bool:
+        """The more often, the more the known modes lie there."""
+        if (results := len(self._history)) >= self._next_review:
+            self._next_review = results + max(_TESTS_PER_REVIEW, results // 10)
+            reached = [end for basins in self._basins for end in basins.at_an_end(self._history.points)]
+            evidence = np.log(np.where(reached, _FOR_AN_END, _FOR_A_MIDDLE)).sum()
+            first = _EXTREME_ODDS if self.is_graded else _BLIND_EXTREME_ODDS
+            self._extreme_share = expit(np.log(first) + evidence).clip(*_EXTREME_SHARES)
+        return self._rng.random() < self._extreme_share
+
+    def _around(self, mode: KnownMode) -> Floats:
         """The mode's failures, moved in its variables and drawn anew in most others."""
         if self._space.pool is not None:
             return self._untried.sample(self._rng, _POOL_ROWS_SCORED)

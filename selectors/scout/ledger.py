@@ -1,6 +1,7 @@
 """The tests that `scout` has chosen, and what one more failure is worth in each cell."""
 
-from collections import Counter, deque
+from collections import deque
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class Ledger:
     """What one more failure is worth, given those that were found and the tests that are still running."""
 
     def __init__(self, targets: int) -> None:
-        self._passes: Counter[int] = Counter()
+        self._discounts: dict[int, float] = {}  # for each cell's passes
+        self._worths: dict[int, float] = {}  # of the cells that have results
         self._found: set[int] = set()
         self._running: dict[bytes, PendingTest] = {}
         # One error teaches a model little, so without these the next choice would be a near copy of it.
@@ -42,11 +44,15 @@ class Ledger:
         test = self._running.pop(point.tobytes(), None)
         if broken is None:
             self._errors.extend([test._replace(chance=0.5)] if test else [])
-        elif broken.any():
+            return
+        if broken.any():
             self._found.add(cell)
             self._breaches += broken
         else:
-            self._passes[cell] += 1
+            self._discounts[cell] = self._discounts.get(cell, 1.0) * _PASS_DISCOUNT
+        self._worths[cell] = (_FOUND_WORTH if cell in self._found else 1.0) * (
+            self._discounts.get(cell, 1.0) + 1e-6
+        )
 
     @property
     def unanswered(self) -> list[PendingTest]:
@@ -57,14 +63,9 @@ class Ledger:
         still_new: dict[int, float] = {}
         for test in (*self._errors, *self._running.values()):
             still_new[test.cell] = still_new.get(test.cell, 1.0) * max(1 - test.chance, _FOUND_WORTH)
-        return np.array(
-            [
-                (_FOUND_WORTH if cell in self._found else 1.0)
-                * (_PASS_DISCOUNT ** self._passes.get(cell, 0) + 1e-6)
-                * still_new.get(cell, 1.0)
-                for cell in cells.tolist()
-            ]
-        )
+        listed = cells.tolist()
+        worths = np.fromiter(map(self._worths.get, listed, repeat(1.0)), float)
+        return worths * np.fromiter(map(still_new.get, listed, repeat(1.0)), float) if still_new else worths
 
     def rarity(self) -> Floats:
         """The extra worth of breaking each requirement: the further it trails the most broken one, the more."""

@@ -130,3 +130,39 @@ def test_it_seeks_the_failures_that_the_reference_avoids():
     outcomes = session(Scout(make_space(DIALS, distinct_by=["a", "b", "c"]), 0), run, 50)
     verdicts = [outcome.avoidable for outcome in outcomes if outcome.avoidable is not None]
     assert sum(verdicts) >= max(0.7 * len(verdicts), 10)  # at random, 44% of 9
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "gap",
+    [
+        lambda s: 1e308 if s["c"] > 0.5 else (s["a"] - 0.2) * 1e-3,
+        lambda s: -1e308 if s["a"] < 0.2 else (s["a"] - 0.2) * 1e-3,
+        lambda s: (s["a"] - 0.2) * 1.7e308,
+    ],
+)
+def test_measures_of_any_size_overflow_nothing(gap):
+    outcomes = drive(Scout(SPACE, 0), lambda s: {"gap": gap(s)}, 20)
+    assert any(outcome.measures["gap"] <= 0 for outcome in outcomes)
+
+
+def test_basins_tell_a_condition_at_an_end_of_its_range_from_one_in_the_middle():
+    points = SPACE.sample(np.random.default_rng(0), 150)
+    basins = fitted(SPACE, points, np.maximum(0.75 - points[:, 0], np.abs(points[:, 1] - 0.5) - 0.15))
+    assert dict(zip(basins.modes[0].variables, basins.at_an_end(points), strict=True)) == {0: True, 1: False}
+
+
+def test_it_finds_bugs_that_give_no_warning_at_the_extremes():
+    def bugs(points):
+        a, b, c, d, e = points.T
+        return np.array(
+            [(a > 0.8) & (b < 0.2), (c > 0.96) & (d > 0.96), (b > 0.88) & (c < 0.12) & (e < 0.12)]
+        )
+
+    sessions = (
+        drive(Scout(SPACE, seed), lambda s: {"gap": 1.0 - bugs(SPACE.encode([s])).any()}, 100)
+        for seed in (0, 1)
+    )
+    assert (
+        sum(bugs(points_of(outcomes))[1:].any(axis=1).sum() for outcomes in sessions) >= 3
+    )  # at random, 0.6
