@@ -23,6 +23,12 @@ _CHANGES = {
     "newly_passing": "Newly passing",
     "failing_differently": "Failing differently",
 }
+_TITLES = {
+    "observed": "Newly failing",
+    "probable": "Probably new",
+    "unconfirmed": "Unconfirmed",
+    "unsettled": "Unsettled",
+}
 _VERDICTS = ["Now fails", "Now passes", "Fails differently"]
 
 
@@ -58,9 +64,10 @@ def regression_opening(findings: Mapping[str, Any]) -> Opening:
 
 
 def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
-    new, probable, doubted = (len(worse(findings, levels)) for levels in (BLAMED, ("probable",), IN_DOUBT))
+    new, probable, unconfirmed, doubted = (len(worse(findings, (level,))) for level in (*FAILS, *IN_DOUBT))
     mended, gate = _observed(findings, "newly_passing"), gate_of(findings)
-    more = f" {probable + doubted:,} more may be new." * bool(probable + doubted)
+    undecided = probable + unconfirmed + doubted
+    more = f" {undecided:,} more may be new." * bool(undecided)
     if new:
         failing = counted(new, "scenario"), f"Each observed on both versions.{more}", "alarm"
     elif probable:
@@ -69,6 +76,8 @@ def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
             "The suite is worse than noise explains, but no single test shows it.",
             "alarm",
         )
+    elif unconfirmed:
+        failing = f"{unconfirmed:,} unconfirmed", "They did better before, and too few repeats could run.", "alarm"
     elif doubted:
         failing = (
             f"{doubted:,} unsettled",
@@ -147,6 +156,12 @@ def _headline(findings: Mapping[str, Any]) -> str:
         sentences.append(
             f"The old suite does worse than noise explains: {counted(probable, 'failure')} probably new."
         )
+    if unconfirmed := len(worse(findings, ("unconfirmed",))):
+        sentences.append(f"{counted(unconfirmed, 'test')} did worse than before, with too few repeats to confirm it.")
+    sentences += [
+        f"The new version no longer gives {measure} in {counted(len(tests), 'test')}."
+        for measure, tests in findings.get("unmeasured", {}).items()
+    ]
     if doubted := len(worse(findings, IN_DOUBT)):
         sentences.append(f"{counted(doubted, 'violation')} unsettled, which may be new.")
     if findings.get("concluded", True) and findings["rerun"] < findings["old_tests"]:
@@ -171,8 +186,12 @@ def _lines(findings: Mapping[str, Any]) -> list[str]:
     lines = [f"Ran {listed(ran)}."] * bool(findings.get("concluded", True) or findings["rerun"])
     if runs := findings.get("old_backend_runs"):
         lines.append(f"The old backend made {counted(runs, 'run')}.")
-    for title, levels in (("Newly failing", BLAMED), ("Probably new", FAILS[1:]), ("Unsettled", IN_DOUBT)):
-        lines += _named(f"{title} tests", (row["test"] for row in worse(findings, levels)))
+    for level, title in _TITLES.items():
+        lines += _named(f"{title} tests", (row["test"] for row in worse(findings, (level,))))
+    for measure, tests in findings.get("unmeasured", {}).items():
+        lines += _named(f"Tests without {measure}", tests)
+    if made_up := len(findings.get("made_up", ())):
+        lines.append(f"{counted(made_up, 'old test')} ended in an error, and gave a verdict when run again.")
     lines += _named(
         "Of the changes, past the budget", (row["test"] for row in findings.get("late_changes", ()))
     )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -18,10 +19,12 @@ Change = Literal["newly_failing", "newly_passing", "failing_differently"]
 DIRECTIONS: tuple[Change, ...] = ("newly_failing", "newly_passing")
 #: The evidence on which a change is called new.
 BLAMED = ("observed",)
-#: On which a change for the worse fails the gate. Of the `probable` ones some are new, though noise hides which.
-FAILS = ("observed", "probable")
+#: On which a change for the worse fails the gate: the old version was seen to do better, and noise does not explain it.
+FAILS = ("observed", "probable", "unconfirmed")
 #: On which it keeps the gate from passing.
-IN_DOUBT = ("unconfirmed", "unsettled")
+IN_DOUBT = ("unsettled",)
+#: On which it is neither called new nor cleared.
+MAY_BE_NEW = ("probable", "unconfirmed", "unsettled")
 
 _COLUMNS = ["test", "change", "evidence", "broke_before", "breaks_now", "runs", "scenario"]
 #: For a check that was stopped before it had stored any findings.
@@ -60,13 +63,13 @@ def gate_of(findings: Mapping[str, Any]) -> Gate:
         doubt = f"the budget ended after {tried:,} of {counted(findings['old_tests'], 'old test')}. Give it more time."
     elif findings.get("disputed"):
         doubt = "the old backend fails tests that the old folders passed. Name the version that ran them."
-    elif unsettled := worse(findings, ("unsettled",)):
+    elif unmeasured := findings.get("unmeasured"):
+        doubt = f"the new version no longer gives {' or '.join(unmeasured)}. Give it again, or choose a --target."
+    elif unsettled := worse(findings, IN_DOUBT):
         remedy = "Look at the old backend's errors, or give it more time."
         doubt = f"{counted(len(unsettled), 'violation')} may be new. " + (
             remedy if findings.get("old_backend_runs") else "Settle that with --old-backend."
         )
-    elif unconfirmed := worse(findings, ("unconfirmed",)):
-        doubt = f"the repeats of {counted(len(unconfirmed), 'violation')} were cut short. Give it more time."
     verdicts = tried + findings["new_tests"] + findings.get("borrowed", 0) - errors
     return _RegressionGate(len(worse(findings, FAILS)), verdicts, errors, doubt)
 
@@ -74,8 +77,8 @@ def gate_of(findings: Mapping[str, Any]) -> Gate:
 def roles_in_gate(part: Record, record: Record) -> NDArray[np.str_]:
     """What each run in `part`, one of a regression check's `record.all_runs`, means to its gate.
 
-    `new` fails it. `unsettled` and `error` keep it from passing. `old` is a violation that is not held against the new
-    version, `made up` an error after which the scenario gave a verdict, and `pass` anything else.
+    `new` fails it. `unsettled`, `unmeasured` and `error` keep it from passing. `old` is a violation that is not held
+    against the new version, `repeat` a violation or an error that another run stands for, and `pass` anything else.
     """
     findings, status = record.findings or {}, part.tests["status"].to_numpy()
     numbers, breaking = part.tests["test"], (status == "violation") | part.breaks_gate
@@ -83,14 +86,13 @@ def roles_in_gate(part: Record, record: Record) -> NDArray[np.str_]:
         numbers.isin([row["test"] for row in worse(findings, levels)] if findings else []).to_numpy()
         for levels in (FAILS, IN_DOUBT)
     )
-    is_repeat = part is record.aside and "made_up" in findings
-    is_made_up = numbers.isin(findings.get("made_up", ())).to_numpy() | is_repeat
-    lacking = numbers.isin(findings.get("without_verdict", ())).to_numpy() | (
-        (status == "error") & ~is_made_up
-    )
+    if part is record.aside and "concluded" in findings:
+        return np.where(breaking | (status == "error"), "repeat", "pass")
+    lacking = numbers.isin(findings.get("without_verdict", ())).to_numpy() | (status == "error")
+    unmeasured = numbers.isin(list(chain(*findings.get("unmeasured", {}).values()))).to_numpy()
     return np.select(
-        [new, unsettled, lacking, breaking, status == "error"],
-        ["new", "unsettled", "error", "old", "made up"],
+        [new, unsettled, lacking, unmeasured, breaking],
+        ["new", "unsettled", "error", "unmeasured", "old"],
         "pass",
     )
 
@@ -155,7 +157,7 @@ class Regression(Results):
         return [row["scenario"] for row in rows if row["change"] == change and row["evidence"] in BLAMED]
 
     def _unsettled(self) -> list[dict[str, Any]]:
-        return [row["scenario"] for row in worse(self.findings, ("probable", *IN_DOUBT))]
+        return [row["scenario"] for row in worse(self.findings, MAY_BE_NEW)]
 
     def _frame(self, scenarios: list[dict[str, Any]]) -> pd.DataFrame:
         return pd.DataFrame(scenarios, columns=list(self.record.space.names))

@@ -85,6 +85,8 @@ class Case:
     test: int = 0  # the number of its first verdict on the new version, or else of its first error
     #: The number of that error, where a verdict came after it.
     made_up: int | None = None
+    #: The number of its second try, where that ended in an error too.
+    vain_retry: int | None = None
     is_invalid: bool = False
     #: What the oracle or a borrowed prior expects the old version to break. It steers the search, and proves nothing.
     expected: frozenset[str] | None = None

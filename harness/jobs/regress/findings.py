@@ -1,5 +1,6 @@
 """What a regression check found, as the plain data that is stored with its results."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -39,6 +40,8 @@ def findings_of(
         "now_crashing": [case.test for case in unjudged if case.stored and case.old.passes],
         "without_verdict": [case.test for case in unjudged],
         "made_up": [case.made_up for case in ran if case.made_up],
+        "vain_retries": [case.vain_retry for case in cases if case.vain_retry],
+        "unmeasured": _unmeasured(check.gated, ran),
         "borrowed": sum(bool(case.test) and not (case.stored or case.is_searched) for case in cases),
         "new_tests": sum(bool(case.test) and case.is_searched for case in cases),
         "repeats": sum(case.new.runs + len(case.new.echoes) - 1 for case in ran),
@@ -56,6 +59,23 @@ def findings_of(
         "late_changes": [row for case, row in changes.items() if case.test in late],
         "regions": changed_regions(check.gated, ran, shown),
     }
+
+
+def _unmeasured(space: Space, cases: Sequence[Case]) -> dict[str, list[int]]:
+    """By measure, the tests in which the new version no longer gives it. A breach could hide there."""
+    old_passes = [row for case in cases for row in case.old.rows if not any(margin <= 0 for margin in row)]
+    found = {}
+    for column, requirement in enumerate(space.targets):
+        is_always_given = bool(old_passes) and not any(math.isnan(row[column]) for row in old_passes)
+        tests = []
+        for case in (case for case in cases if math.isnan(case.new.share(column))):
+            was_given = not math.isnan(case.old.share(column))
+            # A run that fails in another way may end before it has this measure.
+            if (was_given and not case.flips) if case.breaks else (was_given or is_always_given):
+                tests.append(case.test)
+        if tests:
+            found[requirement.measure] = sorted(tests)
+    return found
 
 
 def _disputed(check: NewVersion, weighing: Weighing, fewest: int) -> set[Case]:

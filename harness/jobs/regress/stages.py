@@ -241,6 +241,7 @@ class NewVersion(_Repeater):
             if case.stored and not is_invalid:
                 self._to_retry.append(case)
         elif not case.new.runs:
+            case.vain_retry = position
             self._vain_retries += 1
 
     def _retry(self) -> bool:

@@ -14,6 +14,7 @@ from ....scenarios.variables import Categorical, Value, Variable
 from ...budget import counted
 from ...results.gate import VIOLATED, Gate
 from ...results.record import Record
+from ...results.regression import roles_in_gate
 from ..provenance import command
 from .entries import ExportedTest, entries, only, origin, xml_text
 
@@ -21,8 +22,20 @@ from .entries import ExportedTest, entries, only, origin, xml_text
 _BYTES_WITH_TEXT, _MOST_BYTES = 20_000_000, 28_000_000
 _LONGEST_MESSAGE = 2000
 _LONGEST_S = 1e9  # readers keep times as whole milliseconds
-#: The kinds of case, in the order in which they get room.
 _KINDS = {"failure": "failing", "error": "spoilt", "skipped": "skipped", "flaky": "flaky", "pass": "passing"}
+#: By what a run means to the gate: its kind of case, and what its message begins with. They get room in this order.
+_ROLES = {
+    "new": ("failure", ""),
+    "error": ("error", ""),
+    "unsettled": ("error", "may be new: "),
+    "unmeasured": ("error", "lacks a measure that the old version gave. "),
+    "allowed": ("skipped", "an error within --allow-errors: "),
+    "invalid": ("skipped", "invalid: "),
+    "old": ("skipped", "no new failure: "),
+    "repeat": ("skipped", "another run of its scenario is the test: "),
+    "retried": ("flaky", ""),
+    "pass": ("pass", ""),
+}
 
 
 @dataclass
@@ -37,17 +50,19 @@ class _Suite:
         self.time_s += time_s
 
 
-def write_junit(record: Record, path: Path, gate: Gate, is_one_test: bool = False) -> None:
+def write_junit(
+    record: Record, path: Path, gate: Gate, is_one_test: bool = False, allowed_errors: float = 0.0
+) -> None:
     """With the runs that are in no count, which a gate sees too. `gate` is that of all tests, selected or not."""
     facts = {"space": record.space.name, **origin(record)}
     properties = "".join(
         _element("property", {"name": n, "value": v}) for n, v in facts.items() if v is not None
     )
-    suites, unlisted = _suites(record, gate, 200 + len(properties.encode()))
+    suites, unlisted = _suites(record, gate.accepts_errors(allowed_errors), 200 + len(properties.encode()))
     for kind, count in unlisted.items():
         name = f"{counted(count, f'more {_KINDS[kind]} test')}, which would make this file too large"
         suites["hairpin"].add(kind, _own_case(name, kind, "A CSV or JSON export holds them all."))
-    code, reason = gate.decide()
+    code, reason = gate.decide(allowed_errors=allowed_errors)
     kind = "failure" if code == VIOLATED else "error"
     if reason and not is_one_test and not any(suite.kinds[kind] for suite in suites.values()):
         suites["hairpin"].add(kind, _own_case("gate", kind, reason))
@@ -65,13 +80,13 @@ def write_junit(record: Record, path: Path, gate: Gate, is_one_test: bool = Fals
         file.write(b"</testsuites>\n")
 
 
-def _suites(record: Record, gate: Gate, suite_bytes: int) -> tuple[dict[str, _Suite], Counter[str]]:
+def _suites(record: Record, allows_errors: bool, suite_bytes: int) -> tuple[dict[str, _Suite], Counter[str]]:
     """By name, and how many cases of each kind found no room."""
     suites, unlisted, size = defaultdict[str, _Suite](_Suite), Counter[str](), 0
-    parts = [(part, _kinds(part, record, gate)) for part in record.all_runs]
-    for kind in _KINDS:
-        for number, (part, kinds) in enumerate(parts):
-            rows = np.flatnonzero(kinds == kind)
+    parts = [(part, _roles(part, record, allows_errors)) for part in record.all_runs]
+    for role, (kind, _) in _ROLES.items():
+        for number, (part, roles) in enumerate(parts):
+            rows = np.flatnonzero(roles == role)
             replay = command("replay", record.source) if record.plan and part is not record.aside else ""
             for done, entry in enumerate(entries(only(part, rows))):
                 if size > _MOST_BYTES:
@@ -86,7 +101,7 @@ def _suites(record: Record, gate: Gate, suite_bytes: int) -> tuple[dict[str, _Su
                     "name": title,
                     "time": f"{time_s:.3f}",
                 }
-                case = f"    {_element('testcase', about, ''.join(_results(entry, record, kind, text)))}\n".encode()
+                case = f"    {_element('testcase', about, ''.join(_results(entry, record, role, text)))}\n".encode()
                 size += len(case) + suite_bytes * (name not in suites)
                 suites[name].add(kind, case, time_s, (number, rows[done]))
     order = {"{}, repetition {}".format(*s): n for n, s in enumerate(record.sessions.itertuples(index=False))}
@@ -95,32 +110,31 @@ def _suites(record: Record, gate: Gate, suite_bytes: int) -> tuple[dict[str, _Su
     ), unlisted
 
 
-def _kinds(part: Record, record: Record, gate: Gate) -> NDArray[np.str_]:
+def _roles(part: Record, record: Record, allows_errors: bool) -> NDArray[np.str_]:
     status = part.tests["status"].to_numpy()
-    breaking = failing = (status == "violation") | part.breaks_gate
-    if record.findings is not None:  # a regression check fails on new failures alone
-        changed = [c["test"] for c in record.findings["changes"] if c["change"] != "newly_passing"]
-        failing = breaking & part.tests["test"].isin(changed if gate.violations else []).to_numpy()
+    if record.findings is None:
+        breaking = (status == "violation") | part.breaks_gate
+        roles = np.select([breaking, status == "error"], ["new", "error"], "pass")
+    else:
+        roles = roles_in_gate(part, record)
     retried = (part.details["tries"] > 1).to_numpy()
     return np.select(
-        [failing, status == "error", breaking | (status == "invalid"), retried], list(_KINDS)[:-1], "pass"
+        [(roles == "error") & allows_errors, roles != "pass", status == "invalid", retried],
+        ["allowed", roles, "invalid", "retried"],
+        "pass",
     )
 
 
-def _results(entry: ExportedTest, record: Record, kind: str, text: str) -> Iterator[str]:
+def _results(entry: ExportedTest, record: Record, role: str, text: str) -> Iterator[str]:
     """CI services show a failure's text beside its message, and a pass's output on request."""
-    breaches, text = entry.breaches(record.space), _text(text)
+    (kind, opening), breaches, text = _ROLES[role], entry.breaches(record.space), _text(text)
     if kind == "failure":
         held = {True: ["avoidable"], False: ["not avoidable"], None: []}[entry.avoidable]
         message = "; ".join([*breaches.values(), *[f"mode {entry.mode}"] * bool(entry.mode), *held])
         yield _element(kind, {"message": message, "type": ", ".join(breaches)}, text)
-    elif kind == "error":
-        yield _element(kind, {"message": entry.error or "", "type": "error"}, text)
-    elif kind == "skipped":
-        known = f"no new failure: {'; '.join(breaches.values())}"
-        yield _element(
-            kind, {"message": f"invalid: {entry.error or ''}" if entry.status == "invalid" else known}, text
-        )
+    elif kind in ("error", "skipped"):
+        message = (opening + (entry.error or "; ".join(breaches.values()))).strip()
+        yield _element(kind, {"message": message} | ({"type": role} if kind == "error" else {}), text)
     for message in entry.troubles:  # as Surefire marks the tries before the last
         trace = _element("stackTrace", {}, _text(message[:_LONGEST_MESSAGE]))
         yield _element(
