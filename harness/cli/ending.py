@@ -19,7 +19,7 @@ class Ending:
     def __init__(self, options: dict[str, Any]) -> None:
         """Takes the flags of `flags.GATE` out of the options, and checks them before any test runs."""
         self.as_json, self._enforced = options.pop("as_json"), options.pop("fail_on_violation")
-        self._allowed_errors = _share(options.pop("allow_errors") or "0")
+        self._allowed_errors = share_of_errors(options.pop("allow_errors"))
 
     def conclude(self, gate: Gate, content: Callable[[], Any], show: Callable[[], None]) -> None:
         if self.as_json:
@@ -32,7 +32,8 @@ class Ending:
         raise Exit(code)
 
 
-def _share(text: str) -> float:
+def share_of_errors(text: str | None) -> float:
+    text = text or "0"
     try:
         share = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
     except ValueError:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ... import harness
 from . import flags
-from .ending import Ending
+from .ending import Ending, share_of_errors
 from .output import print_json, say, working
 
 if TYPE_CHECKING:
@@ -58,11 +58,20 @@ def export(
     space: Annotated[
         str | None, Option(metavar="NAME|FILE", help="A table's space. Default: driving.")
     ] = None,
+    allow_errors: flags.AllowErrors = None,
     as_json: flags.Json = False,
 ) -> None:
     """Write the counted tests in a format that other tools read."""
     with working():
-        tests = harness.export(source, out, format=format, test=test, violations=violations, space=space)
+        tests = harness.export(
+            source,
+            out,
+            format=format,
+            test=test,
+            violations=violations,
+            space=space,
+            allow_errors=share_of_errors(allow_errors),
+        )
     _print_written(out, as_json, tests=len(tests))
 
 

@@ -30,7 +30,7 @@ from ..engine.sources import Proposal
 from ..output.provenance import public
 from ..output.writing import guarded_file, output_path, write_csv
 from ..results.gate import Gate
-from ..results.record import breaks_gate, frame_of, in_export_order
+from ..results.record import frame_of, gate_on, in_export_order
 from ..store.folder_lock import FolderLock, refuse_busy
 from ..store.log import Ask, SessionKey
 from ..store.store import Store, holds_results
@@ -144,7 +144,7 @@ def _run(rows: Table, campaign: Campaign, path: Path | None) -> Evaluation:
             stop.add_note(f"{counted(len(frame), 'row')} ran, and the results are in {path}.")
         raise
     frame = results.finish()
-    return Evaluation(frame, Gate.of(frame["status"], int(breaks_gate(frame, rows.space).sum())))
+    return Evaluation(frame, gate_on([frame], rows.space))
 
 
 def _check_values(table: Table) -> None:

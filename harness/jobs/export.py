@@ -43,8 +43,12 @@ def export(
     test: int | None = None,
     violations: bool = False,
     space: PathLike | Space | None = None,
+    allow_errors: float = 0.0,
 ) -> pd.DataFrame:
-    """Write all tests, or one, or the violations, and return them. Without a `format`, the ending decides."""
+    """Write all tests, or one, or the violations, and return them. Without a `format`, the ending decides.
+
+    In JUnit, errors are skipped while their share is within `allow_errors`.
+    """
     name = format.lower() if format else _BY_ENDING.get(Path(out).suffix.lower(), "csv")
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
@@ -61,7 +65,7 @@ def export(
         return _table(record).iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
     with guarded_file(out, *job) as path:
         if name == "junit":
-            write_junit(shown, path, results.gate, test is not None)
+            write_junit(shown, path, results.gate, test is not None, allow_errors)
         elif name == "json":
             (write_json if test is None else write_test_file)(shown, path)
         elif name == "parquet":

@@ -77,7 +77,11 @@ def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
             "alarm",
         )
     elif unconfirmed:
-        failing = f"{unconfirmed:,} unconfirmed", "They did better before, and too few repeats could run.", "alarm"
+        failing = (
+            f"{unconfirmed:,} unconfirmed",
+            "They did better before, and too few repeats could run.",
+            "alarm",
+        )
     elif doubted:
         failing = (
             f"{doubted:,} unsettled",
@@ -157,7 +161,9 @@ def _headline(findings: Mapping[str, Any]) -> str:
             f"The old suite does worse than noise explains: {counted(probable, 'failure')} probably new."
         )
     if unconfirmed := len(worse(findings, ("unconfirmed",))):
-        sentences.append(f"{counted(unconfirmed, 'test')} did worse than before, with too few repeats to confirm it.")
+        sentences.append(
+            f"{counted(unconfirmed, 'test')} did worse than before, with too few repeats to confirm it."
+        )
     sentences += [
         f"The new version no longer gives {measure} in {counted(len(tests), 'test')}."
         for measure, tests in findings.get("unmeasured", {}).items()

@@ -74,6 +74,8 @@ def _verdict(results: Results, metric: str) -> list[str]:
     pairs, significant = comparison.pairs, comparison.pairs[comparison.pairs["significant"]]
     if pairs.empty:
         return []
+    if comparison.pair_test is None and len(results.scores(metric)) > 1:
+        return [f"{subject}: too few sessions have a value to compare."]
     if comparison.pair_test is None:
         return [f"{subject}: one repetition cannot tell a difference from chance. Run more."]
     if significant.empty:

@@ -37,7 +37,8 @@ class Gate:
             return UNPROVEN, "No test gave a verdict" + (
                 ": each ended in an error. Mend the rig." if self.errors else "."
             )
-        if enforced and self.errors > allowed_errors * (tests := self.errors + self.verdicts) + 1e-9:
+        if enforced and not self.accepts_errors(allowed_errors):
+            tests = self.errors + self.verdicts
             return UNPROVEN, (
                 f"The gate cannot pass: {self.errors:,} of {counted(tests, 'test')} ended in an error, and so have no "
                 "verdict. Mend the cause, or accept a known share with --allow-errors."
@@ -45,6 +46,9 @@ class Gate:
         if enforced and self.doubt:
             return UNPROVEN, f"The gate cannot pass: {self.doubt}"
         return GREEN, None
+
+    def accepts_errors(self, share: float) -> bool:
+        return self.errors <= share * (self.errors + self.verdicts) + 1e-9
 
     @property
     def is_green(self) -> bool:

@@ -23,9 +23,11 @@ from ...scenarios.requirements import closeness
 from ...scenarios.sources.toml import RESERVED_COLUMNS, built_in_spaces, load_space
 from ...scenarios.space import Space
 from ...scenarios.variables import Flags, Floats
+from ..budget import counted
 from ..engine.plan import Plan
 from ..store.log import SessionKey
 from ..store.store import FILE_NAME, SessionRow, Store
+from .gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -112,6 +114,20 @@ def breaks_gate(tests: pd.DataFrame, space: Space) -> Flags:
     return np.asarray(broken & (tests["status"] == "pass").to_numpy())
 
 
+def gate_on(runs: Sequence[pd.DataFrame], space: Space, doubt: str | None = None) -> Gate:
+    """A pass is no proof while it lacks a measure of the space's `gate`.
+
+    A rig that gives none of them can still use a built-in space, as it could before that had a `gate`.
+    """
+    measures = list(dict.fromkeys(r.measure for r in space.requirements if r.name in space.gate))
+    tests = pd.concat([part.reindex(columns=[*measures, "status"]).astype(object) for part in runs])
+    for measure in measures:
+        lacking = int((tests[measure].isna() & (tests["status"] == "pass")).sum())
+        if lacking and not doubt and (tests[measure].notna().any() or space.name not in built_in_spaces()):
+            doubt = f"{measure} is missing in {counted(lacking, 'run')}. Have the rig give it, or choose a --target."
+    return Gate.of(tests["status"], sum(int(breaks_gate(part, space).sum()) for part in runs), doubt)
+
+
 def load_record(
     source: str | Path, space: str | Path | Space | None = None, target: Sequence[str] | None = None
 ) -> Record:
@@ -154,7 +170,9 @@ def from_store(store: Store) -> Record:
     space = plan.load_space()
     parts = {part: _Rows(space) for part in ("counted", "late", "aside")}
     ran = [row for row in store.sessions() if _is_on_the_system_under_test(row)]
-    violated = set()
+    violated, findings = set(), store.setting("findings")
+    # A regression check runs an old test again after an error. That is still one test.
+    spare = {position for key in ("made_up", "vain_retries") for position in (findings or {}).get(key, ())}
     for session in sorted(ran, key=lambda row: row.key.role == "recheck"):
         troubles: defaultdict[int, tuple[str, ...]] = defaultdict(tuple)
         for spoilt in store.tries(session):
@@ -166,7 +184,8 @@ def from_store(store: Store) -> Record:
                 continue  # no news
             if tell.status == "violation":
                 violated.add(ask.seed)
-            generator = {"test": session.key.generator, "verification": "repeat"}.get(ask.role, ask.role)
+            role = "verification" if ask.role == "test" and ask.position in spare else ask.role
+            generator = {"test": session.key.generator, "verification": "repeat"}.get(role, role)
             # A run that came before the clock was known, or that needed none.
             duration_s = tell.wall_s if tell.duration_s is None and clock != "simulated" else tell.duration_s
             test: dict[str, Any] = {
@@ -192,7 +211,7 @@ def from_store(store: Store) -> Record:
                 tell.signature,
                 avoidable,
             )
-            parts["aside" if ask.role != "test" else "late" if tell.late else "counted"].add(test, detail)
+            parts["aside" if role != "test" else "late" if tell.late else "counted"].add(test, detail)
     sessions = pd.DataFrame(
         [(row.key.generator, row.key.repetition, row.ending) for row in ran if row.key.role == "test"],
         columns=["generator", "repetition", "ending"],
@@ -205,14 +224,14 @@ def from_store(store: Store) -> Record:
         return Record(store.folder, space, tests, details, table.points, sessions, plan, clock)
 
     late, aside = (record(parts[name]) if parts[name].count else None for name in UNCOUNTED)
-    counted = replace(record(parts["counted"]), late=late, aside=aside)
+    whole = replace(record(parts["counted"]), late=late, aside=aside)
     return replace(
-        counted,
-        rechecked=rechecked(counted, store.log(VIOLATIONS_AGAIN).outcomes()),
+        whole,
+        rechecked=rechecked(whole, store.log(VIOLATIONS_AGAIN).outcomes()),
         versions=store.setting("versions") or {},
         fixed=store.setting("fixed") or {},
         census=store.setting("census"),
-        findings=store.setting("findings"),
+        findings=findings,
         edits=store.setting("changes") or [],
     )
 

@@ -64,7 +64,9 @@ def gate_of(findings: Mapping[str, Any]) -> Gate:
     elif findings.get("disputed"):
         doubt = "the old backend fails tests that the old folders passed. Name the version that ran them."
     elif unmeasured := findings.get("unmeasured"):
-        doubt = f"the new version no longer gives {' or '.join(unmeasured)}. Give it again, or choose a --target."
+        doubt = (
+            f"the new version no longer gives {' or '.join(unmeasured)}. Give it again, or choose a --target."
+        )
     elif unsettled := worse(findings, IN_DOUBT):
         remedy = "Look at the old backend's errors, or give it more time."
         doubt = f"{counted(len(unsettled), 'violation')} may be new. " + (

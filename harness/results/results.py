@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 from . import counts
 from .gate import Gate
 from .modes import MODE_COLUMNS, SeenMode, error_regions, mode_numbers, seen_modes, with_modes
-from .record import Record
+from .record import Record, gate_on
 from .reliability import reliability
 from .statistics import Comparison, compare_generators, duels, mean_interval
 
@@ -165,10 +164,8 @@ class Results:
     @cached_property
     def gate(self) -> Gate:
         """On every run of the system under test that the folder holds: past the budget and in a random prior too."""
-        records = self.record.all_runs
-        statuses = chain.from_iterable(record.tests["status"] for record in records)
         doubt = "its tests have not all run. Resume them." if self.record.unfinished else None
-        return Gate.of(statuses, sum(int(record.breaks_gate.sum()) for record in records), doubt)
+        return gate_on([part.tests for part in self.record.all_runs], self.record.space, doubt)
 
     def fails_gate(self) -> bool:
         """Whether `--fail-on-violation` ends with an exit code other than 0."""

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pytest
 from support import CUT_IN, at_test, cli, cli_json, interrupted, rig, write
 
 from hairpin.harness import explain, make_report, regress, replay, resume, run, train_oracle
-from hairpin.harness.results.regression import roles_in_gate
 from hairpin.harness.store.log import Asked, Ended
 from hairpin.harness.store.store import Store
 from hairpin.scenarios import InputError
@@ -71,6 +71,16 @@ def check(on, tests=0, old="old", **options):
 
 def exit_code(results):
     return results.gate.decide()[0]
+
+
+def in_junit(results, **options):
+    """The tests that fail or are errors. The gate's own case is 0."""
+    file, found = f"{results.out}.xml", {}
+    assert cli("export", results.out, out=file, **options).exit_code == 0
+    for case in ElementTree.parse(file).iter("testcase"):
+        for tag in {child.tag for child in case} & {"failure", "error"}:
+            found.setdefault(tag, []).append(int(f"{case.get('name')} 0".split()[1]))
+    return found
 
 
 def room(tests):
@@ -144,6 +154,7 @@ def test_a_region_that_the_old_suite_missed_is_unsettled_until_the_old_backend_r
     assert (exit_code(alone), len(alone.newly_failing)) == (3, 0)
     assert len(alone.unsettled) == (alone.tests["room"] == -5).sum() > 0
     assert (room(alone.unsettled) > 20).all()
+    assert in_junit(alone) == {"error": alone.tests["test"][alone.tests["room"] == -5].tolist()}
     both = check(stopping(missed), 120, old_backend=before)
     assert (exit_code(both), len(both.unsettled)) == (settled, 0)
     assert len(both.newly_failing) == settled * (both.tests["room"] == -5).sum()
@@ -325,7 +336,34 @@ def test_old_tests_that_met_an_outage_run_again(tmp_path, stops):
     outage += 'return {"room": s["gap"] - s["speed"] ** 2 / 20, "duration_s": 60}'
     result = check(rig(tmp_path, outage, STOPPING)["backend"], retries=0)
     assert (result.findings["rerun"], exit_code(result)) == (30, 0)
-    assert list(roles_in_gate(result.record, result.record)).count("made up") == 4
+    assert (len(result.tests), len(result.record.aside.tests)) == (30, 4)
+    assert (
+        "4 old tests ended in an error, and gave a verdict when run again" in cli("report", result.out).stdout
+    )
+    assert in_junit(result) == {}
+
+
+def test_a_second_try_is_no_further_test_and_junit_allows_errors_as_the_gate_does(stops):
+    crashing = stops.tests["gap"].nlargest(2).tolist()
+    result = check(backend(f'1 / 0 if gap in {crashing} else {{"room": {ROOM}}}'), retries=0)
+    tests = result.tests["test"][result.tests["gap"].isin(crashing)].tolist()
+    assert (len(result.tests), len(result.record.aside.tests), result.to_json()["errors"]) == (30, 2, 2)
+    assert "2 tests ended in an error" in cli("report", result.out).stdout
+    assert in_junit(result) == in_junit(result, allow_errors="6%") == {"error": tests}
+    assert in_junit(result, allow_errors="7%") == {}
+
+
+@pytest.mark.parametrize("where", ["True", "gap > 50", "unseen"])
+def test_a_measure_of_the_gate_that_vanishes_is_no_proof(where):
+    space = f'target = "stops"\ngate = "arrives"\n{STOPPING}arrives = {{ measure = "way", above = 0.9 }}'
+    answer = f'{{{{"room": {ROOM}}}}} | ({{{{}}}} if {{}} else {{{{"way": 1}}}})'
+    gaps = suite(backend(answer.format(f"{ROOM} < 0"), "old"), 40, space).tests["gap"].tolist()
+    assert exit_code(check(backend(answer.format(f"{ROOM} < 0"), "same"), 10)) == 0
+    result = check(backend(answer.format(where.replace("unseen", f"gap not in {gaps}"))), 10)
+    lacking = result.tests.query("status == 'pass' and way.isna()")["test"].tolist()
+    assert (exit_code(result), result.findings["unmeasured"]) == (3, {"way": lacking})
+    assert f"no longer gives way in {len(lacking)} test" in cli("report", result.out).stdout
+    assert set(lacking) <= set(in_junit(result)["error"])
 
 
 def test_old_failures_come_first_and_a_budget_that_ends_in_the_suite_is_no_proof(old):
@@ -336,15 +374,14 @@ def test_old_failures_come_first_and_a_budget_that_ends_in_the_suite_is_no_proof
 
 
 @pytest.mark.parametrize("budget", ["29.5m", "30m", "31m"])
-@pytest.mark.parametrize(("noise", "code"), [(0, 1), (0.1, 3)])
-def test_a_violation_at_the_end_of_the_budget_is_never_green(stops, budget, noise, code):
+@pytest.mark.parametrize(("noise", "evidence"), [(0, "observed"), (0.1, "unconfirmed")])
+def test_a_violation_at_the_end_of_the_budget_fails_the_gate(stops, budget, noise, evidence):
     last = room(stops.tests).max()
     worse = stopping(f"(-1 if {ROOM} > {last - 1e-6} else {ROOM}) + noise.gauss(0, {noise})")
     result = regress("old", backend=worse, budget=budget, report=(budget, noise) == ("29.5m", 0))
-    assert exit_code(result) == code
-    assert result.changes["test"].tolist() == [30]
-    roles = np.concatenate([roles_in_gate(part, result.record) for part in result.record.all_runs])
-    assert list(roles).count("new" if code == 1 else "unsettled") == 1
+    assert exit_code(result) == 1
+    assert result.changes[["test", "evidence"]].to_numpy().tolist() == [[30, evidence]]
+    assert in_junit(result) == {"failure": [30]}
 
 
 @pytest.mark.parametrize("is_released", [False, True])

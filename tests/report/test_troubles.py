@@ -180,3 +180,19 @@ def test_the_folder_of_an_evaluation_has_a_report(tmp_path):
     evaluate(table, "e.csv", **rig_that(VIOLATION))
     (store,) = tmp_path.rglob("results.sqlite")
     assert "1 of 2 tests broke safe" in make_report(store.parent).report.read_text()
+
+
+@pytest.mark.parametrize("where", ['s["x"] < 0.3', "True"])
+def test_a_pass_without_a_measure_of_the_gate_is_no_proof(where):
+    options = rig_that('Run({"m": 1.0}, 60.0)', where)
+    results = run("random", tests=10, out="a", report=False, **options)
+    code, reason = results.gate.decide()
+    assert (code, results.gate.decide(enforced=False)[0]) == (3, 0)
+    assert f"way is missing in {results.tests['way'].isna().sum()} run" in reason
+    export("a", "a.csv")
+    assert cli("evaluate", "a.csv", "--fail-on-violation", out="b.csv", **options).exit_code == 3
+
+
+def test_sessions_too_short_for_a_diameter_are_not_called_one_repetition():
+    printed = cli("compare", generators="random,art", repetitions=2, tests=1, **rig_that(VIOLATION)).stdout
+    assert "one repetition" not in printed

@@ -58,7 +58,9 @@ def write_junit(
     properties = "".join(
         _element("property", {"name": n, "value": v}) for n, v in facts.items() if v is not None
     )
-    suites, unlisted = _suites(record, gate.accepts_errors(allowed_errors), 200 + len(properties.encode()))
+    suites, unlisted = _suites(
+        record, allowed_errors > 0 and gate.accepts_errors(allowed_errors), 200 + len(properties.encode())
+    )
     for kind, count in unlisted.items():
         name = f"{counted(count, f'more {_KINDS[kind]} test')}, which would make this file too large"
         suites["hairpin"].add(kind, _own_case(name, kind, "A CSV or JSON export holds them all."))
@@ -133,7 +135,7 @@ def _results(entry: ExportedTest, record: Record, role: str, text: str) -> Itera
         message = "; ".join([*breaches.values(), *[f"mode {entry.mode}"] * bool(entry.mode), *held])
         yield _element(kind, {"message": message, "type": ", ".join(breaches)}, text)
     elif kind in ("error", "skipped"):
-        message = (opening + (entry.error or "; ".join(breaches.values()))).strip()
+        message = opening + (entry.error or "; ".join(breaches.values()))
         yield _element(kind, {"message": message} | ({"type": role} if kind == "error" else {}), text)
     for message in entry.troubles:  # as Surefire marks the tries before the last
         trace = _element("stackTrace", {}, _text(message[:_LONGEST_MESSAGE]))
