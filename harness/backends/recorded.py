@@ -37,6 +37,7 @@ class RecordedBackend(Backend):
         self.space = setup.space.with_pool(table.points)
         self._path = table.path
         self._outcomes = table.packed()
+        self._signatures = table.remarks.get("signature")
         self._rows: dict[bytes, list[int]] = {}
         for row, point in enumerate(table.points):
             self._rows.setdefault(point.tobytes(), []).append(row)
@@ -46,8 +47,9 @@ class RecordedBackend(Backend):
             rows = self._rows[self.space.point(scenario).tobytes()]
         except (KeyError, InputError):
             return Run(error=f"the pool from {self._path.name} holds no run of this scenario")
-        outcome = self._outcomes[rows[derive_seed(seed) % len(rows)]]
-        return Run(outcome.measures, outcome.duration_s)
+        outcome = self._outcomes[row := rows[derive_seed(seed) % len(rows)]]
+        signature = None if self._signatures is None else self._signatures.iloc[row]
+        return Run(outcome.measures, outcome.duration_s, signature=signature)
 
 
 def _usable(table: Table, needed: list[str]) -> Table:

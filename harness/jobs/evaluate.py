@@ -30,7 +30,7 @@ from ..engine.sources import Proposal
 from ..output.provenance import public
 from ..output.writing import guarded_file, output_path, write_csv
 from ..results.gate import Gate
-from ..results.record import frame_of, gate_on, in_export_order
+from ..results.record import frame_of, gate_on, in_export_order, with_own_columns
 from ..store.folder_lock import FolderLock, refuse_busy
 from ..store.log import Ask, SessionKey
 from ..store.store import Store, holds_results
@@ -221,13 +221,11 @@ class _ResultsFile:
     def save(self) -> pd.DataFrame:
         started, space, places = time.monotonic(), self._table.space, sorted(self._rows)
         frame = in_export_order(frame_of([self._rows[place] for place in places], space), space)
-        if self._avoidable is not None and "avoidable" not in frame:
-            frame["avoidable"] = pd.Series(map(self._avoidable.get, places), dtype=object)
-        # A signature that came with the table is another run's, and must not pass for this one's.
-        if (
-            self._signatures or self._table.remarks.get("signature", pd.Series()).any()
-        ) and "signature" not in frame:
-            frame["signature"] = pd.Series(map(self._signatures.get, places), dtype=object)
+        # A remark that came with the table is another run's, and must not pass for this one's.
+        for name, own in (("avoidable", self._avoidable), ("signature", self._signatures or None)):
+            if own is not None or self._table.remarks.get(name, pd.Series()).notna().any():
+                column = pd.Series(map((own or {}).get, places), dtype=object)
+                frame = with_own_columns(frame, space, **{name: column})
         frame = pd.concat([frame, self._own_columns(frame, places)], axis=1)
         if self._path is not None:
             write_csv(frame, self._path)

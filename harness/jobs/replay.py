@@ -33,7 +33,7 @@ from ..output.viewer.stored_traces import stored_traces
 from ..output.writing import guarded_file
 from ..plugins.config import Config
 from ..results.gate import Gate
-from ..results.record import breaks_gate, results_folder
+from ..results.record import gate_on, results_folder
 from .folders import keeping_checks_in
 from .originals import Original, find_original
 from .planning import check_plan
@@ -61,7 +61,7 @@ class Replay:
 
     @property
     def gate(self) -> Gate:
-        return Gate.of(self.runs["status"], int(breaks_gate(self.runs, self.space).sum()))
+        return gate_on([self.runs], self.space)
 
     def to_json(self) -> dict[str, Any]:
         keys = ("scenario", "measures", "status", "error", "matches", "stored", "files")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...causal.modes import FailureMode, Mode, failure_modes, find_modes
 from ...scenarios.variables import Floats, Range
-from .record import Record
+from .record import Record, with_own_columns
 
 Positions = NDArray[np.intp]
 
@@ -103,18 +103,14 @@ def mode_numbers(record: Record, modes: list[SeenMode]) -> Positions:
 
 
 def with_modes(record: Record, numbers: Positions) -> pd.DataFrame:
-    """The tests, with `mode`, `avoidable` and `signature`. Where the user has such a name, ours ends in _."""
-    tests = record.tests.copy(deep=False)
-    avoidable = record.details["avoidable"].to_numpy(object)
-    for name, values in (
-        ("mode", pd.arrays.IntegerArray(numbers.astype(np.int64), numbers == 0)),
-        ("avoidable", pd.array(avoidable, "boolean")),
-        ("signature", pd.array(record.details["signature"].to_numpy(object), "string")),
-    ):
-        while name in tests:
-            name += "_"
-        tests[name] = values
-    return tests
+    """The tests, with the columns `mode`, `avoidable` and `signature`."""
+    return with_own_columns(
+        record.tests,
+        record.space,
+        mode=pd.arrays.IntegerArray(numbers.astype(np.int64), numbers == 0),
+        avoidable=pd.array(record.details["avoidable"].to_numpy(object), "boolean"),
+        signature=pd.array(record.details["signature"].to_numpy(object), "string"),
+    )
 
 
 def error_regions(record: Record) -> list[Mode]:

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from ...scenarios.errors import InputError
+from ...scenarios.io.columns import column_names
 from ...scenarios.io.json_records import UNCOUNTED
-from ...scenarios.io.spelling import fold
+from ...scenarios.io.spelling import column_key, fold
 from ...scenarios.io.tables import Table, read_table, table_from_frame
 from ...scenarios.io.text import missing_file, read_json
 from ...scenarios.outcome import VERDICTS, Outcome, is_avoidable, judge
@@ -301,6 +302,18 @@ def in_export_order(frame: pd.DataFrame, space: Space, extra: Sequence[str] = ()
     """The number, the variables, the space's measures, any other measures, the duration and the status."""
     first, last = ["test", *space.names, *space.measures], ["duration_s", "status", *extra]
     return frame.reindex(columns=[*first, *(name for name in frame if name not in (*first, *last)), *last])
+
+
+def with_own_columns(tests: pd.DataFrame, space: Space, **columns: Any) -> pd.DataFrame:
+    """Where a table could not tell a name of ours from one of the user's, ours ends in _."""
+    tests = tests.copy(deep=False)
+    taken = set(map(column_key, (*tests, *column_names(space))))
+    for name, values in columns.items():
+        own = name + "_" * (name in taken)
+        while own in tests:
+            own += "_"
+        tests[own] = values
+    return tests
 
 
 def _from_table(table: Table) -> Record:

@@ -40,6 +40,7 @@ _TOOLS_OWN = (
     "seed",
     "error",
     "tries",
+    "troubles",
     "mode",
     "avoidable",
     "signature",
@@ -185,11 +186,11 @@ class _Reader:
         return pd.DataFrame(series, index, copy=False)
 
     def remarks(self) -> dict[str, Any]:
-        """Where the space has taken such a name, an export's column ends in _."""
+        """Where the space or the rig has taken such a name, an export's column ends in _."""
         return {
             name: self.each(at, parse)
             for name, parse in (("signature", _text), ("avoidable", _truth))
-            if (at := self._spare.get(name, self._spare.get(f"{name}_"))) is not None
+            if (at := self._spare.get(f"{name}_", self._spare.get(name))) is not None
         }
 
     def labelled(self) -> frozenset[str]:
