@@ -1,5 +1,7 @@
 """Points as models and distance measures see them."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
@@ -51,14 +53,18 @@ def embedding(space: Space, points: Floats) -> Floats:
     """Coordinates whose plain Euclidean distances equal `distances`; nearly so with very many unordered values."""
     parts = [scaled(space, points)[:, space.ordered]]
     for column in np.flatnonzero(~space.ordered):
-        size = int(space.variables[column].size)
-        if size <= _MOST_AXES_PER_VARIABLE:
-            corners = np.eye(size)
-        else:
-            signs = np.random.default_rng(column).choice([-1.0, 1.0], (size, _MOST_AXES_PER_VARIABLE))
-            corners = signs / np.sqrt(_MOST_AXES_PER_VARIABLE)
-        parts.append(corners[points[:, column].astype(int)] / np.sqrt(2))
+        corners = _corners(int(space.variables[column].size), int(column))
+        parts.append(corners.take(points[:, column].astype(int), axis=0))
     return np.hstack(parts)
+
+
+@lru_cache(maxsize=256)
+def _corners(size: int, seed: int) -> Floats:
+    """A row for each value of an unordered variable, each a distance of 1 from the others."""
+    if size <= _MOST_AXES_PER_VARIABLE:
+        return np.eye(size) / np.sqrt(2)
+    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (size, _MOST_AXES_PER_VARIABLE))
+    return signs / np.sqrt(_MOST_AXES_PER_VARIABLE) / np.sqrt(2)
 
 
 def embedding_columns(space: Space) -> NDArray[np.intp]:

@@ -157,6 +157,7 @@ class Pursuit:
         if self._hint and rehearsed is not None:
             chance, log_seconds = self._hint.blend(encoded, rehearsed, chance, log_seconds)
         rate = (chance + self._ledger.rarity() @ chances) * np.exp(-log_seconds)
+        rate *= [point in self.untried for point in points]
         return _Shortlist(encoded, chance, rate * self._weigh(encoded, chances))
 
     def _scores(self, shortlist: _Shortlist) -> Floats:
@@ -172,6 +173,5 @@ class Pursuit:
         """The best points, mostly of different cells."""
         points, _, cells = shortlist.encoded
         scores = shortlist.rate * self._ledger.worth(cells)
-        scores[[point not in self.untried for point in points]] = 0.0
         overall = np.argsort(-scores, kind="stable")[: count // 4]
         return points[np.union1d(best_of_cells(cells, scores, count), overall)]
