@@ -25,6 +25,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], int, float]] = {
     **{f"a{name}": (getattr(np, f"arc{name}"), 1, 1) for name in ("sin", "cos", "tan")},
     "atan2": (np.arctan2, 2, 2),
     "hypot": (np.hypot, 2, 2),
+    "pow": (np.power, 2, 2),
     "fmod": (np.fmod, 2, 2),
     "min": (lambda *numbers: reduce(np.minimum, numbers), 2, math.inf),
     "max": (lambda *numbers: reduce(np.maximum, numbers), 2, math.inf),

@@ -16,6 +16,7 @@ PACKING_RATIO, ANY_RATIO_BYTES = 200, 64 * MB
 # Space, config and scenario files
 TOML_BYTES = 8 * MB
 JSON_BYTES = 256 * MB
+XML_BYTES = 64 * MB
 NESTING = 50
 VARIABLES = 10_000
 VALUES = 100_000  # of one variable

@@ -68,7 +68,7 @@ class SpaceSource(Options):
             with suppress(ValueError, zlib.error):
                 packed = base64.b64decode(self.copies[name])
                 return zlib.decompressobj().decompress(packed, limits.SOURCE_COPY_BYTES)
-        return read_bytes(self._unchanged(name))
+        return read_bytes(self.original(name))
 
     def restored(self, scratch: Path) -> Path:
         """A folder with every file as it was: `root` itself where nothing has changed, or else `scratch`."""
@@ -80,10 +80,11 @@ class SpaceSource(Options):
             if name in self.copies:
                 path.write_bytes(self.content(name))
             else:
-                path.symlink_to(self._unchanged(name))
+                path.symlink_to(self.original(name))
         return scratch
 
-    def _unchanged(self, name: str) -> Path:
+    def original(self, name: str) -> Path:
+        """The file itself, which must be unchanged."""
         if _digest(path := Path(self.root, name)) != self.digests.get(name):
             raise InputError(
                 f"{path}: has changed or is gone, and was too large to be stored with the space. "

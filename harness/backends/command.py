@@ -19,6 +19,7 @@ from ..process.watch import OverdueError, SpoiltRunError, Watch
 from .answers import answer_keys, fields_of_output
 from .findings import as_finding, as_survived, signature_of_exit
 from .logs import new_folder
+from .scenario_files import FILE_NAME, ScenarioFiles
 from .supervised import Port, Seconds, SupervisedBackend, is_free, port_of_rig
 from .traces import TraceKeeper, run_of
 
@@ -45,13 +46,22 @@ class CommandBackend(SupervisedBackend, TraceKeeper):
         super().__init__(setup, self._options.stall_s)
         self._command = command_words(setup.argument, f"command:{setup.argument}")
         self._port = port_of_rig(self._options.port, setup.rig)
+        self._files = ScenarioFiles(setup.space)
+
+    def close(self) -> None:
+        super().close()
+        self._files.close()
 
     def run_once(self, scenario: Scenario, seed: int, watch: Watch) -> Run:
+        with self._files.written(scenario) as file:
+            return self._run_program(scenario, seed, file, watch)
+
+    def _run_program(self, scenario: Scenario, seed: int, file: str | None, watch: Watch) -> Run:
         program = Program(
             self._command,
             given=_input(scenario).encode(),
             directory=self.directory,
-            environment=self._environment(seed),
+            environment=self._environment(seed, file),
             on_output=watch.progress,
             marks=[name.encode() + b'"' for name in answer_keys(self.space)],
         )
@@ -76,8 +86,10 @@ class CommandBackend(SupervisedBackend, TraceKeeper):
         return run
 
     def preview(self, scenario: Scenario, seed: int) -> Preview:
-        settings = [f"{name}={value}" for name, value in self._environment(seed).items()]
-        return Preview([[*settings, *self._command]], {"standard input": _input(scenario)})
+        content = self._files.content(scenario)
+        files = {FILE_NAME: content.decode()} if content else {}
+        settings = [f"{name}={value}" for name, value in self._environment(seed, *files).items()]
+        return Preview([[*settings, *self._command]], {"standard input": _input(scenario)} | files)
 
     def examine(self) -> Iterator[Check]:
         yield Check("program", "ok", self._command[0])
@@ -87,8 +99,9 @@ class CommandBackend(SupervisedBackend, TraceKeeper):
             remedy = "If the program listens on HAIRPIN_PORT, set another `port` in the config file."
             yield Check("port", "warning", f"Port {self._port} is taken", remedy)
 
-    def _environment(self, seed: int) -> dict[str, str]:
+    def _environment(self, seed: int, file: str | None = None) -> dict[str, str]:
         return {
+            **({"HAIRPIN_SCENARIO": file} if file else {}),
             "HAIRPIN_SEED": str(seed),
             "HAIRPIN_RIG": str(self.setup.rig),
             "HAIRPIN_PORT": str(self._port),

@@ -16,6 +16,7 @@ from ..process.watch import OverdueError, SpoiltRunError, Watch
 from . import function_host
 from .answers import fields_of_answer
 from .findings import as_finding, as_survived
+from .scenario_files import ScenarioFiles
 from .supervised import RunCount, SupervisedBackend
 from .traces import TraceKeeper, run_of
 
@@ -39,6 +40,7 @@ class FunctionBackend(SupervisedBackend, TraceKeeper):
         options = self.Options.parse(setup.options, "backend")
         super().__init__(setup, restart_every=options.restart_every)
         self._python = interpreter(options.python, "python =") if options.python else setup.python
+        self._files = ScenarioFiles(setup.space)
         try:
             self.ensure_started()
         except BackendUnusableError as refusal:
@@ -71,7 +73,15 @@ class FunctionBackend(SupervisedBackend, TraceKeeper):
         return {"seed": seed}
 
     def run_once(self, scenario: Scenario, seed: int, watch: Watch) -> Run:
-        self._child.send([scenario, self.keywords(scenario, seed)])
+        with self._files.written(scenario) as file:
+            self._child.send([scenario, self.keywords(scenario, seed) | ({"file": file} if file else {})])
+            return self._answer(watch)
+
+    def close(self) -> None:
+        super().close()
+        self._files.close()
+
+    def _answer(self, watch: Watch) -> Run:
         finds = self.setup.crash_is_finding
         try:
             reply = self._child.answer(watch)

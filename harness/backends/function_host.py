@@ -16,7 +16,7 @@ from ..process.channel import CLOSED, Channel, connect_to_parent, run_as_child
 
 GRACE_S = 2.0
 #: The parameters that a function may take after its variables.
-OFFERED = ("seed",)
+OFFERED = ("seed", "file")
 _LARGEST_FLOAT_BITS = 1023
 _PARTS_SHOWN = 10
 _BRIEF = reprlib.Repr()
@@ -27,18 +27,24 @@ class FunctionHost:
     def __init__(self, function: Callable[..., Any], place: str) -> None:
         self._function = function
         self._wanted: list[str] = []
+        self._unless_given: dict[str, Any] = {}  # only an OpenSCENARIO space has a file
         with suppress(ValueError):  # compiled functions may not tell
             signature = inspect.signature(function)
             self._wanted = [name for name in OFFERED if name in signature.parameters]
+            self._wanted = [name for name in self._wanted if name != next(iter(signature.parameters))]
+            self._unless_given = {
+                name: None for name in self._wanted if signature.parameters[name].default is signature.empty
+            }
             try:
                 signature.bind({}, **dict.fromkeys(self._wanted))
             except TypeError:
                 raise InputError(
-                    f"{place}: takes {signature}. It must take one dict of variables, and `seed` if it wants one."
+                    f"{place}: takes {signature}. It must take one dict of variables, and may take `seed` and `file`."
                 ) from None
 
     def __call__(self, scenario: dict[str, Any], keywords: Mapping[str, Any]) -> Any:
-        return self._function(scenario, **{name: keywords[name] for name in self._wanted})
+        given = {name: keywords[name] for name in self._wanted if name in keywords}
+        return self._function(scenario, **{**self._unless_given, **given})
 
 
 def serve(channel: Channel, call: Callable[..., Any]) -> None:

@@ -16,7 +16,8 @@ import numpy as np
 
 from ...scenarios.errors import BackendUnusableError, InputError
 from ...scenarios.outcome import VERDICTS
-from ...scenarios.sources.toml import load_space, space_to_dict
+from ...scenarios.sources.readers import SOURCE_KINDS
+from ...scenarios.sources.toml import load_space, requiring, space_to_dict
 from ...scenarios.space import Space
 from ..store.log import Ask, SessionKey, Tell
 from ..store.store import Store
@@ -146,11 +147,22 @@ def check_scope(store: Store, plan: Plan, offered: Space) -> None:
 
 def warn_of_a_changed_space(plan: Plan) -> None:
     named, stored = plan.flags.get("space"), plan.load_space()
+    if stored.source and (changed := stored.source.changed()):
+        log.warning(
+            "%s: has changed or moved since the start. The copy that is stored with the results is used.",
+            Path(stored.source.root, changed[0]),
+        )
+        return
     with plan.rig.at_home():
-        if named is None or not Path(named).expanduser().is_file():
+        if (
+            named is None
+            or Path(named).suffix.lower() in SOURCE_KINDS
+            or not Path(named).expanduser().is_file()
+        ):
             return
         with suppress(InputError):
-            if load_space(named).targeting(stored.target) == stored:
+            today = requiring(load_space(named), filter(None, [plan.flags.get("require")]))
+            if today.targeting(stored.target) == stored:
                 return
     log.warning("%s: has changed since the start. The space that is stored with the results is used.", named)
 

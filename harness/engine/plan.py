@@ -209,6 +209,11 @@ class Plan(BaseModel):
         ):
             return plan
         moved = {plan.rig.directory: str(home)}
+        if source := plan.load_space().source:
+            root = os.path.normpath(home / os.path.relpath(source.root, plan.rig.directory))
+            if Path(root, source.file).is_file():
+                space = plan.space | {"source": source.model_dump() | {"root": root}}
+                plan = plan.model_copy(update={"space": space})
         return plan.with_rigs(
             lambda rig: rig.model_copy(update={"directory": moved.get(rig.directory, rig.directory)})
         )

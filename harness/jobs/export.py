@@ -10,8 +10,10 @@ import pandas as pd
 
 from ...scenarios.errors import InputError, require_extra, unknown_name
 from ...scenarios.io.text import replacing
+from ...scenarios.sources.openscenario.concrete import KIND as OPENSCENARIO
 from ...scenarios.space import Space
 from ..budget import counted, whole_number
+from ..output.exports.concrete_scenarios import write_concrete_scenarios
 from ..output.exports.data_files import write_json, write_parquet, write_test_file
 from ..output.exports.entries import entries, only
 from ..output.exports.junit import write_junit
@@ -53,6 +55,9 @@ def export(
     if name not in _FORMATS:
         raise unknown_name("format", name, _FORMATS, "--format")
     whole = load_record(source, space)
+    own = whole.space.source if name == "openscenario" else None
+    own = own if own and own.kind == OPENSCENARIO else None
+    violations = violations or (own is not None and test is None)  # the user's own file lists all the others
     results = results_of(whole, whole.source, report=False)
     numbers = pd.Series(results.mode_numbers, whole.details.index, object)
     record = _selected(
@@ -61,6 +66,14 @@ def export(
     shown, job = public_record(record), ("export", record.source, name, test is None, violations)
     if name not in ("json", "junit"):
         _point_out_late_violations(record)
+    if own and record.tests.empty:
+        log.warning("No counted test violates, so there is no scenario to write. --test N writes any one.")
+        return _table(record)
+    if own:
+        files = _files(shown, Path(out).expanduser())
+        listed = test is None and files != [Path(out).expanduser()]
+        write_concrete_scenarios(shown, own, files, files[0].parent, listed, job[:3])
+        return _table(record)
     if name == "openscenario":
         return _table(record).iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
     with guarded_file(out, *job) as path:

@@ -46,7 +46,10 @@ class Table:
 
     @property
     def inside(self) -> Flags:
-        return np.asarray(~np.isnan(self.points).any(axis=1))
+        inside = np.asarray(~np.isnan(self.points).any(axis=1))
+        if self.space.constraints:
+            inside[inside] = self.space.allows(self.points[inside])
+        return inside
 
     @property
     def spoilt(self) -> Flags:
@@ -91,7 +94,10 @@ class Table:
 
     def first_outside(self) -> str:
         """Says which value puts the first such row outside the space."""
-        row, column = np.argwhere(np.isnan(self.points))[0]
+        row = np.flatnonzero(~self.inside)[0]
+        if not np.isnan(self.points[row]).any():
+            return f"{_place(self.frame, row)}: {self.space.breach(self.points[row])}"
+        column = int(np.isnan(self.points[row]).argmax())
         variable = self.space.variables[column]
         value = self.frame[variable.name].tolist()[row]
         return f"{_place(self.frame, row)}: {variable.name} is {value!r}, not {variable.describe()}"

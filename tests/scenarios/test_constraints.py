@@ -158,8 +158,7 @@ def test_no_generator_proposes_what_a_constraint_forbids(name):
     assert len({str(scenario) for scenario in asked}) == len(asked)
 
 
-def test_a_generator_that_knows_nothing_of_constraints_is_held_to_them(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_generator_that_knows_nothing_of_constraints_is_held_to_them(tmp_path):
     write(
         tmp_path / "blind.py",
         "from hairpin.scenarios import Generator\n"
