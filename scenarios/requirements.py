@@ -1,5 +1,7 @@
 """What a run must satisfy, and how close it came to failing."""
 
+import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -37,7 +39,21 @@ class Requirement:
     def describe(self) -> str:
         if self.formula:
             return self.formula.text
-        return f"{self.measure} {'above' if self.above else 'below'} {self.threshold:g}"
+        return f"{self.measure} {self.bound}"
+
+    @property
+    def bound(self) -> str:
+        """As "above 0", or "at least 0" for a threshold that `just_beyond` gave."""
+        stated = 0.0 if abs(self.threshold) < 1e-300 else float(f"{self.threshold:.15g}")
+        if self.threshold == just_beyond(stated, self.above):
+            return f"at {'least' if self.above else 'most'} {stated:g}"
+        return f"{'above' if self.above else 'below'} {self.threshold:g}"
+
+
+def just_beyond(limit: float, above: bool) -> float:
+    """The threshold of a requirement that `limit` itself still meets."""
+    side = -math.inf if above else math.inf
+    return math.nextafter(limit, side) if limit else math.copysign(sys.float_info.min, side)
 
 
 def measured(requirements: Iterable[Requirement]) -> list[Requirement]:

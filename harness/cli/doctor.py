@@ -14,6 +14,7 @@ from .output import print_json, say, working
 def doctor(
     backend: flags.Backend = None,
     space: flags.Space = None,
+    require: flags.Require = None,
     driver: flags.Driver = None,
     python: flags.Python = None,
     timeout: flags.Timeout = None,
@@ -33,6 +34,7 @@ def doctor(
         diagnosis = harness.doctor(
             backend,
             space=space,
+            require=require,
             driver=driver,
             python=python,
             timeout=timeout,

@@ -49,6 +49,7 @@ def census(
         int | None, Option(metavar="N", help="Run N random scenarios. Default: all, or else a million.")
     ] = None,
     target: flags.Target = None,
+    require: flags.Require = None,
     backend: Annotated[
         str | None, Option(metavar="sim|sim:PROFILE", help="Or a variant from --config.")
     ] = None,
@@ -68,6 +69,7 @@ def census(
             out=out,
             sample=sample,
             target=target,
+            require=require,
             backend=backend,
             driver=driver,
             seed=seed or 0,

@@ -161,7 +161,7 @@ def warn_of_a_changed_space(plan: Plan) -> None:
         ):
             return
         with suppress(InputError):
-            today = requiring(load_space(named), filter(None, [plan.flags.get("require")]))
+            today = requiring(load_space(named), filter(None, plan.flags.get("require", "").split("\n")))
             if today.targeting(stored.target) == stored:
                 return
     log.warning("%s: has changed since the start. The space that is stored with the results is used.", named)

@@ -245,7 +245,12 @@ class Plan(BaseModel):
         flags = self.flags | ({"workers": str(self.rigs)} if self.rigs > 1 else {})
         if self.budget.tests is not None and self.table is None:
             flags["tests"] = str(self.budget.tests)
-        words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", value)]
+        pairs = [
+            (n, one)
+            for n, value in flags.items()
+            for one in (value.split("\n") if n == "require" else [value])
+        ]
+        words = [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", value)]
         words += ["--crash-is-finding"] * self.rig.crash_is_finding
         return shlex.join(["hairpin", self.command, *subject, *words])
 

@@ -41,6 +41,7 @@ def census(
     out: PathLike | None = None,
     sample: int | None = None,
     target: Names | None = None,
+    require: Names | None = None,
     backend: str | None = None,
     driver: str | None = None,
     seed: int = 0,
@@ -60,7 +61,7 @@ def census(
         )
     options = rig.backend.options | {name: value for name, value in flags.items() if value is not None}
     rig = rig.model_copy(update={"backend": rig.backend.model_copy(update={"options": options})})
-    chosen = choose_space(rig, space, target)
+    chosen = choose_space(rig, space, target, require)
     if over_time := [requirement.name for requirement in chosen.targets if requirement.formula]:
         raise InputError(
             f"{over_time[0]}: is a formula, but a census keeps no traces. Name other requirements with --target."

@@ -18,7 +18,7 @@ from ..engine.session import OnDemand, SessionRules
 from ..engine.sources import Proposal
 from ..plugins.config import Config
 from ..store.log import SessionKey, SessionLog
-from .setup import PathLike, choose_rig, choose_space, output_folder
+from .setup import Names, PathLike, choose_rig, choose_space, output_folder
 
 _STACK_FAILED_REMEDY = "The rig works, but the stack under test died or hung. Read its log."
 
@@ -44,6 +44,7 @@ def doctor(
     backend: str | None = None,
     *,
     space: PathLike | Space | None = None,
+    require: Names | None = None,
     driver: str | None = None,
     python: PathLike | None = None,
     timeout: str | None = None,
@@ -53,7 +54,7 @@ def doctor(
 ) -> Diagnosis:
     """The trial's logs go to `out`, or to a new folder in hairpin-results/. A dry run touches no rig."""
     rig = choose_rig(Config.load(config), backend, driver, timeout, python=python)
-    chosen, folder = choose_space(rig, space), output_folder(out, "doctor")
+    chosen, folder = choose_space(rig, space, None, require), output_folder(out, "doctor")
     checks: list[Check] = []
     outline = None
     try:

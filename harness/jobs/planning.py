@@ -233,7 +233,9 @@ def flags_with(earlier: dict[str, str], given: dict[str, Any]) -> dict[str, str]
             continue
         if isinstance(value, Space):
             value = value.name  # its file, if it has one, is not known
-        if name == "require" and not (value := " and ".join(formulas(value))):
+        if name == "require" and not (
+            value := "\n".join(text.replace("\n", " ") for text in formulas(value))
+        ):
             continue
         text = ",".join(names(value)) if name == "target" else str(value)
         flags[name] = text.encode(errors="replace").decode()

@@ -105,7 +105,7 @@ def replay(
         )
     variants = Config.load(config)
     rig = choose_rig(variants, backend, driver, timeout, retries, original.rig, python)
-    chosen = choose_space(rig, space or original.space)
+    chosen = choose_space(rig, space or original.space, like=original.space)
     values = _as_values(original.scenario, chosen, original.place)
     unchanged = chosen.scenario(chosen.point(values, original.place))
     scenario = changed(unchanged, changes or {}, chosen)

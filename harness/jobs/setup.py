@@ -86,8 +86,13 @@ def finding_crashes(rig: Rig) -> Rig:
 
 
 def choose_space(
-    rig: Rig, space: PathLike | Space | None, target: Names | None = None, require: Names | None = None
+    rig: Rig,
+    space: PathLike | Space | None,
+    target: Names | None = None,
+    require: Names | None = None,
+    like: Space | None = None,
 ) -> Space:
+    """A space without requirements of its own takes those of `like`."""
     if space is None:
         with rig.at_home():
             found, argument = backend_class(rig.backend.use)
@@ -99,11 +104,14 @@ def choose_space(
         # Only our own simulators are sure to measure progress. On any other rig, the gate holds it where it is given.
         chosen = replace(chosen, target=chosen.target[:1], gate=chosen.gate + chosen.target[1:])
     chosen = requiring(chosen, formulas(require))
+    chosen = requiring_survival(chosen) if rig.crash_is_finding else chosen
+    if not chosen.requirements and like is not None:
+        chosen = replace(chosen, requirements=like.requirements, target=like.target, gate=like.gate)
     if not chosen.requirements:
         raise InputError(
             f"The space '{chosen.name}' does not say what a run must meet. Add, for instance, --require \"gap_m > 0\"."
         )
-    return requiring_survival(chosen) if rig.crash_is_finding else chosen
+    return chosen
 
 
 def describe_prior(prior: PathLike | int) -> Prior:

@@ -138,6 +138,11 @@ def load_record(
     folder = results_folder(path)
     if folder is None:
         chosen = space if isinstance(space, Space) else load_space(space or "driving")
+        if not chosen.requirements:
+            raise InputError(
+                f"--space {space}: does not say what a run must meet. Name a space file that has it as its source, "
+                "and has [requirements]."
+            )
         table = read_table(path, chosen.targeting(target) if target else chosen)
         measured = tuple(r.name for r in chosen.targets if r.measure in table.frame)
         if not target and space in built_in_spaces() and 0 < len(measured) < len(chosen.target):

@@ -1,13 +1,12 @@
 """Requirements as `--require` states them."""
 
 import ast
-import math
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 from ..errors import InputError
 from ..expressions import Expression, quoted
+from ..requirements import just_beyond
 from ..traces.formula import Formula, speaks_of_time
 
 _SIGNS: dict[type, str] = {ast.Gt: ">", ast.GtE: ">=", ast.Lt: "<", ast.LtE: "<="}
@@ -31,7 +30,5 @@ def stated_requirements(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
                     f'--require: {text!r:.200} must hold a measure above or below a number, like "gap_m > 0".'
                 )
         name, above = f"{quoted(measure)} {sign} {repr(limit).removesuffix('.0')}", ">" in sign
-        if "=" in sign:  # a requirement is strict, so its threshold is the next number
-            beyond = -math.inf if above else math.inf
-            limit = math.nextafter(limit, beyond) if limit else math.copysign(sys.float_info.min, beyond)
+        limit = just_beyond(limit, above) if "=" in sign else limit
         yield name, {"measure": measure, "above" if above else "below": limit}

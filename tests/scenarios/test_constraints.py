@@ -197,3 +197,4 @@ def test_require_adds_targets_and_keeps_the_meaning_of_each_sign():
     assert space.broken(fine) == []
     assert space.broken(fine | {"head way": 5, "hits": 1}) == ["`head way` < 5", "hits <= 0"]
     assert space.broken(fine | {"head way": -1e-9}) == ["`head way` >= 0"]
+    assert [r.bound for r in space.targets] == ["above 0", "at least 0", "below 5", "at most 0"]

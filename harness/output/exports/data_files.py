@@ -1,5 +1,6 @@
 """Tests with their space: as JSON, which is all that `replay` needs, and as Parquet, with typed columns."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +44,15 @@ def write_parquet(record: Record, tests: pd.DataFrame, path: Path) -> None:
         if kind == "string" and values.dtype != "string":
             values = values.astype(object).map(str, na_action="ignore").astype(object)
         columns[name] = pyarrow.array(values, from_pandas=True).cast(kind)
-    about = json_text(_shared(record))
+    about = json_text(_shared(replace(record, space=replace(record.space, source=None))))
     with replacing(path) as draft, draft.open("wb") as file:
         parquet.write_table(pyarrow.table(columns, metadata={"hairpin": about}), file)
 
 
 def _shared(record: Record) -> dict[str, Any]:
-    return {**origin(record), "space": space_to_dict(record.space)}
+    """The source's copies let a test be replayed from the file. Where they once lay is nobody's business."""
+    source = record.space.source and record.space.source.model_copy(update={"root": "."})
+    return {**origin(record), "space": space_to_dict(replace(record.space, source=source))}
 
 
 def _kind(name: str, values: pd.Series, variable: Variable | None) -> str:
