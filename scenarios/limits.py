@@ -34,6 +34,7 @@ ARRAY_BYTES = 16 * GB  # of a file that has to be unpacked
 
 # What a backend gives for one test
 ANSWER_BYTES = MB
+TRACED_ANSWER_BYTES = 64 * MB  # from the start of its trace on
 OUTPUT_MB = 256.0  # all that a program prints; its settings can change this one
 MEASURES = 10_000
 ERROR_CHARACTERS = 2_000

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +12,9 @@ from .traces.formula import Formula
 from .variables import Floats
 
 Number = TypeVar("Number", float, Floats)
+
+#: Why a pass is vacuous.
+VACUOUS = "a trigger never fired, or the run ended too soon to tell"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,11 @@ def just_beyond(limit: float, above: bool) -> float:
 def measured(requirements: Iterable[Requirement]) -> list[Requirement]:
     """Those whose measure the backend itself has to give."""
     return [requirement for requirement in requirements if requirement.formula is None]
+
+
+def vacuous_in(requirements: Iterable[Requirement], measures: Mapping[str, float]) -> list[str]:
+    """The names of those that a run with these measures passed without putting them to the test."""
+    return [r.name for r in requirements if r.vacuity and measures.get(r.vacuity) == 1]
 
 
 def near_miss_scale(margins: Floats) -> float:

@@ -1,23 +1,17 @@
 """What a user's function or command answers, as the fields from which `traces.run_of` makes a `Run`.
 
 Nothing odd in an answer may pass for a good run, and nothing may erase a violation. So whatever is wrong becomes
-the run's error, and the measures are handed on beside it. The `python:` child imports this, so it is light.
+the run's error, and the measures are handed on beside it.
 """
-
-from __future__ import annotations
 
 import json
 import math
-import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import is_dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
-from ...scenarios.limits import ANSWER_BYTES, MEASURES
-
-if TYPE_CHECKING:
-    from ...scenarios.space import Space
+from ...scenarios.limits import ANSWER_BYTES, MEASURES, TRACED_ANSWER_BYTES, size_text
+from ...scenarios.space import Space
 
 #: Any other status is no pass: a list of the ways to say "failed" could never be whole.
 _WENT_WELL = re.compile(
@@ -28,7 +22,7 @@ _MESSAGES = ("error", "errors", "exception")
 #: The value with which each says that the run went wrong.
 _FLAGS = {"success": False, "ok": False, "valid": False, "failed": True, "timeout": True, "timed_out": True}
 _READ = ("status", "signature", "trace", *_MESSAGES, *_FLAGS)
-_DEEPEST_TRACE, _MOST_UNUSED = 6, 20
+_MOST_UNUSED = 20
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _OBJECT_START = re.compile(r"""^[ \t\ufeff]*(\{)\s*(?:["'}]|\Z)""", re.MULTILINE)
@@ -66,7 +60,7 @@ def fields_of_answer(answer: object, required: Collection[str]) -> dict[str, Any
         "error": "; ".join(problems) or None,
         "invalid": _word(said.get("status")) == "invalid",
         "signature": signature if isinstance(signature := said.get("signature"), str) else None,
-        "trace": None if "trace" in measures else _plain(said.get("trace"), _DEEPEST_TRACE),
+        "trace": None if "trace" in measures else said.get("trace"),
         "unused": tuple(unused[:_MOST_UNUSED]),
     }
 
@@ -78,22 +72,6 @@ def _unused(name: str, value: object) -> str:
     return (
         f"{name:.80}: is {'empty' if value is None else f'a {type(value).__name__}'}, not a number.{belongs}"
     )
-
-
-def _plain(value: Any, depth: int) -> Any:
-    """As JSON can carry it: arrays and tensors become lists, and what has no such form its type's name."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if depth and (hasattr(value, "items") or is_dataclass(value)):
-        parts = vars(value) if is_dataclass(value) else value
-        return {str(name): _plain(part, depth - 1) for name, part in parts.items()}
-    if depth and isinstance(value, Sequence):
-        return [part if type(part) is float else _plain(part, depth - 1) for part in value]
-    return f"<{type(value).__name__}>"
 
 
 def answer_keys(space: Space) -> tuple[str, ...]:
@@ -198,6 +176,7 @@ def _stray_measures(text: str, required: Collection[str]) -> dict[str, float]:
 
 def _no_answer(line: str) -> str:
     if len(line) >= ANSWER_BYTES:
-        return f"printed a line of more than {ANSWER_BYTES // 2**20} MB"
+        plain, traced = size_text(ANSWER_BYTES), size_text(TRACED_ANSWER_BYTES)
+        return f"printed a line of more than {plain} that is no answer. With a trace, one may have {traced}"
     found = f"printed {line[:200]!r}" if line else "printed nothing on stdout"
     return f"{found}, where a valid JSON object of measures was expected"

@@ -94,6 +94,8 @@ def replay(
 
 
 def _print_replay(result: Replay) -> None:
+    from ...scenarios.requirements import VACUOUS, vacuous_in  # brings in NumPy
+
     space, stored = result.space, result.stored or {}
     print_table(["Variable", "Value"], [[v.name, v.label(result.scenario[v.name])] for v in space.variables])
     rows = []
@@ -103,6 +105,8 @@ def _print_replay(result: Replay) -> None:
     if rows:
         print_table(["Measure", "Now", "Stored", "Breaks"], rows)
     say(f"Status: {result.status}" + (f" ({result.error})" if result.error else ""))
+    if vacuous := vacuous_in(space.targets, result.measures):
+        say(f"It passes {', '.join(vacuous)} vacuously: {VACUOUS}.")
     if result.matches is not None:
         say(f"The measures {'equal' if result.matches else 'differ from'} the stored ones.")
     if len(result.runs) > 1:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...scenarios import limits
@@ -17,6 +18,7 @@ from ..store.log import Ask, Try
 # Thirty years. Sums of anything shorter stay exact enough to hold against a budget.
 _LONGEST_RUN_S = 1e9
 _LONGEST_SIGNATURE = 200
+_MOST_UNUSED = 20
 
 
 class WorkerLostError(Exception):
@@ -115,7 +117,15 @@ def checked(run: Run, space: Space) -> Run:
         error = _storable(error, limits.ERROR_CHARACTERS)
     signature = _storable(str(run.signature), _LONGEST_SIGNATURE) if run.signature else None
     unused = tuple(_storable(str(note), limits.ERROR_CHARACTERS) for note in run.unused)
+    if isinstance(run.measures, Mapping) and len(measures) < len(run.measures):
+        dropped = islice((name for name in run.measures if name not in measures), _MOST_UNUSED)
+        unused += tuple(_why_dropped(name, run.measures[name]) for name in dropped)
     return Run(measures, duration_s, error, run.trace, run.files, bool(run.invalid), signature, unused)
+
+
+def _why_dropped(name: object, value: object) -> str:
+    cause = "has no value" if math.isnan(_number(value)) else "is the name of a variable or of another column"
+    return _storable(f"{name!s:.80}: {cause}, so it is not stored as a measure.", limits.ERROR_CHARACTERS)
 
 
 def _storable(text: str, most: int) -> str:

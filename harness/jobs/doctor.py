@@ -11,13 +11,15 @@ import pandas as pd
 from ...scenarios.errors import BackendUnusableError
 from ...scenarios.plugin import STACK_FAILED, Backend, Check
 from ...scenarios.space import Space
+from ...scenarios.trace import Trace
+from ...scenarios.traces.signals import READY
 from ...scenarios.variables import Scenario
-from ..budget import format_duration
+from ..budget import counted, format_duration
 from ..engine.executors.local import LocalExecutor
 from ..engine.session import OnDemand, SessionRules
 from ..engine.sources import Proposal
 from ..plugins.config import Config
-from ..store.log import SessionKey, SessionLog
+from ..store.log import SessionKey, SessionLog, Tell
 from .setup import Names, PathLike, choose_rig, choose_space, output_folder
 
 _STACK_FAILED_REMEDY = "The rig works, but the stack under test died or hung. Read its log."
@@ -65,18 +67,34 @@ def doctor(
                 checks += opened.examine()
                 checks += [Check("fixed", "warning", f"{n} stays at {v}") for n, v in opened.fixed.items()]
                 if all(check.status != "failed" for check in checks):
-                    checks.append(_trial(opened))
+                    checks += _trial(opened)
     except BackendUnusableError as error:
         checks.append(Check("start", "failed", str(error)))
     table = pd.DataFrame(map(asdict, checks), columns=["name", "status", "found", "remedy"])
     return Diagnosis(rig.backend.name, table, outline)
 
 
-def _trial(backend: Backend) -> Check:
+def _trial(backend: Backend) -> list[Check]:
     started = time.monotonic()
     key, rules = SessionKey("verification", "doctor", 1), SessionRules(None, retries=0, max_errors=0)
     session = OnDemand(key, LocalExecutor(lambda _: backend), lambda *_: None, rules, SessionLog())
-    ((_, run, _),) = session.run([Proposal(plainest_scenario(backend.space), seed=0)])
+    ((_, run, whole),) = session.run([Proposal(plainest_scenario(backend.space), seed=0, traced=True)])
+    assert whole
+    checks = [Check("trace", "ok", _contents(whole.trace))] if whole.trace else []
+    checks += [Check("not used", "warning", note) for note in whole.unused]
+    return [*checks, _outcome(run, started)]
+
+
+def _contents(trace: Trace) -> str:
+    parts = [f"{counted(len(trace.time_s), 'step')} over {trace.time_s[-1] - trace.time_s[0]:.3g} s"]
+    if trace.has_ego:
+        parts.append(f"the ego '{trace.ego.name}' and {counted(len(trace.actors), 'other')}")
+        parts.append("a road" if trace.paving or trace.road.segments else "no road")
+    signals = dict.fromkeys([*trace.signals, *READY * trace.has_ego])
+    return f"{', '.join(parts)}. Signals for formulas: {', '.join(signals) or 'none'}"
+
+
+def _outcome(run: Tell, started: float) -> Check:
     if error := run.error or run.trouble:
         return Check("trial run", "warning" if run.status == "invalid" else "failed", error)
     measures = ", ".join(f"{name} {value:.4g}" for name, value in run.measures.items())

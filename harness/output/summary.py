@@ -5,6 +5,7 @@ import math
 from ..budget import counted, format_duration
 from ..results.results import METRICS, Results
 from ..results.statistics import fewest_repetitions
+from ..results.vacuity import never_tested
 from .regression_text import regression_answers, regression_opening
 from .text import Answer, Opening, cell_noun, listed, names_cells, number, p_equals, title, ways
 
@@ -154,6 +155,12 @@ def _without_violations(results: Results, tests: str) -> tuple[str, str, str]:
         return counted(gate.errors, "error"), reason, "alarm" if gate.errors > gate.verdicts else "doubt"
     if gate.doubt:
         return "No violation so far", f"In {tests}, but {gate.doubt}", "doubt"
+    if untested := never_tested(results.record):
+        return (
+            "No violation, but vacuous",
+            f"In {tests}, {listed(untested)} was never put to the test.",
+            "doubt",
+        )
     invalid = int((status == "invalid").sum())
     return (
         "No violation",

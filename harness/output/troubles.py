@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...causal.modes import Clause, extent_of, find_modes
+from ...scenarios.requirements import VACUOUS
 from ...scenarios.variables import Flags
 from ..budget import counted
 from ..results.modes import written_points
 from ..results.record import Record
 from ..results.results import Results
+from ..results.vacuity import never_tested, vacuous_passes
 from .text import listed
 
 _ENDINGS = {
@@ -37,7 +39,7 @@ def troubles(results: Results) -> list[Trouble]:
     """The gravest first."""
     record = results.record
     sentences = chain(_errors(record), _retries(record), _invalid(record), _conditions(results))
-    return [*_late(results), *_beside_the_targets(record), *map(Trouble, sentences)]
+    return [*_late(results), *_beside_the_targets(record), *_vacuous(record), *map(Trouble, sentences)]
 
 
 def _late(results: Results) -> Iterator[Trouble]:
@@ -77,6 +79,15 @@ def _beside_the_targets(record: Record) -> Iterator[Trouble]:
                 roles = listed(aside.tests["generator"][marked].unique().tolist())
                 runs = f"{counted(marked.sum(), 'run')} outside the counts ({roles})"
                 yield Trouble(f"{runs} {how}.", None, bool((record.tests["status"] == "violation").any()))
+
+
+def _vacuous(record: Record) -> Iterator[Trouble]:
+    untested = never_tested(record)
+    for name, vacuous in vacuous_passes(record).items():
+        if name in untested:
+            yield Trouble(f"No test put {name} to the test. Every pass is vacuous: {VACUOUS}.")
+        elif vacuous.any():
+            yield Trouble(_named(record, vacuous, f"passed {name} vacuously ({VACUOUS})"))
 
 
 def _errors(record: Record) -> Iterator[str]:

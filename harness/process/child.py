@@ -18,7 +18,7 @@ from typing import IO, Any, Self
 import psutil
 
 from ...scenarios.errors import InputError
-from ...scenarios.limits import ANSWER_BYTES
+from ...scenarios.limits import ANSWER_BYTES, TRACED_ANSWER_BYTES
 from .channel import CLOSED, Channel
 from .stacks import StackDumps
 from .watch import SpoiltRunError, Watch
@@ -30,6 +30,7 @@ _REAPER_TIDIES_UP_S = 3.0
 MOST_LOG_BYTES = 2**24
 _WORDS_QUOTED = 400
 _LONGEST_MARK = 200  # a mark may straddle two chunks
+_TRACE_START = re.compile(rb'"trace"\s*:\s*\{')
 
 
 class ChildGoneError(Exception):
@@ -169,11 +170,19 @@ class Stream:
         self._mark = re.compile(b"|".join(map(re.escape, marks))) if marks else None
         self._marked_at: int | None = None
         self._marked, self._marked_until = b"", 0
+        self._since_trace: bytearray | None = None  # an answer with a trace may be longer than the tail
 
     def add(self, chunk: bytes) -> None:
         self.tail = self.tail[-ANSWER_BYTES:] + chunk
         self.size += len(chunk)
-        if self._mark and self._mark.search(self.tail[-len(chunk) - _LONGEST_MARK :]):
+        fresh = self.tail[-len(chunk) - _LONGEST_MARK :]
+        if self._mark and _TRACE_START.search(fresh):
+            self._since_trace = bytearray(self.tail)
+        elif self._since_trace is not None and len(self._since_trace) < TRACED_ANSWER_BYTES:
+            self._since_trace += chunk
+        else:
+            self._since_trace = None
+        if self._mark and self._mark.search(fresh):
             self._marked_at, self._marked = self.size, b""
         elif self._marked_at and self.size - self._marked_at > ANSWER_BYTES // 2:
             self._marked_at, self._marked, self._marked_until = None, self.tail, self.size
@@ -185,6 +194,8 @@ class Stream:
     @property
     def marked_text(self) -> str:
         """The tail, after the marked part if a flood has pushed that out of it."""
+        if self._since_trace is not None:
+            return self._since_trace.decode(errors="replace")
         if not self._marked:
             return self.text
         since = self.tail[max(len(self.tail) - (self.size - self._marked_until), 0) :]

@@ -13,6 +13,7 @@ from .modes import MODE_COLUMNS, SeenMode, error_regions, mode_numbers, seen_mod
 from .record import Record, gate_on
 from .reliability import reliability
 from .statistics import Comparison, compare_generators, duels, mean_interval
+from .vacuity import vacuous_passes
 
 METRICS = ("modes", "violations", "distinct", "closeness", "diameter")
 _PER_SESSION = (
@@ -190,6 +191,9 @@ class Results:
         record = self.record
         content |= {
             "invalid": int((self.record.tests["status"] == "invalid").sum()),
+            "vacuous": {
+                name: self.tests["test"][own].tolist() for name, own in vacuous_passes(record).items()
+            },
             "retried": self.tests["test"][record.details["tries"] > 1].tolist(),
             "late": record.late.tests[["test", "status"]].to_dict("records") if record.late else [],
             "gate": asdict(self.gate) | {"exit_code": self.gate.decide()[0]},

@@ -50,12 +50,13 @@ class Signals:
 
     def __getitem__(self, name: str) -> Floats:
         """Raises `InputError` where there is none, or none that has a value."""
-        values = self._find(name)
+        values = self.find(name)
         if np.isnan(values).all() and name.rpartition(".")[0] not in self._tracks:
             raise InputError(f"the trace's signal '{name}' has no value at any step.")
         return values
 
-    def _find(self, name: str) -> Floats:
+    def find(self, name: str) -> Floats:
+        """The same, even if it never has a value."""
         trace, (actor, _, part) = self.trace, name.rpartition(".")
         if name in trace.signals:
             return np.asarray(trace.signals[name], dtype=float)
@@ -88,7 +89,7 @@ class Signals:
     def _jerk_mps3(self) -> Floats:
         time_s = self.trace.time_s
         if "acceleration_mps2" in self.trace.signals or len(time_s) < 3:
-            return rate_of(time_s, self._find("acceleration_mps2"))
+            return rate_of(time_s, self.find("acceleration_mps2"))
         # A step's acceleration belongs to its middle, which matters where steps are uneven.
         jerk = rate_of((time_s[1:] + time_s[:-1]) / 2, self._acceleration_mps2[1:])
         return np.append(jerk[0], jerk)

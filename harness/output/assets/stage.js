@@ -41,6 +41,11 @@ function makeStage(film, title, { paint, aspect }) {
 
   function show(time, whole) {
     const place = placeInTime(film.time, time);
+    const past = film.moments.filter((each) => each.time_s <= time + 1e-6);
+    const told = past.findLast((each) => each.violation) ?? past.at(-1);
+    moment.textContent = told ? `${told.time_s.toFixed(1)} s · ${told.text}` : "";
+    moment.classList.toggle("violation", Boolean(told?.violation));
+    if (!sprites.length) return;
     const [x, y, span] = whole ? wholeRoute() : film.camera.map((series) => valueAt(series, place));
     const scale = aspect / span;
     world.setAttribute("transform", `scale(${scale} ${-scale}) rotate(${-degrees(film.turn)}) translate(${-x} ${-y})`);
@@ -50,11 +55,8 @@ function makeStage(film, title, { paint, aspect }) {
       sprites[n].setAttribute("display", hidden ? "none" : "inline");
       if (!hidden) sprites[n].setAttribute("transform", `translate(${pose[0]} ${pose[1]}) rotate(${degrees(pose[2])})`);
     });
-    const past = film.moments.filter((each) => each.time_s <= time + 1e-6);
-    const told = past.findLast((each) => each.violation) ?? past.at(-1);
-    moment.textContent = told ? `${told.time_s.toFixed(1)} s · ${told.text}` : "";
-    moment.classList.toggle("violation", Boolean(told?.violation));
   }
 
-  return { node: html("div", { class: "stage" }, picture, moment), show };
+  const node = sprites.length ? html("div", { class: "stage" }, picture, moment) : html("div", { class: "stage bare" }, moment);
+  return { node, show };
 }

@@ -6,11 +6,15 @@ function makeStrips(film, everyone, end, seek) {
   const WIDTH = 1000, HEIGHT = 100, PADDING = 8;
   const across = (time) => (time / (end || 1)) * WIDTH;
   const upright = (time, kind) => svg("path", { class: kind, d: `M${across(time)} 0V${HEIGHT}` });
+  const digits = (value) => `${Number(value.toPrecision(4))}`;
 
   const strips = film.strips.map((strip) => {
     const alike = everyone.flatMap((other) => other.strips).filter((other) => other.name === strip.name);
-    const known = alike.flatMap((other) => [...other.values, ...(other.perceived ?? [])]);
-    const low = Math.floor(Math.min(0, ...known)), high = Math.ceil(Math.max(1, ...known));
+    const known = alike.flatMap((other) => [...other.values, ...(other.perceived ?? []), ...other.levels]);
+    // A signal without a unit is the user's own, and may be of any size.
+    const largest = Math.max(...known.map(Math.abs), 0);
+    const tick = strip.unit || !largest || largest >= 1 ? 1 : 10 ** Math.floor(Math.log10(largest));
+    const low = Math.floor(Math.min(0, ...known) / tick) * tick, high = Math.ceil(Math.max(tick, ...known) / tick) * tick;
     const up = (value) => HEIGHT - PADDING - ((value - low) / (high - low)) * (HEIGHT - 2 * PADDING);
     const line = (values, kind) => {
       const step = (value, n) =>
@@ -20,6 +24,7 @@ function makeStrips(film, everyone, end, seek) {
     const cursor = upright(0, "cursor"), reading = html("output", { "aria-live": "off" }), seen = html("span");
     const plot = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true },
       svg("path", { class: "zero", d: `M0 ${up(0)}H${WIDTH}` }),
+      ...strip.levels.map((level) => svg("path", { class: "level", d: `M0 ${up(level)}H${WIDTH}` })),
       ...film.moments.filter((moment) => moment.violation).map((moment) => upright(moment.time_s, "violation")),
       strip.perceived && line(strip.perceived, "perceived"), line(strip.values, "actual"), cursor);
     plot.onpointerdown = plot.onpointermove = (event) => {
@@ -28,11 +33,11 @@ function makeStrips(film, everyone, end, seek) {
     };
     const node = html("div", { class: "strip", "data-name": strip.name },
       html("div", {}, strip.name, seen, reading), plot,
-      html("span", { class: "limits" }, html("span", {}, `${high}`), html("span", {}, `${low}`)));
+      html("span", { class: "limits" }, html("span", {}, digits(high)), html("span", {}, digits(low))));
 
     function show(time, place) {
-      const value = valueAt(strip.values, place), perceived = strip.perceived && valueAt(strip.perceived, place);
-      reading.textContent = value === null ? "–" : `${value.toFixed(1)} ${strip.unit}`;
+      const value = valueAt(strip.values, strip.unit ? place : { ...place, share: 0 }), perceived = strip.perceived && valueAt(strip.perceived, place);
+      reading.textContent = value === null ? "–" : strip.unit ? `${value.toFixed(1)} ${strip.unit}` : digits(value);
       if (strip.perceived) seen.textContent = perceived === null ? ", not seen" : `, seen ${perceived.toFixed(1)}`;
       cursor.setAttribute("transform", `translate(${across(time)} 0)`);
     }

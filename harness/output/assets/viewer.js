@@ -50,7 +50,13 @@ const viewer = (() => {
     panes = shown.map((clip, n) => makePane(clip, shown[1 - n], end, data, seek));
     root.querySelector(".panes").replaceChildren(...panes.map((pane) => pane.node));
     root.querySelector(".choosers").hidden = clips.size < 2;
-    for (const part of root.querySelectorAll(".transport, .legend")) part.hidden = !films.length;
+    const sprites = films.flatMap((film) => film.sprites);
+    const has = {
+      film: films.length, view: sprites.length, ticks: films.some((film) => film.ticks),
+      perceived: sprites.some((sprite) => sprite.shapes.some((shape) => shape.paint === "perceived")),
+      goal: films.some((film) => film.scenery.some((shape) => shape.paint === "goal")),
+    };
+    for (const part of root.querySelectorAll("[data-needs]")) part.hidden = !has[part.dataset.needs];
     root.hidden = false;
     slider.max = end;
     jump.disabled = !violation;

@@ -43,7 +43,9 @@ class ExportedTest:
     def breaches(self, space: Space) -> dict[str, str]:
         """A sentence for each requirement that the test broke, of those that a gate holds."""
         return {
-            r.name: f"{r.name}: {r.measure} is {value:g}, not {r.bound}"
+            r.name: f"{r.name}: {r.formula.text} does not hold (robustness {value:g})"
+            if r.formula
+            else f"{r.name}: {r.measure} is {value:g}, not {r.bound}"
             for r in space.requirements
             if r.name in (*space.target, *space.gate)
             and r.margin(value := self.measures.get(r.measure, math.nan)) <= 0

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....scenarios.io.text import replacing
+from ....scenarios.requirements import vacuous_in
 from ....scenarios.variables import Categorical, Value, Variable
 from ...budget import counted
 from ...results.gate import VIOLATED, Gate
@@ -148,6 +149,7 @@ def _results(entry: ExportedTest, record: Record, role: str, text: str) -> Itera
 
 def _lines(entry: ExportedTest, record: Record, replay: str) -> list[str]:
     lines = [f"{v.name} = {_with_label(entry.scenario[v.name], v)}" for v in record.space.variables]
+    lines += [f"vacuous pass of {name}" for name in vacuous_in(record.space.requirements, entry.measures)]
     lines += ["", *(f"{name} = {value}" for name, value in entry.measures.items())]
     return lines + ["", f"{replay} {entry.test}"] * bool(replay)
 

@@ -1,5 +1,6 @@
 """Runs as the viewer shows them, each with its film and its facts, and the page and GIF of a replay."""
 
+import logging
 import mimetypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from typing import Any
 
 from ....scenarios.outcome import Status, judge
 from ....scenarios.plugin import Run
+from ....scenarios.requirements import VACUOUS, vacuous_in
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...engine.plan import Rig
@@ -21,6 +23,9 @@ from .film import ASPECT, Film, film_of
 from .gif import write_gif
 from .shapes import PAINT
 
+log = logging.getLogger(__name__)
+
+_MOST_FLAWS = 5
 _NO_TRACE = (
     "This backend gives no trace, so there is nothing to play. The scenario and its measures are below."
 )
@@ -43,11 +48,15 @@ class Clip:
     @cached_property
     def film(self) -> Film | None:
         trace, broken = self.run.trace, self.space.broken(self.run.measures)
-        if trace is None or not trace.has_ego:
+        if trace is None or not len(trace.time_s):
             return None
-        return film_of(
-            trace, [requirement for requirement in self.space.targets if requirement.name in broken]
-        )
+        failed = [requirement for requirement in self.space.targets if requirement.name in broken]
+        return film_of(trace, failed, [r.formula for r in (*failed, *self.space.targets) if r.formula])
+
+    @property
+    def _vacuity(self) -> str:
+        names = vacuous_in(self.space.targets, self.run.measures)
+        return f"It passes {', '.join(names)} vacuously: {VACUOUS}." if names else ""
 
     def to_json(self) -> dict[str, Any]:
         labels = {v.name: v.label(self.scenario[v.name]) for v in self.space.variables if v.size > 1}
@@ -57,7 +66,7 @@ class Clip:
             "status": self.status,
             "variables": list(labels.items()),
             "measures": [(name, f"{value:g}") for name, value in self.run.measures.items()],
-            "note": self.run.error or self.note,
+            "note": self.run.error or self.note or self._vacuity,
             "command": self.command,
             "film": self.film and self.film.to_json(),
         }
@@ -86,7 +95,11 @@ def write_viewer(
     rigs: Sequence[Rig] = (),
 ) -> list[Path]:
     """One or two clips. Of the backend's own `files`, the pictures go into the page. `rigs` ran them."""
+    flaws = [*dict.fromkeys(note for clip in clips for note in clip.run.unused if note.startswith("trace"))]
+    for flaw in flaws[:_MOST_FLAWS]:
+        log.warning("%s", flaw)
     for rig in (*rigs, None):
+        flaws = [public(flaw, rig) for flaw in flaws[:_MOST_FLAWS]]
         clips = [
             replace(c, run=replace(c.run, error=c.run.error and public(c.run.error, rig))) for c in clips
         ]
@@ -97,7 +110,7 @@ def write_viewer(
         "replay.html",
         page,
         headline=" ".join(map(_verdict, clips)),
-        cautions=[_NO_TRACE] * any(not clip.film and not clip.run.error for clip in clips),
+        cautions=flaws or [_NO_TRACE] * any(not clip.film and not clip.run.error for clip in clips),
         pictures={
             name: data_url(files[name], kind) for name, kind in kinds.items() if kind.startswith("image/")
         },

@@ -1,18 +1,20 @@
 """A trace as all that there is to draw, so that the page and the GIF only paint it, and paint the same."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from ....scenarios.requirements import Requirement
-from ....scenarios.trace import Trace, Track
+from ....scenarios.trace import Paving, Trace, Track
+from ....scenarios.traces.formula import Formula
 from ....scenarios.variables import Floats
 from . import shapes
+from .moments import Moment, distance_to, moments_of, with_collisions
 from .shapes import Shape
+from .strips import Strip, strips_of
 
 #: Width over height of the picture that the camera frames.
 ASPECT = 2.4
@@ -20,21 +22,8 @@ _MOST_FRAMES = 400
 _NARROWEST_M, _MARGIN_M = 44.0, (22.0, 12.0)
 _IN_VIEW_M, _OUT_OF_VIEW_M = 70.0, 110.0
 _CAMERA_LAG_S = 0.6
-_FARTHEST_GAP_M = 200.0
-_KMH = 3.6
-_EVENTS = {
-    "collision": "Collision",
-    "left_road": "Left the road",
-    "ran_red_light": "Ran a red light",
-    "arrived": "Arrived",
-}
-_MOST_EVENTS = 6
-
-
-class Moment(NamedTuple):
-    time_s: float
-    text: str
-    violation: bool = False
+_MOST_ACTORS = 40
+_FAR_FROM_ORIGIN_M = 10_000.0
 
 
 class Sprite(NamedTuple):
@@ -47,15 +36,6 @@ class Sprite(NamedTuple):
     heading: Floats
 
 
-class Strip(NamedTuple):
-    """A signal to plot, and what the driver took it to be."""
-
-    name: str
-    unit: str
-    values: Floats
-    perceived: Floats | None = None
-
-
 @dataclass(frozen=True)
 class Film:
     time_s: Floats
@@ -66,6 +46,11 @@ class Film:
     strips: list[Strip]
     moments: list[Moment]
     conditions: str
+    has_ticks: bool = False  # beside its road
+
+    @property
+    def has_view(self) -> bool:
+        return bool(self.sprites)
 
     @property
     def violation(self) -> Moment | None:
@@ -83,20 +68,39 @@ class Film:
             "camera": [_series(series) for series in self.camera.T],
             "turn": self.turn,
             "strips": [
-                {"name": s.name, "unit": s.unit, "values": _series(s.values)}
+                {
+                    "name": s.name,
+                    "unit": s.unit,
+                    "values": _series(s.values, _decimals(s.values)),
+                    "levels": s.levels,
+                }
                 | {"perceived": None if s.perceived is None else _series(s.perceived)}
                 for s in self.strips
             ],
             "moments": [moment._asdict() for moment in self.moments],
             "conditions": self.conditions,
+            "ticks": self.has_ticks,
         }
 
 
-def film_of(trace: Trace, broken: Sequence[Requirement]) -> Film:
-    moments = _moments(trace, broken)
+def film_of(trace: Trace, broken: Sequence[Requirement], formulas: Sequence[Formula] = ()) -> Film:
+    """The signals of the `formulas` are plotted. A trace without an ego has nothing but its plots."""
+    trace = with_collisions(trace)
+    moments, strips = moments_of(trace, broken), strips_of(trace, formulas)
+    # The film's clock starts at 0, unless the trace's own nearly does.
+    start_s = 0.0 if 0 <= trace.time_s[0] <= np.ptp(trace.time_s) / 10 else float(trace.time_s[0])
+    moments = [moment._replace(time_s=moment.time_s - start_s) for moment in moments]
+    trace = _near_the_ego(replace(trace, time_s=trace.time_s - start_s))
     count = len(trace.time_s)
     marked = np.searchsorted(trace.time_s, [moment.time_s for moment in moments]).clip(max=count - 1)
     kept = np.union1d(np.linspace(0, count - 1, min(count, _MOST_FRAMES)).round(), marked).astype(np.intp)
+    strips = [
+        s._replace(values=s.values[kept], perceived=None if s.perceived is None else s.perceived[kept])
+        for s in strips
+    ]
+    conditions = ", ".join(_condition(name, value) for name, value in trace.conditions.items())
+    if not np.isfinite(trace.ego.x).any():
+        return Film(trace.time_s[kept], [], [], np.empty((0, 3)), 0.0, strips, moments, conditions)
     has_road = bool(trace.road.segments)
     turn = trace.road.segments[0].heading if has_road else _way_ahead(trace.ego)
     scenery = shapes.paving_shapes(trace.paving) + (shapes.road_shapes(trace.road) if has_road else [])
@@ -107,10 +111,24 @@ def film_of(trace: Trace, broken: Sequence[Requirement]) -> Film:
         [Sprite(s.name, s.shapes, s.x[kept], s.y[kept], s.heading[kept]) for s in _sprites(trace, moments)],
         _camera(trace, turn)[kept],
         float(turn),
-        list(_strips(trace, kept)),
+        strips,
         moments,
-        ", ".join(_condition(name, value) for name, value in trace.conditions.items()),
+        conditions,
+        has_road,
     )
+
+
+def _near_the_ego(trace: Trace) -> Trace:
+    """Of a whole town's traffic, the nearest. A browser cannot draw in map coordinates of millions of metres."""
+    if len(trace.actors) > _MOST_ACTORS:
+        nearest = sorted(trace.actors, key=lambda other: distance_to(trace, other).min())
+        trace = replace(trace, actors=tuple(nearest[:_MOST_ACTORS]))
+    x, y = (next(iter(series[np.isfinite(series)]), 0.0) for series in (trace.ego.x, trace.ego.y))
+    if np.hypot(x, y) < _FAR_FROM_ORIGIN_M or trace.road.segments or trace.landmarks or trace.lights:
+        return trace
+    ego, *actors = (replace(track, x=track.x - x, y=track.y - y) for track in (trace.ego, *trace.actors))
+    paving = tuple(Paving(piece.kind, piece.outline - (x, y)) for piece in trace.paving)
+    return replace(trace, ego=ego, actors=tuple(actors), paving=paving)
 
 
 def _way_ahead(ego: Track) -> float:
@@ -150,37 +168,30 @@ def _unwound(track: Track) -> Floats:
 
 def _camera(trace: Trace, turn: float) -> Floats:
     """Follows the ego, and keeps in view the body that it hits, or else the one that it stays nearest to."""
-    ego = np.nan_to_num(np.column_stack([trace.ego.x, trace.ego.y]))
+    present = np.isfinite(trace.ego.x + trace.ego.y)
+    ego = np.column_stack(
+        [np.interp(trace.time_s, trace.time_s[present], s[present]) for s in (trace.ego.x, trace.ego.y)]
+    )
     apart = np.zeros_like(ego)
     if trace.actors:
         hit = {event.other for event in trace.events}
         other = min(
-            trace.actors, key=lambda track: (track.name not in hit, np.median(_distance_to(trace, track)))
+            trace.actors, key=lambda track: (track.name not in hit, np.median(distance_to(trace, track)))
         )
-        weight = np.interp(_distance_to(trace, other), [_IN_VIEW_M, _OUT_OF_VIEW_M], [1.0, 0.0])
+        weight = np.interp(distance_to(trace, other), [_IN_VIEW_M, _OUT_OF_VIEW_M], [1.0, 0.0])
         apart = np.nan_to_num(np.column_stack([other.x, other.y]) - ego) * weight[:, np.newaxis]
     needed = (np.abs(shapes.placed(apart, 0, 0, -turn)) + _MARGIN_M) * (1, ASPECT)
     wanted = np.column_stack([apart / 2, np.maximum(needed.max(axis=1), _NARROWEST_M)])
     step_s = np.ptp(trace.time_s) / len(ego) or 1.0
-    camera = gaussian_filter1d(wanted, _CAMERA_LAG_S / step_s, axis=0, mode="nearest")
+    camera = gaussian_filter1d(wanted, min(_CAMERA_LAG_S / step_s, _MOST_FRAMES), axis=0, mode="nearest")
     camera[:, :2] += ego
     return camera
 
 
-def _strips(trace: Trace, kept: NDArray[np.intp]) -> Iterator[Strip]:
-    signals = {name: np.asarray(values, dtype=float)[kept] for name, values in trace.signals.items()}
-    yield Strip("Speed", "km/h", trace.ego.speed_mps[kept] * _KMH)
-    if "gap_m" in signals:
-        gap, perceived = (
-            None if values is None else np.where(np.abs(values) < _FARTHEST_GAP_M, values, np.nan)
-            for values in (signals["gap_m"], signals.get("perceived_gap_m"))
-        )
-        if gap is not None and np.isfinite(gap).any():
-            yield Strip("Gap", "m", gap, perceived)
-    if "braking_mps2" in signals:
-        yield Strip("Braking", "m/s²", signals["braking_mps2"])
-    if np.abs(np.nan_to_num(signals.get("lane_offset_m", 0.0))).max() > 1.0:
-        yield Strip("Off lane", "m", signals["lane_offset_m"])
+def _decimals(values: Floats) -> int:
+    """Enough for three digits of the largest."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0.0) or 1.0
+    return int(np.clip(2 - np.floor(np.log10(largest)), 2, 12))
 
 
 def _series(values: Floats, decimals: int = 2) -> list[float | None]:
@@ -197,103 +208,3 @@ def _shapes_json(drawn: Sequence[Shape]) -> list[dict[str, Any]]:
         for shape in drawn
         if shape.polygons
     ]
-
-
-# When in a run something happened, and when each broken requirement broke
-
-
-def _distance_to(trace: Trace, other: Track) -> Floats:
-    """Between the middles; infinite while the other is absent."""
-    return np.nan_to_num(np.hypot(other.x - trace.ego.x, other.y - trace.ego.y), nan=np.inf, posinf=np.inf)
-
-
-def _moments(trace: Trace, broken: Sequence[Requirement]) -> list[Moment]:
-    """In the order of time. An event at which a requirement broke is listed once."""
-    breaches: dict[Moment, list[str]] = {}
-    for requirement in broken:
-        found = _FINDERS.get(requirement.measure, _any_mishap)(trace, requirement) or _at(
-            trace, -1, "End of the run"
-        )
-        breaches.setdefault(found, []).append(requirement.name)
-    violations = [
-        Moment(at.time_s, f"{at.text}: breaks {', '.join(names)}", True) for at, names in breaches.items()
-    ]
-    others = [moment for moment in _events(trace, *_EVENTS) if moment not in breaches]
-    return sorted(violations + others[:_MOST_EVENTS], key=lambda moment: moment.time_s)
-
-
-def _events(trace: Trace, *kinds: str) -> list[Moment]:
-    return [
-        Moment(event.time_s, _EVENTS[event.kind] + (f" with {event.other}" if event.other else ""))
-        for event in trace.events
-        if event.kind in kinds
-    ]
-
-
-def _first(trace: Trace, *kinds: str) -> Moment | None:
-    return next(iter(_events(trace, *kinds)), None)
-
-
-def _at(trace: Trace, frame: int | np.integer, text: str) -> Moment:
-    return Moment(float(trace.time_s[frame]), text)
-
-
-def _any_mishap(trace: Trace, _: Requirement) -> Moment | None:
-    return _first(trace, "collision", "left_road", "ran_red_light")
-
-
-def _encounter(trace: Trace, _: Requirement) -> Moment | None:
-    hit = [event for event in trace.events if event.kind == "collision" and event.other]
-    if hit:
-        return Moment(hit[0].time_s, f"{_EVENTS['collision']} with {hit[0].other}")
-    return _first(trace, "collision") or _closest(
-        [_distance_to(trace, other) for other in trace.actors], trace
-    )
-
-
-def _closest(distances: list[Floats], trace: Trace) -> Moment | None:
-    return _at(trace, np.min(distances, axis=0).argmin(), "Closest approach") if distances else None
-
-
-def _passing(kind: str, *events: str) -> Callable[[Trace, Requirement], Moment | None]:
-    def find(trace: Trace, _: Requirement) -> Moment | None:
-        marks = [mark for mark in trace.landmarks if mark.kind == kind]
-        distances = [np.hypot(mark.x - trace.ego.x, mark.y - trace.ego.y) for mark in marks]
-        return _first(trace, *events) or _closest(distances, trace)
-
-    return find
-
-
-def _straying(trace: Trace, requirement: Requirement) -> Moment | None:
-    offsets = np.nan_to_num(np.abs(trace.signals.get("lane_offset_m", np.zeros(1))))
-    beyond = requirement.margin(offsets) <= 0
-    if not offsets.any():
-        return None
-    return _at(trace, beyond.argmax() if beyond.any() else offsets.argmax(), "Off the lane's middle")
-
-
-def _closing(trace: Trace, requirement: Requirement) -> Moment | None:
-    """The first frame from which the gap would close within the threshold."""
-    gap = trace.signals.get("gap_m")
-    if gap is not None and len(gap) > 1:
-        closing = -np.gradient(gap, trace.time_s)
-        short = (gap > 0) & (gap <= requirement.threshold * closing)
-        if short.any():
-            return _at(trace, short.argmax(), "Too little time left")
-    return _encounter(trace, requirement)
-
-
-# The measures of the built-in backends. One of a plug-in's is placed at the run's first mishap.
-_FINDERS: dict[str, Callable[[Trace, Requirement], Moment | None]] = {
-    "min_dist_with_other_vehicles": _encounter,
-    "min_distance_m": _encounter,
-    "impact_speed_kmh": _encounter,
-    "impact_speed_mps": _encounter,
-    "min_ttc_s": _closing,
-    "min_dist_with_pedestrians": _passing("pedestrian"),
-    "min_dist_static_obstacles": _passing("sign", "left_road"),
-    "max_dist_center_of_the_lane": _straying,
-    "max_lane_offset_m": _straying,
-    "red_light": lambda trace, _: _first(trace, "ran_red_light"),
-    "dist_traveled": lambda trace, _: None,
-}

@@ -10,8 +10,9 @@ from PIL import Image, ImageColor, ImageDraw
 from ....scenarios.io.text import replacing
 from ....scenarios.variables import Floats
 from ...lettering import fitted, font
-from .film import ASPECT, Film, Strip
+from .film import ASPECT, Film
 from .shapes import PAINT, Shape, placed
+from .strips import Strip
 
 _WIDTHS = {1: 640, 2: 480}
 _HEADER, _STRIP, _LABELS, _GAP = 42, 30, 124, 8
@@ -29,7 +30,10 @@ def write_gif(films: Sequence[tuple[str, Film]], path: Path) -> None:
     times = np.linspace(0, end_s, min(round(end_s * 1000 / _FRAME_MS), _MOST_FRAMES) + 1)
     width, strips = _WIDTHS[len(films)], max(len(film.strips) for _, film in films)
     panes = [_Pane(title, film, [other for _, other in films], width, end_s) for title, film in films]
-    size = len(panes) * (width + _GAP) - _GAP, _HEADER + round(width / ASPECT) + strips * _STRIP + _GAP
+    size = (
+        len(panes) * (width + _GAP) - _GAP,
+        _HEADER + max(pane.height for pane in panes) + strips * _STRIP + _GAP,
+    )
     palette, frames = _palette(), []
     for time_s in times:
         frame = Image.new("RGB", size, _PAPER)
@@ -59,7 +63,8 @@ def _palette() -> Image.Image:
 
 class _Pane:
     def __init__(self, title: str, film: Film, everyone: Sequence[Film], width: int, end_s: float) -> None:
-        self.film, self.width, self.height, self.end_s = film, width, round(width / ASPECT), end_s or 1.0
+        self.film, self.width, self.end_s = film, width, end_s or 1.0
+        self.height = round(width / ASPECT) * film.has_view
         self.scenery = [_Polygons(shape) for shape in film.scenery]
         self.sheet = Image.new(
             "RGB", (width, _HEADER + self.height + len(film.strips) * _STRIP + _GAP), _PAPER
@@ -72,7 +77,8 @@ class _Pane:
     def at(self, time_s: float) -> Image.Image:
         film, picture = self.film, self.sheet.copy()
         frame = max(int(np.searchsorted(film.time_s, time_s + 1e-6)) - 1, 0)
-        picture.paste(self._view(frame), (0, _HEADER))
+        if film.has_view:
+            picture.paste(self._view(frame), (0, _HEADER))
         pen = ImageDraw.Draw(picture)
         past = [moment for moment in film.moments if moment.time_s <= time_s + 1e-6]
         told = next((moment for moment in past if moment.violation), past[-1] if past else None)
@@ -81,8 +87,10 @@ class _Pane:
         )
         pen.text((_GAP, 23), words, PAINT["violation"] if told and told.violation else _QUIET, font(12))
         for row, strip in enumerate(film.strips):
-            value = f"{strip.values[frame]:.1f} {strip.unit}" if np.isfinite(strip.values[frame]) else "–"
-            pen.text((_GAP, self._top(row) + 8), f"{strip.name} {value}", _INK, font(11))
+            value = f"{strip.values[frame]:.1f} {strip.unit}" if strip.unit else f"{strip.values[frame]:.3g}"
+            value = value if np.isfinite(strip.values[frame]) else "–"
+            name = fitted(strip.name, _LABELS - 2 * _GAP - font(11).getlength(value), 11)
+            pen.text((_GAP, self._top(row) + 8), f"{name} {value}", _INK, font(11))
         x = _LABELS + self._along(time_s)
         pen.line([(x, self._top(0)), (x, self._top(len(film.strips)))], _INK)
         return picture
@@ -95,9 +103,14 @@ class _Pane:
 
     def _plot(self, strip: Strip, scale: Floats) -> Image.Image:
         plot = Image.new("RGB", ((self.width - _LABELS - _GAP) * _FINER, _STRIP * _FINER), _PAPER)
-        pen, known = ImageDraw.Draw(plot), scale[np.isfinite(scale)]
-        limits, rows = (known.min(initial=0.0), known.max(initial=1.0)), (plot.height - 6, 6)
+        pen, known = ImageDraw.Draw(plot), np.append(scale[np.isfinite(scale)], strip.levels)
+        limits, rows = (
+            (known.min(initial=0.0), known.max(initial=1.0 if strip.unit or not known.any() else 0.0)),
+            (plot.height - 6, 6),
+        )
         pen.line([(0, zero := np.interp(0, limits, rows)), (plot.width, zero)], PAINT["verge"], _FINER)
+        for level in np.interp(strip.levels, limits, rows):
+            pen.line([(0, level), (plot.width, level)], PAINT["other"], _FINER)
         if self.film.violation:
             x = self._along(self.film.violation.time_s) * _FINER
             pen.line([(x, 0), (x, plot.height)], PAINT["violation"], 2 * _FINER)
