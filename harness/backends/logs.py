@@ -35,6 +35,10 @@ def new_folder(root: Path, scenario: Mapping[str, object], seed: int) -> Path:
             return folder
 
 
+def kept_folders(root: Path, scenario: Mapping[str, object], seed: int) -> list[Path]:
+    return list(takewhile(Path.is_dir, _candidates(root, scenario, seed)))
+
+
 def kept_folder(root: Path, scenario: Mapping[str, object], seed: int) -> Path | None:
     """The folder of the test's last try."""
-    return [None, *takewhile(Path.is_dir, _candidates(root, scenario, seed))][-1]
+    return [None, *kept_folders(root, scenario, seed)][-1]

@@ -1,5 +1,6 @@
 """The traces that a user's rig returns: read into its runs, and kept, so that a report can play them without it."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,9 +16,9 @@ from ...scenarios.plugin import Backend, BackendSetup, Run
 from ...scenarios.trace import Trace
 from ...scenarios.traces.plain import read_trace
 from ...scenarios.variables import Floats, Scenario
-from .logs import kept_folder, new_folder
+from .logs import kept_folder, kept_folders, new_folder
 
-_FILE = "trace.bin"
+_FILE, _MEASURES = "trace.bin", "measures.json"
 #: A quick rig can run millions of tests. So many of them keep their traces, in each process.
 _MOST_PASSES, _MOST_BYTES = 300, 256 * limits.MB
 
@@ -55,6 +56,7 @@ class TraceKeeper(Backend):
             if folder is None or (folder / _FILE).exists():
                 folder = new_folder(root, scenario, seed)
             self._bytes_kept += (folder / _FILE).write_bytes(packed)
+            (folder / _MEASURES).write_text(_as_text(run.measures))
 
     @classmethod
     def kept_trace(cls, kept: Path) -> Trace | None:
@@ -63,6 +65,20 @@ class TraceKeeper(Backend):
             return msgspec.msgpack.decode(packed, type=Trace, dec_hook=_unpacked)
         except (OSError, zlib.error, msgspec.DecodeError, ValueError, TypeError):
             return None
+
+
+def folder_of_run(root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]) -> Path | None:
+    """Of the last try, short of those that are known to have gone otherwise, as on a flaky rig or another one."""
+    folders = kept_folders(root, scenario, seed)
+    if measures and (told := [folder for folder in folders if (folder / _MEASURES).is_file()]):
+        folders = [
+            folder for folder in told if (folder / _MEASURES).read_bytes() == _as_text(measures).encode()
+        ]
+    return folders[-1] if folders else None
+
+
+def _as_text(measures: Mapping[str, float]) -> str:
+    return json.dumps({name: float(value) for name, value in measures.items()}, sort_keys=True)
 
 
 def _packed(values: Any) -> Any:

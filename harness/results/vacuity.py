@@ -8,7 +8,7 @@ def vacuous_passes(record: Record) -> dict[str, Flags]:
     """For each formula that a gate holds and that can be vacuous, the tests that passed it so."""
     space, tests = record.space, record.tests
     return {
-        r.name: ((tests[r.vacuity] == 1) & (tests["status"] == "pass")).to_numpy()
+        r.name: (tests[r.vacuity] == 1).to_numpy() & record.judged
         for r in space.requirements
         if r.name in (*space.target, *space.gate) and r.vacuity in tests
     }

@@ -5,12 +5,16 @@ import numpy as np
 from ..variables import Floats
 
 _STANDING_MPS = 0.05
+_DECIMALS = 9
 
 
 def rate_of(time_s: Floats, values: Floats) -> Floats:
     """Over the step that ends at each time, so no peak is averaged away. A stretch's first has its second's."""
     with np.errstate(invalid="ignore"):
         steps = np.diff(values) / np.diff(time_s)
+    steps = (
+        steps.round(_DECIMALS) + 0.0
+    )  # or a steady speed would seem to change by the rounding of positions
     before, after = np.concatenate([[np.nan], steps]), np.concatenate([steps, [np.nan]])
     return np.where(np.isnan(before), after, before)
 

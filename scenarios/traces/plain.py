@@ -7,6 +7,7 @@ the whole trace.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -223,15 +224,26 @@ def _paving(road: object, directory: Path, route: Floats) -> tuple[Paving, ...]:
         paving = paving_near(directory / road, route)
     else:
         is_several = isinstance(road, list) and all(isinstance(part, Mapping) for part in road)
-        pieces = list(_polylines(road if is_several else [road]))  # type: ignore[arg-type]
-        seen = in_sight(bounds_of([piece.outline for piece in pieces]), route)
-        paving = tuple(piece for piece, is_seen in zip(pieces, seen, strict=True) if is_seen)
+        pieces, bounds = _paved(tuple(_polylines(road if isinstance(road, list) and is_several else [road])))
+        paving = tuple(pieces[number] for number in np.flatnonzero(in_sight(bounds, route)))
     if not paving:
         raise InputError("lies nowhere near the ego. Give both in the same coordinates.")
     return paving
 
 
-def _polylines(roads: Sequence[Any]) -> Iterator[Paving]:
+@lru_cache(maxsize=4)
+def _paved(roads: tuple[tuple[bytes, int, float], ...]) -> tuple[list[Paving], Floats]:
+    """With their bounds. Most tests come with the road of the test before."""
+    pieces = [
+        p
+        for points, lanes, width_m in roads
+        for p in along_polyline(np.frombuffer(points).reshape(-1, 2), lanes, width_m)
+    ]
+    return pieces, bounds_of([piece.outline for piece in pieces])
+
+
+def _polylines(roads: Sequence[Any]) -> Iterator[tuple[bytes, int, float]]:
+    """Each one's points, lanes and width."""
     length_m = 0.0
     for road in roads:
         given = road if isinstance(road, Mapping) else {"points": road}
@@ -244,7 +256,7 @@ def _polylines(roads: Sequence[Any]) -> Iterator[Paving]:
         limits.check_count(
             math.floor(length_m / 1000), limits.ROAD_KM, "km", "the line", "Give a part of it."
         )
-        yield from along_polyline(points, lanes, _size(given.get("width", lanes * _LANE_M), "width"))
+        yield points.tobytes(), lanes, _size(given.get("width", lanes * _LANE_M), "width")
 
 
 def _points(given: Mapping[str, Any]) -> Floats:

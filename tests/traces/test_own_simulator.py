@@ -7,12 +7,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from support import cli, cli_json, rig, write
+from support import cli, cli_json, make_space, rig, write
 
 from hairpin import harness
+from hairpin.harness.backends.command import CommandBackend
+from hairpin.harness.backends.traces import folder_of_run
 from hairpin.harness.output.troubles import troubles
 from hairpin.harness.output.viewer.film import film_of
-from hairpin.scenarios import InputError, Trace
+from hairpin.scenarios import BackendSetup, InputError, Run, Trace
 from hairpin.scenarios.traces.plain import read_trace
 
 SPACE = """
@@ -66,6 +68,16 @@ def test_verdicts_vacuity_and_films_of_a_function(tmp_path):
         "Speed",
         "Distance",
     ]
+
+
+def test_a_later_run_that_went_otherwise_does_not_play_for_the_stored_one(tmp_path):
+    keeper = CommandBackend(BackendSetup(make_space({"a": {"values": [1]}}), "true", folder=tmp_path))
+    for gap in (-1.0, 3.0):
+        keeper.keep_trace({"a": 1}, 7, Run({"gap": gap}, trace=Trace([0], signals={"gap": np.array([gap])})))
+    assert keeper.kept_trace(folder_of_run(tmp_path, {"a": 1}, 7, {"gap": -1})).signals["gap"].tolist() == [
+        -1
+    ]
+    assert folder_of_run(tmp_path, {"a": 1}, 7, {"gap": 2}) is None
 
 
 def test_a_command_may_print_a_trace_of_megabytes(tmp_path):

@@ -3,6 +3,8 @@
 
 const viewer = (() => {
   const data = dataOf("viewer"), root = byId("viewer");
+  for (const shape of data.clips.flatMap((clip) => clip.film?.scenery ?? []))
+    shape.polygons = shape.polygons.map((number) => data.polygons[number]);
   const clips = new Map(data.clips.map((clip) => [clip.key, clip]));
   const partners = new Map(Object.entries(data.partners));
   const [first, second, play, slider, clock, jump, speed, whole] =

@@ -74,8 +74,15 @@ class Clip:
 
 def viewer_data(clips: list[Clip], partners: Mapping[str, str]) -> dict[str, Any]:
     """`partners` names, by key, the clip that opens beside a clip."""
+    shown, numbers = [clip.to_json() for clip in clips], dict[tuple[float, ...], int]()
+    # Most tests share their road, and a town's is most of a film.
+    for shape in (shape for clip in shown if clip["film"] for shape in clip["film"]["scenery"]):
+        shape["polygons"] = [
+            numbers.setdefault(tuple(corners), len(numbers)) for corners in shape["polygons"]
+        ]
     return {
-        "clips": [clip.to_json() for clip in clips],
+        "clips": shown,
+        "polygons": list(numbers),
         "partners": partners,
         "paint": PAINT,
         "aspect": ASPECT,

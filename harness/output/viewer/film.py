@@ -21,6 +21,7 @@ ASPECT = 2.4
 _MOST_FRAMES = 400
 _NARROWEST_M, _MARGIN_M = 44.0, (22.0, 12.0)
 _IN_VIEW_M, _OUT_OF_VIEW_M = 70.0, 110.0
+_ROOM_FOR_CAPTION = 1.4
 _CAMERA_LAG_S = 0.6
 _MOST_ACTORS = 40
 _FAR_FROM_ORIGIN_M = 10_000.0
@@ -180,7 +181,7 @@ def _camera(trace: Trace, turn: float) -> Floats:
         )
         weight = np.interp(distance_to(trace, other), [_IN_VIEW_M, _OUT_OF_VIEW_M], [1.0, 0.0])
         apart = np.nan_to_num(np.column_stack([other.x, other.y]) - ego) * weight[:, np.newaxis]
-    needed = (np.abs(shapes.placed(apart, 0, 0, -turn)) + _MARGIN_M) * (1, ASPECT)
+    needed = (np.abs(shapes.placed(apart, 0, 0, -turn)) * (1, _ROOM_FOR_CAPTION) + _MARGIN_M) * (1, ASPECT)
     wanted = np.column_stack([apart / 2, np.maximum(needed.max(axis=1), _NARROWEST_M)])
     step_s = np.ptp(trace.time_s) / len(ego) or 1.0
     camera = gaussian_filter1d(wanted, min(_CAMERA_LAG_S / step_s, _MOST_FRAMES), axis=0, mode="nearest")
@@ -191,7 +192,7 @@ def _camera(trace: Trace, turn: float) -> Floats:
 def _decimals(values: Floats) -> int:
     """Enough for three digits of the largest."""
     largest = np.abs(values[np.isfinite(values)]).max(initial=0.0) or 1.0
-    return int(np.clip(2 - np.floor(np.log10(largest)), 2, 12))
+    return int(np.clip(2 - np.floor(np.log10(largest)), 2, 8))
 
 
 def _series(values: Floats, decimals: int = 2) -> list[float | None]:

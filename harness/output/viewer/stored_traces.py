@@ -10,7 +10,8 @@ from ....scenarios.errors import HairpinError
 from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
-from ...backends.logs import RUNS, kept_folder
+from ...backends.logs import RUNS
+from ...backends.traces import folder_of_run
 from ...engine.plan import Plan, Rig
 from ...results.fixes import stored_fixes
 from ...store.store import Store
@@ -40,7 +41,7 @@ def verified_fixes(store: Store) -> dict[int, Fix]:
 
 @contextmanager
 def stored_traces(rig: Rig, space: Space, folder: Path | None) -> Iterator[StoredTraces]:
-    """The built-in simulator runs a test again. Of a run in CARLA, the output folder has kept every frame."""
+    """The built-in simulator runs a test again. Of a run in CARLA or on a user's rig, the folder keeps the trace."""
     if not rig.is_free:
         yield partial(_kept, rig, folder / RUNS) if folder and rig.declared.keeps_traces else lambda *_: None
         return
@@ -55,6 +56,6 @@ def stored_traces(rig: Rig, space: Space, folder: Path | None) -> Iterator[Store
 
 
 def _kept(rig: Rig, root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]) -> Run | None:
-    folder = kept_folder(root, scenario, seed)
+    folder = folder_of_run(root, scenario, seed, measures)
     trace = folder and rig.declared.kept_trace(folder)
     return Run(measures, trace=trace) if trace else None
