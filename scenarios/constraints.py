@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .errors import InputError, unknown_name
-from .expressions import Expression
+from .expressions import Expression, as_column
 from .io.spelling import ValueReader, named
 from .variables import Categorical, Flags, Floats, Variable, is_quantity
 
@@ -37,9 +37,7 @@ class Constraint:
     @cached_property
     def _values(self) -> dict[int, Any]:
         return {
-            column: np.array(v.values, dtype=object if any(isinstance(x, str) for x in v.values) else float)
-            for column, v in self.variables.items()
-            if isinstance(v, Categorical)
+            column: as_column(v.values) for column, v in self.variables.items() if isinstance(v, Categorical)
         }
 
     def on(self, variables: Sequence[Variable]) -> "Constraint":
@@ -50,7 +48,8 @@ class Constraint:
     def table(self) -> tuple[list[int], Floats] | None:
         """For `(a, b) in [...]`, the columns of a and b, and the different rows of codes that are listed."""
         match self.expression.tree:
-            case ast.Compare(ast.Tuple(subjects), [ast.In()], [ast.Constant(tuple(listed))]):
+            case ast.Compare(ast.Tuple(subjects), [ast.In()], [ast.Constant() as constant]):
+                listed: Any = constant.value
                 columns = {variable.name: column for column, variable in self.variables.items()}
                 order = [columns[subject.id] for subject in subjects if isinstance(subject, ast.Name)]
                 if len(subjects) == len(order) == len(columns):
@@ -119,7 +118,7 @@ class _Binding(ast.NodeTransformer):
         sides: list[Any] = [node.left, *node.comparators]
         for left, sign, right in zip(sides, node.ops, sides[1:], strict=False):
             if isinstance(left, ast.Tuple):
-                right.value = tuple(tuple(map(self._meant, row, left.elts)) for row in right.value)
+                right.value = frozenset(tuple(map(self._meant, row, left.elts)) for row in right.value)
                 continue
             for subject, other in ((left, right), (right, left)):
                 if isinstance(other, ast.Constant) and (

@@ -5,7 +5,7 @@ import keyword
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, Self
@@ -67,10 +67,14 @@ def quoted(name: str) -> str:
     return name if is_plain and not is_taken else f"`{name.replace('`', '``')}`"
 
 
+def as_column(values: Sequence[Value]) -> Any:
+    return np.array(values, dtype=object if any(isinstance(value, str) for value in values) else float)
+
+
 @dataclass(frozen=True)
 class Expression:
     text: str
-    #: Python's own nodes, but each list and tuple of plain values is one constant.
+    #: Python's own nodes, but what follows `in` is one constant: a set of rows.
     tree: ast.expr = field(compare=False, repr=False)
 
     @classmethod
@@ -177,13 +181,15 @@ def _checked(node: ast.expr, names: Mapping[str, str], depth: int) -> ast.expr:
 def _membership(
     left: ast.expr, sign: ast.cmpop, listed: ast.expr, inner: Callable[[ast.expr], ast.expr]
 ) -> ast.Compare:
-    """Always as `(a, b) in ((1, 2), (3, 4))`, also with one name."""
+    """Always as `(a, b) in {(1, 2), (3, 4)}`, also with one name."""
 
     def items(node: ast.expr) -> list[ast.expr]:
         return node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
 
     subjects, rows = [*map(inner, items(left))], [[*map(inner, items(row))] for row in items(listed)]
-    table: Any = tuple(tuple(cell.value for cell in row if isinstance(cell, ast.Constant)) for row in rows)
+    table: Any = frozenset(
+        tuple(cell.value for cell in row if isinstance(cell, ast.Constant)) for row in rows
+    )
     if not subjects or any(len(row) != len(subjects) for row in (*rows, *table)):
         raise InputError("After 'in', list plain values: side in ['left', 'right'], or (a, b) in [(1, 2)].")
     return ast.Compare(ast.Tuple(subjects), [sign], [ast.Constant(table)])
@@ -239,6 +245,6 @@ def _compared(left: Any, sign: ast.cmpop, right: Any) -> Any:
 
 
 def _is_among(subjects: list[Any], table: Any) -> Any:
-    columns, listed = np.broadcast_arrays(*map(_plain, subjects)), set(table)
+    columns = np.broadcast_arrays(*map(_plain, subjects))
     rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
-    return np.fromiter(map(listed.__contains__, rows), dtype=bool).reshape(columns[0].shape)
+    return np.fromiter(map(table.__contains__, rows), dtype=bool).reshape(columns[0].shape)

@@ -238,4 +238,4 @@ def _meet(rules: Sequence[Constraint], points: Floats) -> Flags:
 
 
 def _short(text: str) -> str:
-    return text if len(text) <= 160 else f"{text[:160]}…"
+    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -37,6 +37,7 @@ class Settling:
         self, space: Space, data: Dataset, causes: Sequence[Cause], further: FurtherRuns, seed: int
     ) -> None:
         self._space, self._scenarios = space, float(data.weights.sum())
+        self._tied_and_varied = space.tied & (data.points != data.points[0]).any(axis=0)
         self._experiment = Experiment(space, data, further.run, seed)
         known = {space.column(cause.variable): cause for cause in causes}
         every = range(len(space.names)) if len(space.names) <= MOST_VARIABLES or not known else sorted(known)
@@ -61,13 +62,15 @@ class Settling:
         known = {self._space.column(cause.variable): cause for cause in before}
         for column in dict.fromkeys([*known, *self._columns]):
             variable, measured = self._space.variables[column], self._experiment.measurement(column, targets)
-            if column in known or measured.sweeps or measured.is_proven:
+            if column in known or measured.sweeps or measured.is_proven or self._tied_and_varied[column]:
                 cause = self._joined(known.get(column, Cause(variable.name)), measured)
                 direction = self._experiment.direction(column, targets) if cause.is_shown else None
                 yield cause.directed(variable, direction)
 
     def _joined(self, cause: Cause, measured: Measurement) -> Cause:
         """The experiment assumes less, so the tests narrow its interval only where it does not speak against them."""
+        if cause.matters and not measured.is_proven and self._space.tied[self._space.column(cause.variable)]:
+            return cause  # constraints may have kept every sweep from the values that matter
         sweeps, (low, high) = measured.sweeps, measured.interval
         is_judged = sweeps >= _SWEEPS_TO_JUDGE_BY
         is_idle = is_judged and not measured.moves_a_measure

@@ -22,7 +22,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from ...scenarios.geometry import variable_features
 from ...scenarios.space import Space
-from ...scenarios.variables import Floats
+from ...scenarios.variables import Floats, code_at
 
 Estimand = Literal["ate", "att", "cate"]
 
@@ -115,7 +115,7 @@ class _SetByTester(StochasticModel):
         variable = self._space.variables[self._column]
         if self._space.discrete[self._column]:
             return variable.low + np.floor(np.random.random(num_samples) * variable.size)  # noqa: NPY002
-        return np.random.uniform(variable.low, variable.high, num_samples)  # noqa: NPY002
+        return code_at(variable, np.random.uniform(size=num_samples))  # noqa: NPY002
 
     def clone(self) -> "_SetByTester":
         return _SetByTester(self._space, self._column)

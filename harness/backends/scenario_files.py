@@ -23,7 +23,7 @@ class ScenarioFiles:
             self._concrete = ConcreteScenarios(space.source, space.source.restored(Path(self._scratch.name)))
 
     def content(self, scenario: Scenario) -> bytes | None:
-        return self._scratch and self._concrete.scenario(scenario)
+        return self._concrete.scenario(scenario) if self._scratch else None
 
     @contextmanager
     def written(self, scenario: Scenario) -> Iterator[str | None]:

@@ -30,7 +30,7 @@ class PublishedModel:
     @classmethod
     def learn(cls, space: Space, points: Floats, margins: Floats, alpha: float, seed: int) -> Self | None:
         """None while the runs are too few for the test, or show nothing next to the outcome."""
-        data = pd.DataFrame(points)
+        data = pd.DataFrame(space.evened(points))
         data[_OUTCOME] = margins
         data = data[np.isfinite(margins)]
         data = data.loc[:, data.nunique() > 1]  # a constant column makes Fisher's z singular
@@ -49,15 +49,20 @@ class PublishedModel:
         return cls(space, graph, data, seed) if _OUTCOME in graph else None
 
     def intervene(self, column: int, codes: Floats, samples: int, seed: int) -> tuple[Floats, Floats]:
+        space = self._space
+        rows = np.tile(space.low, (len(codes), 1))
+        rows[:, column] = codes
         with seeded_dowhy(seed):
             drawn = pd.concat(
                 gcm.interventional_samples(
                     self._model, {column: lambda _, code=code: code}, num_samples_to_draw=samples
                 )
-                for code in codes
+                for code in space.evened(rows)[:, column]
             )
         # An input that the graph gives a cause is drawn with noise, and may leave the space.
-        inputs = drawn[self.inputs].to_numpy(dtype=float)
+        rows = np.tile(space.low, (len(drawn), 1))
+        rows[:, self.inputs] = drawn[self.inputs].to_numpy(dtype=float)
+        inputs = space.unevened(rows)[:, self.inputs]
         inputs = np.where(self._space.discrete[self.inputs], inputs.round(), inputs)
         inputs = inputs.clip(self._space.low[self.inputs], self._space.high[self.inputs])
         return inputs, -drawn[_OUTCOME].to_numpy(dtype=float)

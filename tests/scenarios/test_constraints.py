@@ -8,7 +8,8 @@ from scipy import stats
 from support import make_space, write
 
 from hairpin.causal.effects.dataset import gather
-from hairpin.causal.effects.experiment import Experiment
+from hairpin.causal.effects.experiment import Experiment, RunsSpentError
+from hairpin.causal.explanation import explain_runs
 from hairpin.causal.fixes.find import find_fixes
 from hairpin.harness.engine.sources import Proposals
 from hairpin.harness.plugins.config import Choice
@@ -189,6 +190,27 @@ def test_fixes_and_experiments_run_only_what_is_allowed():
     assert len(ran) > before and all(map(is_allowed, ran))
     # `a` never changes by itself, so the experiment must not find it idle.
     assert experiment.measurement(3, (0,)).sweeps == 0 < experiment.measurement(2, (0,)).sweeps
+
+
+def test_further_runs_clear_no_variable_that_constraints_kept_from_its_effect():
+    whole = {"min": 1, "max": 6, "integer": True}
+    space = constrained({"a": whole, "b": whole, "idle": UNIT}, "(a > 3) == (b > 3)")
+
+    class Further(list):
+        frozen = ()
+
+        def run(self, points, seed):
+            if len(self) > 200:
+                raise RunsSpentError
+            self.extend(points)
+            return np.sign(3.5 - points[:, :1])
+
+        def even_sample(self):
+            return np.empty((0, 3)), np.empty((0, 1))
+
+    points = space.sample(np.random.default_rng(0), 40)
+    found = explain_runs(space, points, np.sign(3.5 - points[:, :1]), further=Further())
+    assert {cause.variable for cause in found.causes if cause.matters} == {"a", "b"}
 
 
 def test_require_adds_targets_and_keeps_the_meaning_of_each_sign():

@@ -8,11 +8,8 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...constraints import read_constraints
 from ...errors import InputError, unknown_name
-from ...expressions import Expression, quoted
+from ...expressions import Expression, as_column, quoted
 from ...io.spelling import named
 from ...source_files import SpaceSource
 from ...variables import Categorical, Value, Variable, stepped
@@ -45,7 +42,9 @@ def read(path: Path, given: Sequence[Variable]) -> dict[str, Any]:
     template = _template(file, file.attribute(parts[0], "filepath")) if parts else Template(file)
     replaced = _replaced(template, given)
     variation = Variation(file, parts[1], template, replaced) if parts else None
-    sections = (variation.variables if variation else {}) | {name: {} for name in replaced}
+    sections: dict[str, Section] = (variation.variables if variation else {}) | {
+        name: {} for name in replaced
+    }
     values = {name: replaced[name] if name in replaced else _values(sections[name]) for name in sections}
     constraints = _constraints(template, sections, values)
     for rows in variation.value_sets if variation else ():
@@ -119,9 +118,7 @@ def _constraints(
                     f"{place}: {parameter.name} always breaks its constraints. Correct its value."
                 )
         elif len(expression.names) == 1 and sections[name := expression.names[0]] and values[name]:
-            variable = Categorical(name, tuple(values[name]))
-            (constraint,) = read_constraints([text], [variable], place, typed=False)
-            valid = constraint.holds(np.arange(variable.size, dtype=float)[:, np.newaxis])
+            valid = expression.holds({name: as_column(values[name])}, len(values[name]))
             if not valid.any():
                 raise InputError(
                     f"{place}: no value of {name} meets {text:.300}. Loosen it, or vary it otherwise."
@@ -157,4 +154,6 @@ def _value_set(
     table = list(dict.fromkeys(tuple(row[name] for name in names) for row in rows))
     if len(table) == math.prod(len(listed[name]) for name in names):
         return []
+    left = [set(values[name]) for name in names]
+    table = [row for row in table if all(map(set.__contains__, left, row))]
     return [f"({', '.join(map(quoted, names))}) in {table!r}"]
