@@ -1,9 +1,9 @@
 """How many modes are reported on systems with planted bugs, beside two plain ways to count different failures.
 
-python benchmarks/modes_planted.py [GENERATOR ...]
+python benchmarks/modes_planted.py [--systems 10] [GENERATOR ...]
 """
 
-import sys
+import argparse
 import time
 
 import numpy as np
@@ -18,8 +18,10 @@ from hairpin.scenarios.geometry import embedding
 from hairpin.scenarios.variables import Floats
 
 GENERATORS = ("random", "scout")
-TESTS, SYSTEMS, FIRST_SEED = 200, 10, 500
-SIZES = (2_000, 100_000)
+TESTS, FIRST_SEED = 200, 500
+SIZES = (2_000, 20_000, 100_000)
+# On the noisy rig, a bug shows this often, and any test fails by a fluke that often.
+RECURRENCE, FLUKES, NOISY_TESTS = 0.6, 0.01, 20_000
 
 
 def session(system: PlantedSystem, name: str, seed: int) -> Floats:
@@ -38,8 +40,11 @@ def clusters(system: PlantedSystem, failures: Floats) -> int:
     return int(labels.max() + 1 + (labels < 0).sum())
 
 
-def scores(system: PlantedSystem, points: Floats) -> dict[str, float]:
+def scores(system: PlantedSystem, points: Floats, is_noisy: bool = False) -> dict[str, float]:
     space, margins, hits = system.space, system.margins(points), system.hits(points)
+    if is_noisy:
+        shows, flukes = np.random.default_rng(1).random((2, len(points))) < [[RECURRENCE], [FLUKES]]
+        margins = np.where(flukes, -0.01, np.where(shows, margins, np.abs(margins) + 1e-9))
     started = time.process_time()
     modes = split_into_modes(space, points, margins <= 0, margins)
     seconds, bugs, failures = time.process_time() - started, hits.any(axis=0).sum(), points[margins <= 0]
@@ -67,12 +72,18 @@ def print_means(title: str, rows: list[tuple[str, dict[str, float]]]) -> None:
 
 
 if __name__ == "__main__":
-    systems = [(PlantedSystem(shape, FIRST_SEED + seed), seed) for shape in SHAPES for seed in range(SYSTEMS)]
-    for name in sys.argv[1:] or GENERATORS:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("generators", nargs="*", default=GENERATORS)
+    parser.add_argument("--systems", type=int, default=10, help="of each shape")
+    given = parser.parse_args()
+    systems = [
+        (PlantedSystem(shape, FIRST_SEED + seed), seed) for shape in SHAPES for seed in range(given.systems)
+    ]
+    for name in given.generators:
         print_means(f"`{name}`", [(s.shape, scores(s, session(s, name, seed))) for s, seed in systems])
-    for size in SIZES:
+    for size, is_noisy in (*((size, False) for size in SIZES), (NOISY_TESTS, True)):
         rng = np.random.default_rng(0)
         print_means(
-            f"{size:,} random tests",
-            [(s.shape, scores(s, s.space.sample(rng, size))) for s, _ in systems[::SYSTEMS]],
+            f"{size:,} random tests" + " on a noisy rig" * is_noisy,
+            [(s.shape, scores(s, s.space.sample(rng, size), is_noisy)) for s, _ in systems[:: given.systems]],
         )

@@ -29,12 +29,18 @@ _MOST_MARGINS = 400
 _FAILURES_PER_ROUND = 120
 _NEW_GROUPS_PER_ROUND = 30
 _MOST_ROUNDS = 8
+_LEAST_PROGRESS, _MOST_IDLE_ROUNDS = (
+    0.01,
+    3,
+)  # a round is idle if it places a smaller share of the waiting failures
 _FEWEST_FOR_A_REGION = 4
 _HOME_ADVANTAGE = 2.0
 # More groups than this that could be flukes are taken for flukes; on a rig seen to be noisy, fewer are.
 _MOST_LONE_GROUPS = 7
 _MOST_LONE_GROUPS_IF_NOISY = 2
 _ODDS_AGAINST_FLUKES = 3.0  # as a logarithm
+# Where more failures than this lie in no clear box, a box must beat their rate by these odds for each variable.
+_MOST_STRAYS, _ODDS_PER_VARIABLE = 20, 5.0
 _FEWEST_FOR_A_FIRM_RULE = 3
 _ENOUGH_FOR_A_FIRM_RULE = 10
 _LIKELY = 0.75  # that its variables all matter, for a rule on fewer to be firm
@@ -159,14 +165,16 @@ class _Search:
         held = [(whole, self._failing[homes == place]) for place, whole in enumerate(wholes)]
         found = [(whole, self._region(whole, rows)) for whole, rows in held if len(rows)]
         counts = np.array([len(region.rows) for _, region in found])
-        kept = self._beyond_flukes([whole for whole, _ in found], counts)
+        wholes = [whole for whole, _ in found]
+        if (kept := self._above_the_noise(wholes)) is None:
+            kept = self._beyond_flukes(wholes, counts)
         lone = (~kept).sum() + len(self._failing) - counts.sum()
         kept |= lone <= (_MOST_LONE_GROUPS_IF_NOISY if is_noisy else _MOST_LONE_GROUPS)
         return [region for _, region in compress(found, kept) if region.box or not len(self._passes)]
 
     def _boxes(self) -> tuple[list[Group], Rows]:
         """The groups that one box each explains, and each failure's home among them."""
-        evidence, waiting = self._evidence, self._failing
+        evidence, waiting, idle = self._evidence, self._failing, 0
         groups: list[Group] = []
         for _ in range(_MOST_ROUNDS):
             new = join_neighbours(evidence, self._seeds(self._some(waiting, _FAILURES_PER_ROUND)))
@@ -175,13 +183,46 @@ class _Search:
                 groups = [group for group in groups if len(group.rows) >= _FEWEST_FOR_A_REGION]
             groups = join_best_first(evidence, groups + new[:_NEW_GROUPS_PER_ROUND], as_one_clean_box)
             groups = join_best_first(evidence, with_strays_moved(evidence, groups), as_one_box)
+            if (is_real := self._above_the_noise(groups)) is not None:
+                groups = list(compress(groups, is_real))
             homes = np.full(len(self._failing), -1)
             for home, group in enumerate(groups):
                 homes[np.searchsorted(self._failing, group.rows)] = home
             homes = self._homes(groups, homes)
-            if not len(waiting := self._failing[homes < 0]):
+            idle = idle + 1 if (homes < 0).sum() > (1 - _LEAST_PROGRESS) * len(waiting) else 0
+            if not len(waiting := self._failing[homes < 0]) or idle == _MOST_IDLE_ROUNDS:
                 break
         return groups, homes
+
+    def _above_the_noise(self, groups: Sequence[Group]) -> Flags | None:
+        """Among a sample of the passes, flukes seem to fill clean boxes. All the tests show which boxes are real.
+
+        None where the sample is all there is, or the flukes are few.
+        """
+        clear = np.zeros(len(groups), dtype=bool)
+        if len(self._passes) <= _MOST_PASSES or not groups:
+            return None
+        boxes = [*map(self._core, groups)]
+        failures, passes = (
+            np.array([covered(box, own) for box in boxes]) for own in (self._failures, self._passes)
+        )
+        needed, misses = _ODDS_PER_VARIABLE * np.array([*map(len, boxes)]), passes.sum(axis=1)
+        while (strays := ~failures[clear].any(axis=0)).sum() > _MOST_STRAYS:
+            rate = strays.sum() / (strays.sum() + (~passes[clear].any(axis=0)).sum() + 1)
+            hits = failures[:, strays].sum(axis=1)
+            own = np.clip(hits / np.maximum(hits + misses, 1), rate, 1 - 1e-9)
+            odds = hits * np.log(own / rate) + misses * np.log((1 - own) / (1 - rate))
+            # One at a time, for a box may owe its failures to a better one that it overlaps.
+            if (lead := np.where(clear, -np.inf, odds - needed)).max() <= _ODDS_AGAINST_FLUKES:
+                return clear
+            clear[lead.argmax()] = True
+        return None
+
+    def _core(self, group: Group) -> list[Clause]:
+        """Of all the failures that its own span."""
+        own, columns = self._blank[list(group.rows)], self._columns_of(group)
+        spanned = covered([span(self._space, column, own) for column in columns], self._failures)
+        return core_of(self._space, self._failures[spanned] if spanned.any() else own, self._passes, columns)
 
     def _lies_anywhere(self, group: Group) -> bool:
         """Whether its many failures are hardly better explained by a box than by no box at all."""

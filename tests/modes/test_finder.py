@@ -107,6 +107,17 @@ def test_flukes_are_one_scattered_mode_beside_the_region(seed):
     assert modes[-1].is_scattered
 
 
+def test_among_thousands_of_tests_flukes_neither_make_a_region_nor_hide_a_rare_one():
+    points, rng = sample(5000), np.random.default_rng(1)
+    margins = np.minimum(box(points, {0: 0.5, 1: 0.5}, 0.12), box(points, {2: 0.1, 3: 0.9}, 0.04))
+    margins = np.where(
+        rng.random(5000) < 0.02, -0.01, np.where(rng.random(5000) < 0.4, abs(margins), margins)
+    )
+    modes = modes_of(points, margins)
+    assert [columns(mode) for mode in modes] == [{0, 1}, {2, 3}, set()]
+    assert modes[-1].is_scattered
+
+
 def test_rare_regions_among_many_tests_are_all_found():
     points = sample(30_000)
     bugs = [({0: 0.5, 1: 0.5}, 0.12), ({2: 0.1, 3: 0.9}, 0.025), ({1: 0.9, 4: 0.3, 5: 0.6}, 0.06)]
