@@ -22,8 +22,8 @@ from hairpin.harness.simulator.agreement import (
 from hairpin.harness.simulator.fitting import fit_profile
 from hairpin.harness.simulator.profile import Profile, load_profile, uncalibrated_profile
 from hairpin.harness.simulator.recordings import DISTANCE, Recordings, recordings_from
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.sources.toml import load_space
+from hairpin.scenarios.tables import read_table
 
 SPACE, SPEEDS = load_space("driving"), (20, 30, 40)
 

@@ -20,7 +20,7 @@ from _common import print_table
 from hairpin.harness import export, run
 from hairpin.harness.output.writing import write_csv
 from hairpin.scenarios import load_space
-from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.tables import read_table
 
 ROWS = 1_000_000
 FORMATS = ("csv", "parquet", "json", "junit")

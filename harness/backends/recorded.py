@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...scenarios.errors import InputError
-from ...scenarios.io.tables import Table, read_table
 from ...scenarios.plugin import Backend, BackendSetup, Run
 from ...scenarios.seeds import derive_seed
+from ...scenarios.tables import Table, read_table
 from ...scenarios.variables import Scenario
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 
 from ...scenarios.errors import InputError
-from ...scenarios.io.tables import read_table
 from ...scenarios.io.text import replacing
 from ...scenarios.sources.toml import load_space
+from ...scenarios.tables import read_table
 from ..budget import counted, whole_number
 from ..output.calibration_figure import draw_agreement
 from ..output.figures import save_figure

@@ -16,10 +16,10 @@ import pandas as pd
 
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.io.spelling import column_key
-from ...scenarios.io.tables import Table, read_table
 from ...scenarios.io.text import unwritable
 from ...scenarios.outcome import is_avoidable
 from ...scenarios.seeds import row_seed
+from ...scenarios.tables import Table, read_table
 from ...scenarios.variables import Value, is_quantity
 from ..backends.logs import RUNS
 from ..budget import Budget, counted

@@ -13,10 +13,10 @@ from scipy.optimize import linear_sum_assignment
 
 from ...scenarios.errors import InputError
 from ...scenarios.io.spelling import column_key
-from ...scenarios.io.tables import read_table
 from ...scenarios.io.text import read_text
 from ...scenarios.sources.toml import load_space
 from ...scenarios.space import Space
+from ...scenarios.tables import read_table
 from ..budget import counted
 from ..output.writing import guarded_file, write_csv
 from .setup import PathLike

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import SupportsIndex
 
 from ...scenarios.errors import InputError
-from ...scenarios.io.tables import read_table, table_from_frame
 from ...scenarios.io.text import missing_file
 from ...scenarios.outcome import Outcome
 from ...scenarios.sources.toml import built_in_spaces, load_space, requiring
 from ...scenarios.space import Space
+from ...scenarios.tables import read_table, table_from_frame
 from ..backends.findings import requiring_survival
 from ..budget import parse_duration, whole_number
 from ..engine.plan import Prior, Rig

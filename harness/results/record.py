@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...scenarios.columns import column_names
 from ...scenarios.errors import InputError
-from ...scenarios.io.columns import column_names
 from ...scenarios.io.json_records import UNCOUNTED
 from ...scenarios.io.spelling import column_key, fold
-from ...scenarios.io.tables import Table, read_table, table_from_frame
 from ...scenarios.io.text import missing_file, read_json
 from ...scenarios.outcome import VERDICTS, Outcome, is_avoidable, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness
 from ...scenarios.sources.toml import RESERVED_COLUMNS, built_in_spaces, load_space
 from ...scenarios.space import Space
+from ...scenarios.tables import Table, read_table, table_from_frame
 from ...scenarios.variables import Flags, Floats
 from ..budget import counted
 from ..engine.plan import Plan

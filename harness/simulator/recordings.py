@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...scenarios.errors import InputError
-from ...scenarios.io.tables import Table
+from ...scenarios.tables import Table
 from ...scenarios.variables import Floats
 from .driving import Driving, kind_of_lead, route_number
 from .matching import columns_of_scenarios

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import limits
+from ..columns import column_names, typed_columns
 from ..distributions import RoadSample
 from ..errors import InputError
-from ..io.columns import column_names, typed_columns
 from ..io.sheets import open_sheet
 from ..io.spelling import column_key, is_nearly, title_keys
-from ..io.tables import table_from_frame
 from ..space import Space
+from ..tables import table_from_frame
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from support import cli_json
 
 from hairpin.harness import import_sessions
 from hairpin.scenarios import load_space
-from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.tables import read_table
 
 SPACE = load_space("driving")
 

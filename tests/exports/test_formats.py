@@ -15,8 +15,8 @@ from support import cli, cli_json, make_space, rig, write
 from hairpin.harness import compare, export, make_report, replay, run
 from hairpin.harness.output.writing import write_csv
 from hairpin.scenarios import InputError, load_space
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.sources.toml import space_from_dict
+from hairpin.scenarios.tables import read_table
 
 HOSTILE = ["</script><b>", "=1+1", 'a"b,c', "]]>&amp;", "\x1b[31m\x00\x07", "a\r\nb\rc", "\t@x", "-2", "a;=1"]
 NAME = "=\x01<b>  'x' "

@@ -12,8 +12,8 @@ from hairpin.causal.effects.structural import StructuralModel
 from hairpin.harness import compare
 from hairpin.scenarios import Outcome, load_space
 from hairpin.scenarios.history import History
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.requirements import closeness
+from hairpin.scenarios.tables import read_table
 from hairpin.selectors.art import Art
 from hairpin.selectors.genetic.surrogate_ga import SurrogateGa
 from hairpin.selectors.random_choice import RandomChoice

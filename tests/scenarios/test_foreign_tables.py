@@ -12,7 +12,7 @@ from hairpin.harness import export
 from hairpin.harness.results.record import load_record
 from hairpin.scenarios import InputError
 from hairpin.scenarios.io.spelling import parse_value
-from hairpin.scenarios.io.tables import read_table
+from hairpin.scenarios.tables import read_table
 
 VARIABLES = {"speed": {"min": 10, "max": 30}, "side": {"values": ["left", "right"]}}
 SPACE = make_space(VARIABLES)

@@ -22,9 +22,9 @@ from hairpin.harness.backends.image.sources import open_images
 from hairpin.harness.budget import parse_duration
 from hairpin.harness.plugins.config import Config
 from hairpin.scenarios import InputError, load_space
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.io.text import read_json
 from hairpin.scenarios.sources.toml import space_from_dict, space_to_dict
+from hairpin.scenarios.tables import read_table
 
 fuzzed = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)), suppress_health_check=list(HealthCheck)

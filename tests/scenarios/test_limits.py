@@ -13,8 +13,8 @@ from support import ROOT, make_space, write
 from hairpin.harness.backends.image.sources import open_images
 from hairpin.harness.jobs.setup import read_prior
 from hairpin.scenarios import InputError, limits, load_space
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.io.text import read_json, read_toml
+from hairpin.scenarios.tables import read_table
 
 SPACE = make_space({"x": {"min": 0, "max": 9}})
 SHEET = "xl/worksheets/sheet1.xml"

@@ -14,8 +14,8 @@ from hairpin.harness.output.writing import write_csv
 from hairpin.scenarios import InputError, Outcome, load_space
 from hairpin.scenarios.history import PackedOutcomes
 from hairpin.scenarios.io.sheets import open_sheet
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.sources.toml import space_from_dict
+from hairpin.scenarios.tables import read_table
 
 SPACE = space_from_dict(tomllib.loads(CUT_IN), "cut-in")
 CLEAN = "side,gap_m,cars,road,exit,min_distance_m,duration_s\nleft,12.5,3,1,2,-0.25,1200.5\nright,40,0,0,0,1000,61\n"
@@ -168,7 +168,7 @@ def test_a_plain_column_name_wins_over_a_roundabout_one(tmp_path):
 
 
 def test_whole_numbers_early_in_a_long_table_settle_no_decimal_mark(tmp_path, monkeypatch):
-    monkeypatch.setattr("hairpin.scenarios.io.columns._CELLS_SEARCHED_AT_ONCE", 4)
+    monkeypatch.setattr("hairpin.scenarios.columns._CELLS_SEARCHED_AT_ONCE", 4)
     path = write(tmp_path / "t.csv", "x;gap\n1;1\n1;2\n1;1,250\n1;0,5\n1;1.250\n")
     assert read_table(path, make_space({"x": {"values": [1]}})).frame["gap"].tolist() == [
         1,

@@ -17,8 +17,8 @@ from hairpin.harness.simulator.agreement import (
 from hairpin.harness.simulator.fitting import fit_profile
 from hairpin.harness.simulator.profile import load_profile, uncalibrated_profile
 from hairpin.harness.simulator.recordings import DISTANCE, recordings_from
-from hairpin.scenarios.io.tables import read_table
 from hairpin.scenarios.sources.toml import load_space
+from hairpin.scenarios.tables import read_table
 
 DRIVING = load_space("driving")
 PLANTED = {"gap_m": 24, "car_wait_s": 4.5, "two_wheeler_wait_s": 1, "pace": 25, "pavement_m": 7, "sign_m": 3}

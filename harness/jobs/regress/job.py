@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from ....scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ....scenarios.history import History
-from ....scenarios.io.tables import table_from_frame
 from ....scenarios.space import Space
+from ....scenarios.tables import table_from_frame
 from ...backends.logs import RUNS
 from ...budget import Budget, whole_number
 from ...engine.campaign import GIVEN_PRIOR, Campaign

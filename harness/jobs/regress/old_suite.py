@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ....scenarios.errors import InputError
-from ....scenarios.io.tables import table_from_frame
 from ....scenarios.outcome import Outcome
 from ....scenarios.requirements import closeness
 from ....scenarios.seeds import derive_seed
 from ....scenarios.sources.toml import built_in_spaces, load_space
 from ....scenarios.space import Space
+from ....scenarios.tables import table_from_frame
 from ...budget import counted
 from ...engine.campaign import GIVEN_PRIOR, NO_SEED
 from ...engine.plan import Plan, Rig

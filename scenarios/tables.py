@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from ..errors import InputError
-from ..history import PackedOutcomes
-from ..outcome import Outcome
-from ..space import Space
-from ..variables import Flags, Floats, Range, Scenario, Variable
 from .columns import column_names, narrowest, typed_columns
-from .sheets import open_sheet
+from .errors import InputError
+from .history import PackedOutcomes
+from .io.sheets import open_sheet
+from .outcome import Outcome
+from .space import Space
+from .variables import Flags, Floats, Range, Scenario, Variable
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,10 @@ import pandas as pd
 import pyarrow as arrow
 import pyarrow.compute as compute
 
-from ..errors import InputError, suggestion
-from ..space import Space
-from ..variables import Categorical, Floats, Range, Variable
-from . import spelling
-from .sheets import Sheet
-from .spelling import (
+from .errors import InputError, suggestion
+from .io import spelling
+from .io.sheets import Sheet
+from .io.spelling import (
     RESERVED_COLUMNS,
     column_key,
     fold,
@@ -27,6 +25,8 @@ from .spelling import (
     units_of,
     without_unit,
 )
+from .space import Space
+from .variables import Categorical, Floats, Range, Variable
 
 log = logging.getLogger(__name__)
 
