@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .traces.formula import Formula
+from .formula import Formula
 from .variables import Floats
 
 Number = TypeVar("Number", float, Floats)

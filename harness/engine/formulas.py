@@ -26,7 +26,7 @@ def with_formulas(run: Run, requirements: Sequence[Requirement], needed: Collect
     from ...scenarios.traces.robustness import satisfaction  # brings in SciPy
     from ...scenarios.traces.signals import Signals
 
-    signals, error = run.trace and Signals(run.trace), run.error
+    signals, error = Signals(run.trace) if run.trace else None, run.error
     measures, notes, taken = dict[str, float](), list(run.unused), set[str | None]()
     for requirement in requirements:
         assert requirement.formula

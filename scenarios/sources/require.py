@@ -6,8 +6,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..expressions import Expression, quoted
+from ..formula import Formula, speaks_of_time
 from ..requirements import just_beyond
-from ..traces.formula import Formula, speaks_of_time
 
 _SIGNS: dict[type, str] = {ast.Gt: ">", ast.GtE: ">=", ast.Lt: "<", ast.LtE: "<="}
 _MIRRORED = str.maketrans("<>", "><")

@@ -13,13 +13,13 @@ from .. import limits
 from ..constraints import read_constraints
 from ..distributions import Distribution, DistributionKeys, RoadSample
 from ..errors import InputError, unknown_name
+from ..formula import Formula
 from ..io.spelling import RESERVED_COLUMNS, ValueReader, column_key, named
 from ..io.text import read_toml
 from ..options import Options
 from ..requirements import Requirement, measured
 from ..source_files import SpaceSource
 from ..space import Space
-from ..traces.formula import Formula
 from ..variables import Categorical, Condition, Range, Variable, is_quantity, step_count, stepped
 from .readers import SOURCE_KINDS, Reader, read_source
 from .require import stated_requirements

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
@@ -115,7 +116,7 @@ class _MapRoad:
                 section.iterfind(f"{{*}}{side}/{{*}}lane"), key=lambda lane: abs(_number(lane, "id"))
             )
             edge = centre
-            for kind, alike in groupby(lanes, key=lambda lane: _SURFACES.get(lane.get("type", ""), "road")):
+            for kind, alike in groupby(lanes, key=_surface):
                 inner = edge
                 for lane in alike:
                     if (widths := lane.findall("{*}width")) or not (borders := lane.findall("{*}border")):
@@ -138,6 +139,10 @@ class _MapRoad:
                 at = self.course.stations(start, end)
                 offset = np.interp(at, along, edge) + outwards * (2 * place + 1 - len(lines)) * LINE_M
                 yield from painted(kind, self.course, at, offset, dashed=line == "broken")
+
+
+def _surface(lane: Element) -> PavingKind | None:
+    return _SURFACES.get(lane.get("type", ""), "road")
 
 
 def _geometry(piece: Element) -> Floats:
@@ -166,7 +171,7 @@ def _curvatures(shapes: dict[str, Element]) -> tuple[float, float]:
     raise ValueError("has a <geometry> that is no line, arc, spiral, poly3 or paramPoly3. Export it again.")
 
 
-def _cubic_curve(shapes: dict[str, Element], into: Floats) -> tuple[Floats, Floats]:
+def _cubic_curve(shapes: dict[str, Element], into: Floats) -> tuple[Any, Any]:
     """Positions, as complex numbers, and headings at distances along it. Its parameter does not run evenly."""
     if "poly3" in shapes:
         terms = [complex(name == "b", _number(shapes["poly3"], name)) for name in "abcd"]

@@ -198,8 +198,9 @@ def _track(name: str, written: Mapping[str, Any], time_s: Floats, notes: list[st
     if assumed := [f"{key} {size:g} m" for key, size in sizes.items() if key not in given]:
         notes.append(f"{place}: is taken to have the {' and the '.join(assumed)}. Give its own.")
     length, width = (_size(given.get(key, size), f"{place}.{key}") for key, size in sizes.items())
+    speed: Floats = series["speed"] if "speed" in series else np.hypot(velocity[:, 0], velocity[:, 1])
     drawn: Any = kind or "car"
-    return Track(name, drawn, length, width, x, y, heading, series.get("speed", np.hypot(*velocity.T)))
+    return Track(name, drawn, length, width, x, y, heading, speed)
 
 
 def _is_in_degrees(heading: Floats, velocity: Floats) -> bool:

@@ -7,16 +7,16 @@ exact tie takes the sign of its comparison.
 
 import ast
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from ..expressions import Expression
+from ..formula import FUTURE, Formula, Operator, Term, terms_in
 from ..trace import Trace
-from ..variables import Floats
-from .formula import FUTURE, Formula, Operator, Term, terms_in
+from ..variables import Flags, Floats
 from .signals import Signals
 from .windows import Timeline
 
@@ -118,8 +118,11 @@ class _Reading:
         self._known, self._emptied = known, None
         return bool(holds)
 
+    def _lacking(self, names: Sequence[str]) -> Flags:
+        return np.logical_or.reduce([np.isnan(self._series[name]) for name in names])
+
     def _compared(self, comparison: Expression, wanted: bool, joined: bool) -> Floats:
-        lacking = np.isnan([self._series[name] for name in comparison.names]).any(axis=0)
+        lacking = self._lacking(comparison.names)
         holds = comparison.holds(self._series, len(lacking))
         size = np.full(len(lacking), _SURE)
         match comparison.tree:
@@ -158,7 +161,7 @@ class _Reading:
                 return np.minimum(operand(0, falls), np.append(_SURE, operand(0, not falls)[:-1]))
             case "known":
                 names = [name for t in terms_in(term) if isinstance(t, Expression) for name in t.names]
-                return np.where(np.isnan([self._series[name] for name in names]).any(axis=0), -_SURE, _SURE)
+                return np.where(self._lacking(names), -_SURE, _SURE)
             case "eventually" | "once":
                 return self._awaited(term, None, operand(0), wanted)
             case "always" | "historically":

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from ..errors import InputError, suggestion
 from ..trace import Trace, Track
-from ..variables import Floats
+from ..variables import Flags, Floats
 from .boxes import gap_between, time_to_touch
 from .motion import rate_of, velocity_of
 
@@ -32,6 +32,7 @@ _RESPONSE_S, _SPEEDING_UP_MPS2, _OWN_BRAKING_MPS2, _OTHERS_BRAKING_MPS2 = 1.0, 3
 _PATH_STEP_M, _MOST_PATH_POINTS = 0.5, 100_000
 _BEYOND_M, _BEND_OVER_M = 300.0, 30.0
 _PARALLEL_RAD = 0.03
+_JUMP_MPS = 150.0  # any faster, and an actor was put elsewhere, not driven there
 
 
 class _Ahead(NamedTuple):
@@ -67,7 +68,7 @@ class Signals:
                 return np.where(np.isnan(trace.ego.x), np.nan, getattr(self, f"_{name}"))
         if actor in self._tracks and part in _OF_AN_ACTOR:
             track = self._tracks[actor]
-            own = {"distance_m": self._distance_to, "ttc_s": self._ttc_with}.get(part)
+            own = {"distance_m": self.distance_to, "ttc_s": self._ttc_with}.get(part)
             return np.where(np.isnan(trace.ego.x), np.nan, own(track)) if own else getattr(track, part)
         known = [
             *trace.signals,
@@ -105,7 +106,7 @@ class Signals:
 
     @cached_property
     def _distance_m(self) -> Floats:
-        return self._least([self._distance_to(other) for other in self.trace.actors])
+        return self._least([self.distance_to(other) for other in self.trace.actors])
 
     @cached_property
     def _ttc_s(self) -> Floats:
@@ -145,12 +146,31 @@ class Signals:
     def _least(self, series: list[Floats]) -> Floats:
         return np.min([np.full(len(self.trace.time_s), np.inf), *series], axis=0)
 
-    def _distance_to(self, other: Track) -> Floats:
-        return np.where(np.isnan(other.x), np.inf, gap_between(self.trace.ego, other))
+    def distance_to(self, other: Track) -> Floats:
+        """At most 0 where they have met in the step that ends there."""
+        gap = np.where(np.isnan(other.x), np.inf, gap_between(self.trace.ego, other))
+        return np.where(self._unseen_contacts(other, gap), np.minimum(gap, 0.0), gap)
+
+    def _unseen_contacts(self, other: Track, gap: Floats) -> Flags:
+        """That the simulator reported, or that lie between two steps at which the boxes are clear."""
+        time_s, ego = self.trace.time_s, self.trace.ego
+        steps_s = np.diff(time_s, append=np.inf)
+        drift = (
+            np.diff(np.column_stack([other.x - ego.x, other.y - ego.y]), axis=0, append=np.nan)
+            / steps_s[:, None]
+        )
+        in_passing = (
+            (gap > 0) & (time_to_touch(ego, other, drift) <= steps_s) & (np.hypot(*drift.T) < _JUMP_MPS)
+        )
+        met = np.append(False, in_passing[:-1])
+        reported = [e.time_s for e in self.trace.events if e.kind == "collision" and e.other == other.name]
+        met[np.searchsorted(time_s, np.subtract(reported, 1e-6)).clip(max=len(met) - 1)] = True
+        return met
 
     def _ttc_with(self, other: Track) -> Floats:
         closing = self._velocity(other) - self._velocity(self.trace.ego)
-        return np.where(np.isnan(other.x), np.inf, time_to_touch(self.trace.ego, other, closing))
+        soonest = np.where(np.isnan(other.x), np.inf, time_to_touch(self.trace.ego, other, closing))
+        return np.where(self.distance_to(other) <= 0, 0.0, soonest)
 
     def _velocity(self, track: Track) -> Floats:
         return velocity_of(self.trace.time_s, track.x, track.y)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hairpin.scenarios import InputError, Trace
-from hairpin.scenarios.traces.formula import Formula
+from hairpin.scenarios.formula import Formula
 from hairpin.scenarios.traces.robustness import NO_MARGIN_PASS, breach, satisfaction
 from hairpin.scenarios.traces.signals import Signals
 

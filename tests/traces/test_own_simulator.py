@@ -142,10 +142,11 @@ def test_a_function_may_return_a_trace_of_the_public_types(tmp_path):
 
 def test_formulas_on_sim_agree_with_its_own_measures():
     results = harness.run(
-        "random", space="lead-braking", tests=40, report=False, require=["always(distance_m > 0)"]
+        "random", space="lead-braking", tests=80, report=False, require=["always(distance_m > 0)"]
     )
     own, formula = results.tests["min_distance_m"], results.tests["always(distance_m > 0)"]
-    assert 0 < (own <= 0).sum() < 40
+    assert 0 < (own <= 0).sum() < 80
+    assert ((formula <= 0) == (own <= 0)).all()
     assert np.maximum(formula, 0).tolist() == pytest.approx(np.maximum(own, 0).tolist(), abs=0.02)
 
 

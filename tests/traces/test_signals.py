@@ -118,6 +118,12 @@ def test_one_that_the_ego_later_overtakes_is_its_lead_until_then():
     assert np.isinf(found["lead_gap_m"][TIME > 2.5]).all()
 
 
+def test_a_crash_between_two_steps_is_seen_but_a_jump_is_none():
+    for speed, sideways, least in ((30, 0, 0), (30, 2.5j, np.hypot(11, 0.5)), (3000, 0, 11)):
+        ego, other = car("ego", np.array([0.0, speed])), car("other", np.full(2, 15 + sideways))
+        assert Signals(Trace([0, 1], ego=ego, actors=(other,)))["distance_m"].min() == pytest.approx(least)
+
+
 def test_jerk_on_uneven_steps():
     found = signals(car("ego", TIME**3 / 2, 0.0, 1.5 * TIME**2))
     assert found["jerk_mps3"] == pytest.approx(3 + 0 * TIME)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from ....scenarios.formula import Formula
 from ....scenarios.requirements import Requirement
 from ....scenarios.trace import Paving, Trace, Track
-from ....scenarios.traces.formula import Formula
 from ....scenarios.variables import Floats
 from . import shapes
 from .moments import Moment, distance_to, moments_of, with_collisions

@@ -89,7 +89,7 @@ class _Pane:
         for row, strip in enumerate(film.strips):
             value = f"{strip.values[frame]:.1f} {strip.unit}" if strip.unit else f"{strip.values[frame]:.3g}"
             value = value if np.isfinite(strip.values[frame]) else "–"
-            name = fitted(strip.name, _LABELS - 2 * _GAP - font(11).getlength(value), 11)
+            name = fitted(strip.name, _LABELS - 2 * _GAP - round(font(11).getlength(value)), 11)
             pen.text((_GAP, self._top(row) + 8), f"{name} {value}", _INK, font(11))
         x = _LABELS + self._along(time_s)
         pen.line([(x, self._top(0)), (x, self._top(len(film.strips)))], _INK)

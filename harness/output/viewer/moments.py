@@ -11,7 +11,6 @@ import numpy as np
 from ....scenarios.errors import InputError
 from ....scenarios.requirements import Requirement
 from ....scenarios.trace import Event, Trace, Track
-from ....scenarios.traces.boxes import gap_between
 from ....scenarios.traces.robustness import Breach, breach
 from ....scenarios.traces.signals import Signals
 from ....scenarios.variables import Floats
@@ -41,7 +40,8 @@ def with_collisions(trace: Trace) -> Trace:
     """A simulator that reports no events has still shown where boxes met."""
     if trace.events or trace.road.segments:
         return trace
-    touching = {other.name: gap_between(trace.ego, other) <= 0 for other in trace.actors}
+    signals = Signals(trace)
+    touching = {other.name: signals.distance_to(other) <= 0 for other in trace.actors}
     events = [
         Event(float(trace.time_s[met.argmax()]), "collision", name)
         for name, met in touching.items()
@@ -92,7 +92,7 @@ def _at(trace: Trace, frame: int | np.integer, text: str) -> Moment:
 
 def _breach_of(trace: Trace, requirement: Requirement) -> Breach | None:
     with suppress(InputError):  # a kept trace may be of an earlier try
-        return requirement.formula and breach(requirement.formula, Signals(trace))
+        return breach(requirement.formula, Signals(trace)) if requirement.formula else None
     return None
 
 

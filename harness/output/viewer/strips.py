@@ -10,8 +10,8 @@ import numpy as np
 
 from ....scenarios.errors import InputError
 from ....scenarios.expressions import Expression
+from ....scenarios.formula import Formula, terms_in
 from ....scenarios.trace import Trace
-from ....scenarios.traces.formula import Formula, terms_in
 from ....scenarios.traces.signals import Signals
 from ....scenarios.variables import Floats
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from .. import limits
-from ..errors import InputError
-from ..expressions import Expression
+from . import limits
+from .errors import InputError
+from .expressions import Expression
 
 FUTURE, PAST = ("always", "eventually", "until"), ("historically", "once", "since")
 #: From the loosest to the tightest.
