@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,14 +14,28 @@ from .errors import InputError
 from .history import PackedOutcomes
 from .options import Options
 from .outcome import Outcome
+from .requirements import Requirement
 from .space import Space
 from .trace import Trace
 from .variables import Scenario, Value
+
+if TYPE_CHECKING:
+    from .sources.readers import Reader
 
 ClockKind = Literal["simulated", "wall"]
 
 #: The measure that is 1 where the system under test crashed or hung on a healthy rig, and else 0.
 STACK_FAILED = "stack_failed"
+
+
+def requiring_survival(space: Space) -> Space:
+    """The space with a target that a failed stack breaks."""
+    if space.broken({STACK_FAILED: 1.0}):
+        return space
+    survives = Requirement("stack_survives", STACK_FAILED, 1.0, above=False)
+    others = tuple(requirement for requirement in space.requirements if requirement.name != survives.name)
+    target = (*(name for name in space.target if name != survives.name), survives.name)
+    return replace(space, requirements=(*others, survives), target=target)
 
 
 @dataclass(frozen=True)
@@ -125,6 +139,16 @@ class Backend(ABC):
     def default_space(cls, argument: str) -> Space | str:
         """The space, or the name of a built-in one, for a user who names none."""
         return "driving"
+
+    @classmethod
+    def readers(cls, argument: str, options: Mapping[str, Any], python: str | None) -> Mapping[str, Reader]:
+        """By suffix, for the sources of a space that only this backend can read."""
+        return {}
+
+    @classmethod
+    def files_run(cls, space: Space) -> Sequence[str]:
+        """Those of the space's files that are under test too, from the folder where the user started."""
+        return ()
 
     @abstractmethod
     def run(self, scenario: Scenario, seed: int) -> Run:

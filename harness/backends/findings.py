@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...scenarios.plugin import STACK_FAILED, Run
-from ...scenarios.requirements import Requirement
-from ...scenarios.space import Space
 from ..plugins.crashes import SET_UP_FAULTS, signature_at
 from ..process.stacks import frames_in, stack_at_death
 
@@ -22,16 +20,6 @@ _TRACEBACK = "Traceback (most recent call last):"
 #: As C's assert, Rust, Go, Java and Node print it.
 _SOURCE_LINE = re.compile(r"([\w.-]+\.(?:c|cc|cpp|cxx|h|hpp|rs|go|java|kt|js|ts|jl|lua|rb)):(\d+)")
 _LAST_LINES = 30
-
-
-def requiring_survival(space: Space) -> Space:
-    """The space with a target that a failed stack breaks."""
-    if space.broken({STACK_FAILED: 1.0}):
-        return space
-    survives = Requirement("stack_survives", STACK_FAILED, 1.0, above=False)
-    others = tuple(requirement for requirement in space.requirements if requirement.name != survives.name)
-    target = (*(name for name in space.target if name != survives.name), survives.name)
-    return replace(space, requirements=(*others, survives), target=target)
 
 
 def as_finding(run: Run, signature: str) -> Run:

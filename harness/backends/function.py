@@ -1,6 +1,9 @@
 """`python:FILE:FUNCTION`: the user's own function, from a dict of variables to a dict of measures."""
 
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 from pydantic import StrictStr
@@ -35,6 +38,7 @@ class FunctionBackend(SupervisedBackend, TraceKeeper):
     Options = FunctionOptions
     title = "your own function"
     takes_python = finds_crashes = True
+    restarts_after_an_error = False
 
     def __init__(self, setup: BackendSetup) -> None:
         options = self.Options.parse(setup.options, "backend")
@@ -47,26 +51,25 @@ class FunctionBackend(SupervisedBackend, TraceKeeper):
             raise InputError(str(refusal)) from None
 
     def start_rig(self, held: ExitStack) -> None:
-        self.load(held, function_host.__name__, self.setup.argument, f"python:{self.setup.argument}")
+        self.load(held, function_host, self.setup.argument, f"python:{self.setup.argument}")
 
-    def load(self, held: ExitStack, host: str, task: Any, place: str) -> Any:
-        """Start the host, and give it its task. It answers with a text if it refuses."""
+    def load(
+        self,
+        held: ExitStack,
+        host: ModuleType,
+        task: Any,
+        place: str,
+        environment: Mapping[str, str] | None = None,
+    ) -> Any:
         finds = self.setup.crash_is_finding
-        child = Child(host, self.directory, function_host.GRACE_S, python=self._python, dumps_stacks=finds)
+        child = Child(
+            host.__name__, self.directory, host.GRACE_S, environment, self._python, dumps_stacks=finds
+        )
         self._child = held.enter_context(closing(child))
-        child.send(task)
-        limit_s = max(self.setup.timeout_s or 0, _SHORTEST_LOAD_LIMIT_S)
-        remedy = "Check what it runs on import"
-        remedy += f", and that {self._python} is Python 3.8 or later." if self._python else "."
-        try:
-            answer = child.answer(self.watch(limit_s))
-        except SpoiltRunError:
-            answer = f"{place}: did not load within {format_duration(limit_s)}. {remedy}"
-        except ChildGoneError as gone:
-            answer = f"{place}: its process {gone} while loading. {remedy}"
-        if isinstance(answer, str):
-            raise BackendUnusableError(answer)
-        return answer
+        return await_loading(child, task, place, self._python, self.setup.timeout_s, self.watch)
+
+    def run_from(self, answer: Any) -> Run:
+        return run_of(fields_of_answer(answer, self.space.measures), self.directory)
 
     def keywords(self, scenario: Scenario, seed: int) -> dict[str, Any]:
         """What the function may ask for by a parameter's name."""
@@ -93,10 +96,35 @@ class FunctionBackend(SupervisedBackend, TraceKeeper):
             if not finds:
                 raise
             reply = {"error": str(overdue), "crash": signature_of_hang(self._child.sample_stacks())}
-        if "answer" in reply:
-            run = run_of(fields_of_answer(reply["answer"], self.space.measures), self.directory)
+        run = self.run_from(reply["answer"]) if "answer" in reply else Run()
+        if "error" not in reply:
             return as_survived(run) if finds else run
-        if finds and reply.get("crash"):
-            self.stop_rig()  # what the crash has left behind must not crash the next test too
-            return as_finding(Run(error=reply["error"]), reply["crash"])
-        return Run(error=reply["error"])
+        run, crash = replace(run, error=reply["error"]), finds and reply.get("crash")
+        if crash or self.restarts_after_an_error:
+            self.stop_rig()  # what it has left behind must not spoil the next test too
+        return as_finding(run, crash) if crash else run
+
+
+def await_loading(
+    child: Child,
+    task: Any,
+    place: str,
+    python: str | None,
+    timeout_s: float | None = None,
+    watch: Callable[[float], Watch] = Watch,
+) -> Any:
+    """Give a host its task, and return its answer. A text is its refusal."""
+    child.send(task)
+    limit_s = max(timeout_s or 0, _SHORTEST_LOAD_LIMIT_S)
+    remedy = "Check what it runs on import" + (
+        f", and that {python} is Python 3.8 or later." if python else "."
+    )
+    try:
+        answer = child.answer(watch(limit_s))
+    except SpoiltRunError:
+        answer = f"{place}: did not load within {format_duration(limit_s)}. {remedy}"
+    except ChildGoneError as gone:
+        answer = f"{place}: its process {gone} while loading. {remedy}"
+    if isinstance(answer, str):
+        raise BackendUnusableError(answer)
+    return answer

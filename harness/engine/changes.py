@@ -16,6 +16,7 @@ import numpy as np
 
 from ...scenarios.errors import BackendUnusableError, InputError
 from ...scenarios.outcome import VERDICTS
+from ...scenarios.plugin import requiring_survival
 from ...scenarios.sources.readers import SOURCE_KINDS
 from ...scenarios.sources.toml import load_space, requiring, space_to_dict
 from ...scenarios.space import Space
@@ -147,7 +148,7 @@ def check_scope(store: Store, plan: Plan, offered: Space) -> None:
 
 def warn_of_a_changed_space(plan: Plan) -> None:
     named, stored = plan.flags.get("space"), plan.load_space()
-    if stored.source and (changed := stored.source.changed()):
+    if stored.source and not plan.rig.space_files and (changed := stored.source.changed()):
         log.warning(
             "%s: has changed or moved since the start. The copy that is stored with the results is used.",
             Path(stored.source.root, changed[0]),
@@ -161,7 +162,10 @@ def warn_of_a_changed_space(plan: Plan) -> None:
         ):
             return
         with suppress(InputError):
-            today = requiring(load_space(named), filter(None, plan.flags.get("require", "").split("\n")))
+            today = requiring(
+                load_space(named, plan.rig.readers), filter(None, plan.flags.get("require", "").split("\n"))
+            )
+            today = requiring_survival(today) if plan.rig.crash_is_finding else today
             if today.targeting(stored.target) == stored:
                 return
     log.warning("%s: has changed since the start. The space that is stored with the results is used.", named)

@@ -3,7 +3,7 @@
 import logging
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictStr, ValidationError
 from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.options import Options
 from ...scenarios.plugin import Backend, BackendSetup
+from ...scenarios.sources.readers import Reader
 from ...scenarios.sources.toml import space_from_dict
 from ...scenarios.space import Space
 from ..budget import Budget
@@ -59,6 +60,7 @@ class Rig(BaseModel):
     driver: str | None = None
     python: str | None = None
     crash_is_finding: bool = False
+    space_files: tuple[str, ...] = ()  # those that the backend runs, from `directory`
     timeout_s: float = 900.0
     retries: int = 2
     directory: str  # where the user started, which their relative paths refer to
@@ -93,6 +95,13 @@ class Rig(BaseModel):
         with self.at_home():
             return bool(getattr(backend_class(self.backend.use)[0], "takes_driver", False))
 
+    @property
+    def readers(self) -> Mapping[str, Reader]:
+        with self.at_home():
+            return self.declared.readers(
+                self.backend.use.partition(":")[2], self.backend.options, self.python
+            )
+
     def announce_users_code(self) -> None:
         """Whoever opens a folder should know whose code that runs."""
         declared = self.declared
@@ -118,7 +127,11 @@ class Rig(BaseModel):
         return [
             *files_of(self.backend.use, self.backend.options, self.home),
             *files_of(self.driver or "", {}, self.home),
+            *files_of("", {"space": list(self.space_files)}, self.home),
         ]
+
+    def running(self, space: Space) -> Self:
+        return self.model_copy(update={"space_files": tuple(self.declared.files_run(space))})
 
     def at_home(self) -> AbstractContextManager[None]:
         """While paths are resolved."""

@@ -113,7 +113,12 @@ def make_plan(
     fields["space"] = space_to_dict(
         choose_space(fields["rig"], space, given.get("target"), given.get("require"))
     )
-    return Plan(**fields)
+    plan = Plan(**fields)
+    return (
+        plan.model_copy(update={"rig": plan.rig.running(plan.load_space())})
+        if "source" in plan.space
+        else plan
+    )
 
 
 def check_plan(rig: Rig, space: Space, config: Config, **given: Any) -> Plan:
@@ -124,7 +129,7 @@ def check_plan(rig: Rig, space: Space, config: Config, **given: Any) -> Plan:
         generators=(),
         repetitions=1,
         space=space_to_dict(space),
-        rig=rig,
+        rig=rig.running(space),
         budget=Budget(),
         **settings,
     )

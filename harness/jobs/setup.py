@@ -10,10 +10,10 @@ from typing import SupportsIndex
 from ...scenarios.errors import InputError
 from ...scenarios.io.text import missing_file
 from ...scenarios.outcome import Outcome
+from ...scenarios.plugin import requiring_survival
 from ...scenarios.sources.toml import built_in_spaces, load_space, requiring
 from ...scenarios.space import Space
 from ...scenarios.tables import read_table, table_from_frame
-from ..backends.findings import requiring_survival
 from ..budget import parse_duration, whole_number
 from ..engine.plan import Prior, Rig
 from ..plugins.config import Config
@@ -97,7 +97,7 @@ def choose_space(
         with rig.at_home():
             found, argument = backend_class(rig.backend.use)
             space = found.default_space(argument)
-    chosen = space if isinstance(space, Space) else load_space(space)
+    chosen = space if isinstance(space, Space) else load_space(space, rig.readers)
     if target is not None:
         chosen = requiring(chosen, formulas(require)).targeting(names(target))
     elif isinstance(space, str) and space in built_in_spaces() and not rig.declared.knows_the_scene:

@@ -81,6 +81,11 @@ BACKENDS = Registry(
         "command": BuiltIn(
             "harness.backends.command:CommandBackend", "any program: JSON in, JSON out", ":'PROGRAM ARGS'"
         ),
+        "scenic": BuiltIn(
+            "harness.backends.scenic.backend:ScenicBackend",
+            "a Scenic program, in its own simulator",
+            "[:MODEL]",
+        ),
         "highway": BuiltIn("harness.backends.highway:HighwayBackend", "highway-env"),
         "carla": BuiltIn(
             "harness.backends.carla.backend:CarlaBackend", "a CARLA 0.9.16 server", "://HOST:PORT"

@@ -33,6 +33,12 @@ _REMEDIES = {
 }
 
 
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path  # few commands need it
+
+    return Path(os.environ.get("HAIRPIN_CACHE") or user_cache_path("hairpin"))
+
+
 def read_bytes(path: Path, most: int = limits.TABLE_BYTES) -> bytes:
     try:
         if path.stat().st_size <= most:
