@@ -207,7 +207,7 @@ def _are_twins(pairs: Floats) -> bool:
     pairs = pairs[~np.isnan(pairs).any(axis=1)]
     if len(pairs) < _FEWEST_FOR_TWINS or not np.ptp(pairs, axis=0).all():
         return False
-    return bool(abs(np.corrcoef(pairs.T)[0, 1]) >= _TWIN_CORRELATION)
+    return bool(np.abs(np.corrcoef(pairs.T)).min() >= _TWIN_CORRELATION)
 
 
 def _says_nothing(space: Space, clause: Clause) -> bool:
