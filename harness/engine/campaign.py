@@ -65,7 +65,10 @@ def _enter_prior(store: Store, space: Space, outcomes: Sequence[Outcome], seeds:
     for start in range(0, len(outcomes), _PRIOR_ROWS_AT_ONCE):
         numbered = list(enumerate(outcomes[start : start + _PRIOR_ROWS_AT_ONCE], start=start + 1))
         asks = [Ask(n, o.scenario, seeds[n - 1] if seeds else NO_SEED, role="prior") for n, o in numbered]
-        tells = [Tell(n, space.status(o), dict(o.measures), o.duration_s, o.error) for n, o in numbered]
+        tells = [
+            Tell(n, space.status(o), dict(o.measures), o.duration_s, o.error, signature=o.signature)
+            for n, o in numbered
+        ]
         store.write(GIVEN_PRIOR, Asked(asks))
         store.write(GIVEN_PRIOR, Told(tells))
     store.write(GIVEN_PRIOR, Ended("exhausted"))

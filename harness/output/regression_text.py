@@ -121,18 +121,25 @@ def change_rows(findings: Mapping[str, Any]) -> list[dict[str, str]]:
             "test": str(row["test"]),
             "change": _CHANGES[row["change"]] if row["evidence"] in BLAMED else "May be new",
             "evidence": _EVIDENCE[row["evidence"]],
-            "before": _broken(row["broke_before"], row.get("old_failures"), row.get("old_runs")),
-            "now": _broken(row["breaks_now"], row.get("failures"), row["runs"]),
+            "before": _broken(
+                _ways(row, "broke_before", "signatures_before"), row.get("old_failures"), row.get("old_runs")
+            ),
+            "now": _broken(_ways(row, "breaks_now", "signatures_now"), row.get("failures"), row["runs"]),
         }
         for row in rows
     ]
 
 
-def _broken(names: list[str], failures: int | None, runs: int | None) -> str:
+def _ways(row: Mapping[str, Any], requirements: str, signatures: str) -> str:
+    names, given = ", ".join(row[requirements]), ", ".join(row.get(signatures, ()))
+    return f"{names}: {given}" if names and given else names
+
+
+def _broken(ways: str, failures: int | None, runs: int | None) -> str:
     if runs == 0:
         return "not run"
     tally = f" ({failures} of {runs} runs failed)" if failures is not None and runs != 1 else ""
-    return (", ".join(names) or "nothing") + tally
+    return (ways or "nothing") + tally
 
 
 def _observed(findings: Mapping[str, Any], change: str) -> int:
@@ -150,7 +157,7 @@ def _headline(findings: Mapping[str, Any]) -> str:
         if (count := _observed(findings, change))
     ]
     if more := sum(bool(row["broke_before"]) for row in worse(findings, BLAMED)):
-        parts.append(f"{counted(more, 'old failure')} now breaking more requirements")
+        parts.append(f"{counted(more, 'old failure')} now failing in a new way")
     sentences = [*crashes(findings)]
     if not findings.get("concluded", True):
         sentences.append("The check is unfinished.")

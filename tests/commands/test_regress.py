@@ -108,6 +108,25 @@ def in_new_region(tests):
 # What is called new
 
 
+@pytest.mark.parametrize(
+    ("before", "now", "is_new"),
+    [
+        ("'car'", "'pedestrian' if speed > 27 else 'car'", True),
+        ("'car'", "'car'", False),
+        ("'KeyError at a.py:7'", "'KeyError at a.py:9'", False),
+        ("None", "'car'", False),
+        ("str(noise.random())", "str(noise.random())", False),
+    ],
+)
+def test_a_failure_with_a_signature_that_the_old_version_never_gave_is_new(before, now, is_new):
+    old = suite(backend(f'Run({{"room": {ROOM}}}, 60.0, signature={before})', "old"), 40, STOPPING).tests
+    found = check(backend(f'Run({{"room": {ROOM}}}, 60.0, signature={now})'))
+    planted = ((room(old) <= 0) & (old["speed"] > 27)).sum() if is_new else 0
+    assert exit_code(found) == is_new
+    assert list(found.changes["change"]) == ["failing_differently"] * planted
+    assert len(in_junit(found).get("failure", ())) == planted
+
+
 def test_both_stages_find_the_planted_change(old):
     result = regress("old", backend=backend(NEW), tests=300, out="new")
     found, tests = result.to_json(), old.tests
@@ -196,7 +215,7 @@ def test_the_gate_closes_on_an_old_failure_that_breaks_more(old):
     worse = backend(OLD.replace("b < 0.1", "b < 0.1 or a > 0.95"))
     result = cli("regress", "old", "--fail-on-violation", backend=worse, tests=0)
     assert result.exit_code == 1
-    assert "now breaking more requirements" in result.stdout
+    assert "now failing in a new way" in result.stdout
     assert "0 new tests" in result.stdout
 
 

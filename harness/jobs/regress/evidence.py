@@ -6,10 +6,12 @@ far apart for the noise seen, a long streak where few verdicts vary, and a rig t
 """
 
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.special import ndtr, pdtrc, stdtr
@@ -33,6 +35,7 @@ _VALUES_OF_A_VERDICT = 3  # how many distances from the median a yes or no can h
 _FEWEST_WITNESSES, _WITNESSES = 2, 4
 _MOST_SHUFFLED, _SHUFFLES = 100, 4000
 _LARGEST_MARGIN = 1e100
+_LINE_NUMBER = re.compile(r"(?<=\w):\d+")
 
 
 def gated(space: Space) -> Space:
@@ -59,6 +62,12 @@ class Runs(Tally):
             self.seeds.append(seed)
             self.rows.append(row)
         self.add(outcome, space)
+
+    @property
+    def signatures(self) -> set[str | None]:
+        """Of the runs that failed. Any edit of a file moves its lines, so their numbers are left out."""
+        verdicts = (outcome for outcome in self.outcomes if outcome.error is None)
+        return {o.signature and _LINE_NUMBER.sub("", o.signature) for o in compress(verdicts, self.broken)}
 
     def with_seed(self, seed: int) -> list[float]:
         return self.rows[self.seeds.index(seed)]
@@ -105,6 +114,17 @@ class Case:
     def unmatched(self) -> list[int]:
         """The requirements that it breaks, and that no run of the old version measured."""
         return [column for column in self.breaks if math.isnan(self.old.share(column))]
+
+    def fails_in_a_new_way(self, old_signatures: Collection[str | None]) -> bool:
+        """Always with one signature, which the old version never gave. One that gave none cannot be compared."""
+        own = self.new.signatures
+        is_steady = len(own) == 1 and None not in own and not self.new.passes
+        return (
+            is_steady
+            and any(old_signatures)
+            and own.isdisjoint(old_signatures)
+            and None not in self.old.signatures
+        )
 
     @property
     def flips(self) -> list[tuple[int, int]]:

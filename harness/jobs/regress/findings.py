@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from ....scenarios.space import Space
 from ...results.regression import DIRECTIONS
-from .evidence import FAILING, Case, Flip, Weighing
+from .evidence import FAILING, FEWEST_RUNS, Case, Flip, Weighing
 from .regions import changed_regions
 from .stages import NewVersion
 
@@ -99,12 +99,14 @@ def _changes(check: NewVersion, weighing: Weighing, disputed: Collection[Case]) 
     mended = {
         check.gated.targets[f.column].name for f in weighing.flips if f.is_observed and f.direction != FAILING
     }
-    changes = {}
+    changes, old_signatures = {}, check.old_signatures()
     for case in sorted((c for c in check.cases.values() if c.new.runs), key=lambda case: case.test):
         own = flips.get(case, [])
         falls = [f for f in own if f.direction == FAILING and f not in unmasked]
         levels = ["unsettled" if case in disputed else _level(flip, weighing) for flip in falls]
         levels += ["unsettled"] * bool(set(case.unmatched) - case.known)
+        if not falls and case.fails_in_a_new_way(old_signatures):
+            levels.append("observed" if case.old.failures and case.new.runs >= FEWEST_RUNS else "unsettled")
         if disputed:  # whatever moved the suite has moved the old backend too
             levels = ["unsettled" if level == "probable" else level for level in levels]
         is_worse = bool(levels)
@@ -160,6 +162,8 @@ def _row(case: Case, evidence: str, is_worse: bool, space: Space) -> dict[str, A
         "predicted": not case.old.runs and case.expected is not None and bool(case.expected) != bool(now),
         "broke_before": before,
         "breaks_now": now,
+        "signatures_before": sorted(filter(None, case.old.signatures)),
+        "signatures_now": sorted(filter(None, case.new.signatures)),
         "runs": case.new.runs,
         "failures": case.new.failures,
         "old_runs": case.old.runs,

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ _MOST_BORROWED = 100  # unless the folder's own runs are more
 class _Part(NamedTuple):
     frame: pd.DataFrame
     seeds: list[int]
+    signatures: list[str | None]
 
 
 def space_of(record: Record) -> Space:
@@ -104,7 +106,9 @@ def usable_runs(records: Sequence[Record], space: Space, rig: Rig) -> tuple[list
                     requirement.measure,
                     requirement.name,
                 )
-        outcomes += table.where(keep).outcomes()
+        signatures = compress((signature for part in parts for signature in part.signatures), keep)
+        for outcome, signature in zip(table.where(keep).outcomes(), signatures, strict=True):
+            outcomes.append(replace(outcome, signature=signature) if signature else outcome)
         seeds += own_seeds[keep].tolist()
     if not outcomes:
         raise InputError(f"{'; '.join(refusals)}. Name a folder with tests of the space '{space.name}'.")
@@ -144,9 +148,12 @@ def in_rerun_order(stored: SessionLog, space: Space) -> list[Case]:
 def _runs_in(record: Record, rig: Rig) -> Iterator[_Part]:
     """All but the rehearsals, and the checks that were made on some other backend or version."""
     if (plan := record.plan) is None:
-        yield _Part(record.tests, [NO_SEED] * len(record.tests))
+        yield _Part(record.tests, [NO_SEED] * len(record.tests), _signatures_in(record))
         return
-    parts = [_Part(part.tests, part.details["seed"].astype(int).tolist()) for part in record.all_runs]
+    parts = [
+        _Part(part.tests, part.details["seed"].astype(int).tolist(), _signatures_in(part))
+        for part in record.all_runs
+    ]
     with Store(record.source, writing=False) as store:
         files, prior = store.setting("files") or {}, store.log(GIVEN_PRIOR).finished()
         for row in store.sessions():
@@ -156,17 +163,21 @@ def _runs_in(record: Record, rig: Rig) -> Iterator[_Part]:
             ):
                 parts.append(_as_runs(checks, record.space))
     is_same_kind = plan.rig.backend.kind == rig.backend.kind
-    yield from (part if is_same_kind else _Part(part.frame, [NO_SEED] * len(part.seeds)) for part in parts)
+    yield from (part if is_same_kind else part._replace(seeds=[NO_SEED] * len(part.seeds)) for part in parts)
     if prior and plan.command != "regress" and _is_same_version(plan, files):
         yield _as_runs(prior, record.space)
     elif passes := [(ask, tell) for ask, tell in prior if tell.status == "pass"]:
         passes = passes[:: math.ceil(len(passes) / max(_MOST_BORROWED, len(record.tests)))]
-        yield _Part(_as_runs(passes, record.space).frame, [_BORROWED] * len(passes))
+        yield _as_runs(passes, record.space)._replace(seeds=[_BORROWED] * len(passes))
 
 
 def _as_runs(tests: Sequence[tuple[Ask, Tell]], space: Space) -> _Part:
     rows = [{**ask.scenario, **tell.measures, "status": tell.status} for ask, tell in tests]
-    return _Part(frame_of(rows, space), [ask.seed for ask, _ in tests])
+    return _Part(frame_of(rows, space), [ask.seed for ask, _ in tests], [tell.signature for _, tell in tests])
+
+
+def _signatures_in(record: Record) -> list[str | None]:
+    return [given if isinstance(given, str) else None for given in record.details["signature"]]
 
 
 def _ran_on_own_rig(name: str, first: Ask, plan: Plan, files: dict[str, str]) -> bool:

@@ -170,6 +170,7 @@ class NewVersion(_Repeater):
         self._maps: dict[int, OldRegions] = {}
         self._mapped, self._unmapped = Counter[int](), Counter[int]()  # failures without an old run
         self._is_noisy = False
+        self._old_signatures = self.old_signatures()
         for case in suite:
             self._want(case, 1)
 
@@ -197,6 +198,9 @@ class NewVersion(_Repeater):
         super().mark_tried(scenario)
         self._new_tests_left -= len(self.cases) - cases
 
+    def old_signatures(self) -> set[str | None]:
+        return set().union(*(case.old.signatures for case in self.cases.values()))
+
     def conclude(self) -> None:
         """Places the last failures too, now that all results are in."""
         for column in list(+self._unmapped):
@@ -219,7 +223,7 @@ class NewVersion(_Repeater):
         if is_first:
             case.test, case.made_up = position, case.test or None
         self._is_noisy |= len({*map(tuple, case.new.broken)}) > 1
-        if case.flips:
+        if case.flips or case.fails_in_a_new_way(self._old_signatures):
             self._wanted[case] = max(self._wanted.get(case, 0), FEWEST_RUNS)
         if is_first:
             self._unmapped.update(case.unmatched)
