@@ -150,6 +150,12 @@ def test_formulas_on_sim_agree_with_its_own_measures():
     assert np.maximum(formula, 0).tolist() == pytest.approx(np.maximum(own, 0).tolist(), abs=0.02)
 
 
+def test_a_breach_is_marked_with_its_signals_value():
+    below = make_space({"a": {"values": [1]}}, {"slow": {"formula": "always(v < 2.5)"}}).targets
+    film = film_of(Trace([0, 1, 2], signals={"v": [1, 3, 9]}), below, [below[0].formula])
+    assert (film.violation, film.strips[0].levels) == ((1, "v is 3: breaks slow", True), (2.5,))
+
+
 def moving(**changes):
     ego = {"x": [0, -10, -20], "y": [0, 0, 0], "heading": [np.pi] * 3, "length": 4, "width": 2}
     return {"time_s": [0, 1, 2], "actors": {"ego": ego | changes}}

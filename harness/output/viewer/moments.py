@@ -21,7 +21,7 @@ _EVENTS = {
     "ran_red_light": "Ran a red light",
     "arrived": "Arrived",
 }
-_MOST_EVENTS = 6
+_MOST_EVENTS, _MOST_VALUES = 6, 2
 _OF_NEARNESS = re.compile("gap|dist|clear|colli|crash|ttc", re.IGNORECASE)
 
 
@@ -60,7 +60,8 @@ def moments_of(trace: Trace, broken: Sequence[Requirement]) -> list[Moment]:
         elif (at := _breach_of(trace, requirement)) is None:
             found = None
         elif at.trigger in (None, at.step):
-            found = _at(trace, at.step, "Breach")
+            signals, names = Signals(trace), requirement.formula.signals[:_MOST_VALUES]
+            found = _at(trace, at.step, ", ".join(f"{n} is {signals.find(n)[at.step]:.3g}" for n in names))
         else:
             triggers.append(_at(trace, at.trigger or 0, f"Trigger of {requirement.name}"))
             found = _at(
