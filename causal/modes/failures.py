@@ -53,12 +53,17 @@ class FailureMode:
     def variables(self) -> list[str]:
         return [self.space.names[clause.column] for clause in self.mode.clauses]
 
+    @property
+    def is_a_guess(self) -> bool:
+        return not self.mode.is_firm and bool(self.mode.clauses)
+
     def covers(self, points: Floats) -> Flags:
         return self.mode.covers(points)
 
     def describe(self) -> str:
         signed = f" ({self.signature})" * bool(self.signature)
-        return f"{self.rule}: {self.hits:,} of {self.tests:,} break {self.requirement}{signed}{self.legend}"
+        support = f"{self.hits:,} of {self.tests:,} break {self.requirement}{signed}{self.legend}"
+        return f"{self.rule}: {support}" + ". Too few to be sure of the rule." * self.is_a_guess
 
     def to_json(self) -> dict[str, Any]:
         return self.mode.to_json(self.space) | {

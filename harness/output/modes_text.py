@@ -56,7 +56,7 @@ def _text(results: Results, mode: SeenMode) -> ModeText:
         else f"first after {counted(mode.tests_to_first, 'test')} of a session",
         _recurrence(mode),
     ]
-    doubt = " Too few to be sure of the rule." * (not failure.mode.is_firm and bool(failure.mode.clauses))
+    doubt = " Too few to be sure of the rule." * failure.is_a_guess
     example = numbers.iloc[mode.example]
     return ModeText(mode.number, rule, support, f"{'; '.join(facts)}.{doubt}", _reach(results, mode), example)
 

@@ -127,4 +127,9 @@ def test_the_recorded_runs_of_pylot(data_dir):
     }
     assert set(causes.index[:5]) == set(causes.index[causes["finding"] == "cause"]) == named
     assert (causes.loc[["weather", "presence_of_trees"], "low"] == 0).all()
-    assert all(set(variables) <= named for variables in found.modes["variables"])
+    firm = found.modes[found.modes["firm"]]
+    assert all(set(variables) <= named for variables in firm["variables"])
+    assert firm["violations"].sum() > 0.9 * found.explanation.violations
+    assert ["Too few" not in mode.describe() for mode in found.explanation.modes] == found.modes[
+        "firm"
+    ].tolist()

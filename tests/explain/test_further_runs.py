@@ -44,7 +44,7 @@ def offered_command(*arguments, **options):
 
 @pytest.mark.parametrize(("space", "strongest"), [("crossing", "lead_time_s"), ("lead-braking", "friction")])
 def test_the_default_search_and_explanation_agree_with_brute_force(space, strongest, tmp_path):
-    before = harness.run(space=space, tests=60, seed=0, out=tmp_path, report=False).tests
+    before = harness.run(space=space, tests=60, seed=0, out=tmp_path, report=False).record.tests
     found, record = harness.explain(tmp_path, write=False).explanation, load_record(tmp_path)
     assert (found.tests, record.tests.equals(before)) == (60, True)
     assert 0 < found.further_runs <= 500
@@ -69,7 +69,8 @@ def test_the_default_search_and_explanation_agree_with_brute_force(space, strong
     assert sum(held) >= len(held) - 1
     assert (causes[strongest].finding, causes[strongest].has_size) == ("cause", True)
 
-    stored = explain_runs(record.space, record.points, record.margins(), further=StoredRuns(record))
+    runs = record.space, record.points, record.margins()
+    stored = explain_runs(*runs, modes=found.modes, further=StoredRuns(record))
     assert stored == found
 
 

@@ -64,6 +64,7 @@ class Explained:
     @cached_property
     def modes(self) -> pd.DataFrame:
         columns = ["rule", "requirement", "hits", "tests", "variables", "conditions"]
+        columns += ["signature", "violations", "firm", "scattered"]
         return pd.DataFrame([mode.to_json() for mode in self.explanation.modes], columns=columns)
 
     @cached_property
