@@ -85,7 +85,7 @@ class Distribution:
 
     def describe(self, variable: Variable) -> str:
         if self.kind == "weights":
-            shares = self._shares(variable)
+            shares = self.shares(variable)
             parts = [
                 f"{variable.label(variable.value(variable.low + at))} {100 * share:.3g}%"
                 for at, share in enumerate(shares[:12])
@@ -101,7 +101,7 @@ class Distribution:
     def quantiles(self, variable: Variable) -> Callable[[Floats], Floats]:
         """The rising function that turns even numbers from 0 to 1 into the variable's codes."""
         if self.kind == "weights" or isinstance(variable, Categorical):
-            shares = self._shares(variable)
+            shares = self.shares(variable)
             possible, running = np.flatnonzero(shares), np.cumsum(shares[shares > 0])[:-1]
             return lambda unit: variable.low + possible[np.searchsorted(running, unit, side="right")]
         law, (start, end) = self._law(variable), self._cuts(variable)
@@ -117,12 +117,22 @@ class Distribution:
 
         return codes
 
-    def _shares(self, variable: Variable) -> Floats:
+    def density(self, variable: Variable, codes: Floats) -> Floats:
+        """In proportion to each code's probability; along a range, to its density on the range's own scale."""
+        if self.kind == "weights" or isinstance(variable, Categorical):
+            return np.asarray(self.shares(variable)[(codes - variable.low).astype(np.intp)])
+        law = self._law(variable)
+        if variable.integer:
+            return np.asarray(law.sf(codes - 0.5) - law.sf(codes + 0.5))
+        found = np.nan_to_num(law.pdf(codes), posinf=0.0)
+        return np.asarray(found * codes if getattr(variable, "log", False) else found)
+
+    def shares(self, variable: Variable) -> Floats:
+        """Of each value of a variable that lists them."""
         masses = self._masses(variable)
         return np.asarray(masses / masses.sum())
 
     def _masses(self, variable: Variable) -> Floats:
-        """Of each value of a variable that lists them."""
         if self.kind == "weights":
             weights = np.array(self.parameters["weights"], dtype=float)
             return np.asarray(weights / weights.max())

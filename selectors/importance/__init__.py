@@ -1,0 +1,1 @@
+"""Importance sampling: tests that seek failures out, each with a weight that undoes the seeking."""
