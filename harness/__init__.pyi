@@ -4,6 +4,7 @@ from .jobs.census import census as census
 from .jobs.census import read_census as read_census
 from .jobs.doctor import Diagnosis as Diagnosis
 from .jobs.doctor import doctor as doctor
+from .jobs.estimate import estimate as estimate
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.explain.job import explain as explain
 from .jobs.explain.result import Explained as Explained
@@ -32,6 +33,7 @@ from .jobs.search import compare as compare
 from .jobs.search import dry_run as dry_run
 from .jobs.search import resume as resume
 from .jobs.search import run as run
+from .results.estimate import Estimate as Estimate
 from .results.regression import Regression as Regression
 from .results.results import Results as Results
 from .simulator.census import Census as Census

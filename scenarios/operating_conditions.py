@@ -103,6 +103,10 @@ class OperatingConditions:
             allowed, drawn = allowed + len(self._allowed_of(rng, size)), drawn + size
         return allowed / drawn
 
+    def check(self) -> None:
+        """Refuses conditions from which nothing can be drawn."""
+        self.sample(np.random.default_rng(0), 1)
+
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
         """Independent points."""
         kept: list[Floats] = []

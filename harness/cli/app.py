@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ...scenarios.errors import HairpinError, InputError
-from . import doctor, explain, images, listing, regress, replay, sessions, simulator, tables
+from . import doctor, estimate, explain, images, listing, regress, replay, sessions, simulator, tables
 from .output import StderrLog, complain
 
 _OWN_FAULT, _INTERRUPTED = 70, 130
@@ -88,6 +88,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "calibrate": simulator.calibrate,
     "census": simulator.census,
     "regress": regress.regress,
+    "estimate": estimate.estimate,
     "doctor": doctor.doctor,
     "list": listing.list_available,
 }

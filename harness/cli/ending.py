@@ -21,12 +21,21 @@ class Ending:
         self.as_json, self._enforced = options.pop("as_json"), options.pop("fail_on_violation")
         self._allowed_errors = share_of_errors(options.pop("allow_errors"))
 
-    def conclude(self, gate: Gate, content: Callable[[], Any], show: Callable[[], None]) -> None:
+    def conclude(
+        self,
+        gate: Gate,
+        content: Callable[[], Any],
+        show: Callable[[], None],
+        further: Callable[[], tuple[int, str | None]] = lambda: (0, None),
+    ) -> None:
+        """`further` is a second gate, for what passes the first."""
         if self.as_json:
             print_json(content())
         else:
             show()
         code, reason = gate.decide(self._enforced, self._allowed_errors)
+        if not code:
+            code, reason = further()
         if reason:
             complain(reason)
         raise Exit(code)

@@ -91,7 +91,7 @@ def print_results(results: Results) -> None:
             print_table(*table)
         if papers := summary.tests_of_papers(results):
             say(papers)
-    if results.is_run and results.record.findings is None:
+    if results.is_run and results.record.findings is None and results.record.sampling is None:
         _print_first_violations(results)
     for line in opening.lines:
         say(line)

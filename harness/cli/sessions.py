@@ -51,7 +51,10 @@ def resume(
     **options: Any,
 ) -> None:
     """Go on with what was stopped."""
-    _judge(harness.resume, folder, accept_changes=accept_changes, progress=True, **options)
+    ending = Ending(options)
+    with working():
+        results = harness.resume(folder, accept_changes=accept_changes, progress=True, **options)
+    ending.conclude(results.gate, results.to_json, lambda: print_results(results), results.decide_rate)
 
 
 @flags.taking(flags.GATE, space=flags.Space, target=flags.Target, census=flags.Census)

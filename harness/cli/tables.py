@@ -32,18 +32,33 @@ if TYPE_CHECKING:
 def evaluate(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table with a column for each variable.")],
     out: flags.OutFile,
+    independent: Annotated[
+        bool,
+        Option(
+            "--independent", help="The rows were drawn at random: give the failure rate, with its interval."
+        ),
+    ] = False,
     **options: Any,
 ) -> None:
     """Run every row of a table, and write the results as CSV."""
     from ..jobs.evaluate import evaluation
+    from ..output.rate_text import plain_rate_sentence
+    from ..results.plain_rate import rate_of
 
     ending = Ending(options)
     with working():
-        frame, gate = evaluation(table, out, True, cast("RigOptions", options))
+        frame, gate = evaluation(table, out, True, cast("RigOptions", options), independent)
     statuses = Counter(frame["status"])
     counts = {"tests": len(frame), "violations": statuses["violation"], "errors": statuses["error"]}
     counts |= {"invalid": statuses["invalid"]} if statuses["invalid"] else {}
-    ending.conclude(gate, lambda: counts | {"out": out}, lambda: _print_written(out, False, **counts))
+    rate = rate_of(frame["status"]) if independent else None
+
+    def show() -> None:
+        _print_written(out, False, **counts)
+        if rate:
+            say(plain_rate_sentence(rate, independent=True))
+
+    ending.conclude(gate, lambda: counts | (rate.to_json() if rate else {}) | {"out": out}, show)
 
 
 def export(

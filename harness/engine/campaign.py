@@ -34,7 +34,7 @@ from .plan import Plan, number_base
 from .progress import SessionProgress
 from .search import Searcher
 from .session import OnDemand, Reference, Session, SessionRules
-from .sources import Source
+from .sources import Source, SourceMaker
 
 log = logging.getLogger(__name__)
 
@@ -182,9 +182,11 @@ class Campaign:
         with self._shown(), threadpool_limits(1, user_api="blas"):
             Session(key, source, self.executor, self.journal, rules, past).run()
 
-    def search(self, store: Store, given_prior: Sequence[Outcome] = ()) -> None:
+    def search(
+        self, store: Store, given_prior: Sequence[Outcome] = (), make_source: SourceMaker | None = None
+    ) -> None:
         """The generators' unfinished sessions. `given_prior` has just been entered, and need not be read back."""
-        plan, executor = self.plan, self.executor
+        plan, executor, self._searcher.make_source = self.plan, self.executor, make_source
         if isinstance(given_prior, PackedOutcomes):
             self._last_prior = GIVEN_PRIOR, given_prior
         sessions = [row for row in store.sessions() if row.key.role == "test"]

@@ -30,7 +30,7 @@ from ..store.store import Store
 log = logging.getLogger(__name__)
 
 #: A `check` runs a few tests for another command, and is never a folder's own plan.
-Command = Literal["run", "compare", "regress", "evaluate", "check"]
+Command = Literal["run", "compare", "regress", "evaluate", "estimate", "check"]
 DEFAULT_MAX_ERRORS = 5
 SMALLEST_SHARE = 0.001  # of a cluster's resource
 
@@ -202,6 +202,8 @@ class Plan(BaseModel):
     own_rehearsals: dict[str, Rig] = {}  # by generator, for the variants that name one
     flags: dict[str, str] = {}  # as the user gave them
     table: str | None = None  # the one that `evaluate` runs
+    independent: bool = False  # whether its rows were drawn at random
+    plain: bool = False  # whether an estimate steers no test
     ray: RayOptions = RayOptions()
     ray_address: str | None = Field(None, exclude=True)  # not stored: a cluster rarely outlasts its job
 
@@ -253,7 +255,8 @@ class Plan(BaseModel):
             "run": ["--generator", names],
             "compare": ["--generators", names, "--repetitions", str(self.repetitions)],
             "regress": (self.prior.source or "").split(", "),
-            "evaluate": [self.table or ""],
+            "evaluate": [self.table or "", *["--independent"] * self.independent],
+            "estimate": ["--plain"] * self.plain,
         }[self.command]
         flags = self.flags | ({"workers": str(self.rigs)} if self.rigs > 1 else {})
         if self.budget.tests is not None and self.table is None:

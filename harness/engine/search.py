@@ -22,7 +22,7 @@ from .executors.local import LocalExecutor, run_on
 from .executors.messages import Assignment
 from .plan import NUMBERS_PER_SESSION, Plan, Rig
 from .session import OnDemand, Reference, Session, SessionRules
-from .sources import Proposal, Proposals
+from .sources import Proposal, Proposals, SourceMaker
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class Searcher:
         self._plan, self._executor, self._rig_number = plan, executor, rig_number
         self._rehearsals: dict[str, RehearsalExecutor] = {}
         self._reference: LocalExecutor | None = None
+        self.make_source: SourceMaker | None = None
 
     def rehearsal_for(self, generator: str) -> "RehearsalExecutor | None":
         """Opened at the first call."""
@@ -81,8 +82,12 @@ class Searcher:
         prior = PackedOutcomes(space, assignment.prior_points, assignment.prior_numbers)
         with plan.rig.at_home():
             seed = derive_seed(*seed_path, "generator")
-            source = Proposals(
-                choice, space, seed, prior, key.role, rehearse, plan.budget.seconds is not None
+            source = (
+                self.make_source(space, seed, prior, rehearse)
+                if self.make_source and key.role == "test"
+                else Proposals(
+                    choice, space, seed, prior, key.role, rehearse, plan.budget.seconds is not None
+                )
             )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         reference = self.reference_for(key, journal, assignment.references)

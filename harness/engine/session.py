@@ -212,11 +212,20 @@ class Session:
         call = self._choosing_s / len(proposals), first, wanted, self._heard
         self._choosing_s = 0.0
         asks = []
-        for position, (scenario, role, seed, traced) in enumerate(proposals, start=first):
+        for position, (scenario, role, seed, traced, draw) in enumerate(proposals, start=first):
             rig = rigs[(position - first) // share]
             seed = derive_seed(*self._rules.seed_path, position) if seed is None else seed
             asks.append(
-                Ask(position, scenario, seed, rig, clock.start_time(idle[rig]) if clock else 0.0, *call, role)
+                Ask(
+                    position,
+                    scenario,
+                    seed,
+                    rig,
+                    clock.start_time(idle[rig]) if clock else 0.0,
+                    *call,
+                    role,
+                    draw,
+                )
             )
             if traced:
                 self._traced.add(position)

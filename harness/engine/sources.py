@@ -8,7 +8,7 @@ import numpy as np
 
 from ...scenarios.errors import HairpinError, InputError
 from ...scenarios.history import PackedOutcomes
-from ...scenarios.outcome import Outcome
+from ...scenarios.outcome import Draw, Outcome
 from ...scenarios.plugin import Rehearse
 from ...scenarios.seeds import repeat_seed
 from ...scenarios.space import Space
@@ -27,6 +27,7 @@ class Proposal(NamedTuple):
     role: Role = "test"
     seed: int | None = None  # None: the one that follows from its position
     traced: bool = False
+    draw: Draw | None = None
 
     def repeat(self, number: int) -> "Proposal":
         """Number 0 is the test itself. Each later one has a seed of its own, or it would only repeat its luck."""
@@ -47,6 +48,10 @@ class Source(Protocol):
 
     def mark_tried(self, scenario: Scenario) -> None:
         """For a stored test, which stands whether or not the source would choose it again."""
+
+
+#: Makes what chooses a session's tests in a generator's place, from its space, seed, prior and way to rehearse.
+SourceMaker = Callable[[Space, int, Sequence[Outcome], Rehearse | None], Source]
 
 
 class Listed:

@@ -30,6 +30,7 @@ from ..engine.sources import Proposal
 from ..output.provenance import public
 from ..output.writing import guarded_file, output_path, write_csv
 from ..results.gate import Gate
+from ..results.plain_rate import rate_of
 from ..results.record import frame_of, gate_on, in_export_order, with_own_columns
 from ..store.folder_lock import FolderLock, refuse_busy
 from ..store.log import Ask, SessionKey
@@ -51,16 +52,27 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    table: PathLike, out: PathLike | None = None, *, progress: bool = False, **options: Unpack[RigOptions]
+    table: PathLike,
+    out: PathLike | None = None,
+    *,
+    independent: bool = False,
+    progress: bool = False,
+    **options: Unpack[RigOptions],
 ) -> pd.DataFrame:
     """One result per row, in order. Repeated rows run again, each with a seed of its own.
 
     Beside the file `out`, a folder NAME-runs holds the store and the logs, for `resume`, `report` and `replay`.
+    With `independent`, for rows that were drawn at random, the frame's `attrs` have the `rate`, `low` and `high`.
     """
-    return evaluation(table, out, progress, options).frame
+    frame = evaluation(table, out, progress, options, independent).frame
+    if independent and (rate := rate_of(frame["status"])):
+        frame.attrs.update(rate.to_json())
+    return frame
 
 
-def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: RigOptions) -> Evaluation:
+def evaluation(
+    table: PathLike, out: PathLike | None, progress: bool, options: RigOptions, independent: bool = False
+) -> Evaluation:
     plan = make_plan("evaluate", (), 1, options)
     rows = read_table(table, plan.load_space(), keep_others=True)
     _check_values(rows)
@@ -79,7 +91,7 @@ def evaluation(table: PathLike, out: PathLike | None, progress: bool, options: R
         raise InputError(
             f"--out {path}: evaluate writes CSV. Name a .csv file, and `hairpin export` its folder."
         )
-    named = {"table": str(table), "flags": plan.flags | {"out": str(out)}}
+    named = {"table": str(table), "independent": independent, "flags": plan.flags | {"out": str(out)}}
     plan = plan.model_copy(update=named | {"budget": Budget(tests=len(rows))})
     folder = folder_of(path) if path and not _is_stream(path) else None
     if folder:

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,8 +32,12 @@ def working_in(
     prior: Sequence[Outcome] = (),
     prior_seeds: Sequence[int] = (),
     accept_changes: bool = False,
+    along: Callable[[], None] = lambda: None,
 ) -> Iterator[None]:
-    """Enters the campaign's plan, unless that would mix two versions of a backend. A stop says how to go on."""
+    """Enters the campaign's plan, unless that would mix two versions of a backend. A stop says how to go on.
+
+    What `along` stores is entered with the plan, or not at all.
+    """
     plan, campaign.store = campaign.plan, store
     changed: list[str] = []
     if not store.blank:
@@ -45,6 +49,7 @@ def working_in(
         check_scope(store, plan, campaign.executor.space)
         note_changes(store, plan, changed)
         enter(store, plan, prior, prior_seeds)
+        along()
         if campaign.executor.fixed:
             store.set("fixed", campaign.executor.fixed)
     store.set_space_aside()

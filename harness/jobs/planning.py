@@ -27,6 +27,8 @@ from .setup import (
 DEFAULT_REPETITIONS = 20
 #: Stands for the generator of `evaluate`.
 TABLE = Choice(name="table", use="table")
+#: And for that of `estimate`.
+SAMPLER = Choice(name="estimate", use="estimate")
 _MOST_REPETITIONS = 100_000
 _MOST_WORKERS = 1024
 
@@ -92,8 +94,8 @@ def make_plan(
     if "prior" in given:
         fields["prior"] = describe_prior(given["prior"])
     fields |= engine_settings(config, given, command)
-    if command == "evaluate":
-        fields["generators"] = (TABLE,)
+    if command in ("evaluate", "estimate"):
+        fields["generators"] = (TABLE if command == "evaluate" else SAMPLER,)
     else:
         fields["generators"] = _choose_generators(
             names(generators), config, stored.generators if stored else ()
@@ -279,7 +281,7 @@ def _identity(rig: Rig | None) -> tuple[Choice, str | None] | None:
     return None if rig is None else (rig.backend, rig.driver)
 
 
-def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
+def refuse_changes(stored: Plan, plan: Plan, folder: Path, held: str = "a comparison") -> None:
     """Sessions can be compared only if they ran under the same conditions."""
     old_space, new_space = stored.load_space(), plan.load_space()
     conditions = {
@@ -313,6 +315,6 @@ def refuse_changes(stored: Plan, plan: Plan, folder: Path) -> None:
     for flag, (old, new, shown) in conditions.items():
         if old != new:
             raise InputError(
-                f"--out {folder}: holds a comparison with another {flag} ({shown}). To add to it, leave "
-                "that flag out. For a new comparison, name another folder."
+                f"--out {folder}: holds {held} with another {flag} ({shown}). To add to it, leave "
+                f"that flag out. For a new {held.split()[-1]}, name another folder."
             )

@@ -11,6 +11,7 @@ from ...scenarios.space import Space
 from ..backends.logs import RUNS
 from ..output.provenance import command, public_results
 from ..output.writing import REPORT_NAME, guarded_folder
+from ..results.estimate import Estimate
 from ..results.record import Record, load_record
 from ..results.results import Results
 from ..store.store import holds_results
@@ -63,7 +64,7 @@ def make_report(
 
 
 def results_of(record: Record, folder: Path, report: bool) -> Results:
-    results = Results(record, folder)
+    results = (Results if record.sampling is None else Estimate)(record, folder)
     if record.findings is not None:
         from ..results.regression import Regression  # brings in libraries that take a second
 

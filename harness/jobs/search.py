@@ -22,6 +22,7 @@ from ..store.folder_lock import refuse_busy
 from ..store.store import Store, holds_results
 from .census import named_census, quick_census
 from .doctor import outline_of
+from .estimate import go_on_estimating
 from .evaluate import file_of, folder_of, go_on_evaluating
 from .folders import refuse_occupied, working_in
 from .planning import (
@@ -116,6 +117,8 @@ def resume(
             ):
                 if plan.command == "evaluate":
                     go_on_evaluating(store, campaign)
+                elif plan.command == "estimate":
+                    go_on_estimating(store, campaign)
                 elif plan.command == "regress":
                     carry_out_check(store, campaign)
                 else:

@@ -3,9 +3,11 @@
 import math
 
 from ..budget import counted, format_duration
+from ..results.estimate import Estimate
 from ..results.results import METRICS, Results
 from ..results.statistics import fewest_repetitions
 from ..results.vacuity import never_tested
+from .rate_text import estimate_answers, estimate_opening, percent, plain_rate_sentence
 from .regression_text import regression_answers, regression_opening
 from .text import Answer, Opening, cell_noun, listed, names_cells, number, p_equals, title, ways
 
@@ -22,8 +24,11 @@ def opening(results: Results) -> Opening:
     """What a reader should learn first."""
     if results.record.findings is not None:
         found = regression_opening(results.record.findings)
+    elif isinstance(results, Estimate):
+        found = estimate_opening(results)
     else:
         lines = [line for metric in METRICS for line in _verdict(results, metric)]
+        lines += _plain_rate(results)
         found = Opening(_headline(results), lines + _too_few_repetitions(results) + _shares(results), [])
     return found._replace(headline=_dominant_errors(results) + found.headline)
 
@@ -32,6 +37,8 @@ def answers(results: Results) -> list[Answer]:
     if results.record.findings is not None:
         cards = regression_answers(results.record.findings)
         return [c._replace(tone="") if c.tone == "good" and not results.gate.is_green else c for c in cards]
+    if isinstance(results, Estimate):
+        return estimate_answers(results)
     return [_found(results), _winner(results), _sureness(results)]
 
 
@@ -107,6 +114,16 @@ def tests_of_papers(results: Results) -> str:
         f"To compare with papers, on violations, uncorrected and deciding nothing: {'; '.join(made)}."
         * bool(made)
     )
+
+
+def _plain_rate(results: Results) -> list[str]:
+    if not (rate := results.plain_rate) or not (plan := results.record.plan):
+        return []
+    has_conditions = results.record.space.distributions or results.record.space.road_sample
+    other = " For that under the operating conditions, run `hairpin estimate`."
+    return [
+        plain_rate_sentence(rate, plan.independent) + other * bool(has_conditions and not plan.independent)
+    ]
 
 
 def _shares(results: Results) -> list[str]:
@@ -197,6 +214,8 @@ def _sureness(results: Results) -> Answer:
     judged = int(results.record.judged.sum())
     if not judged:
         return Answer(question, "Not at all", "No test gave a verdict.")
+    if not summary["modes"].any() and (rate := results.plain_rate):
+        return Answer(question, f"A rate below {percent(rate.high)}", _plain_rate(results)[0])
     if not summary["modes"].any():
         return Answer(
             question, "Only for what ran", f"{counted(judged, 'test')} cannot show that no scenario fails."

@@ -17,7 +17,7 @@ from ...scenarios.errors import InputError
 from ...scenarios.io.json_records import UNCOUNTED
 from ...scenarios.io.spelling import column_key, fold
 from ...scenarios.io.text import missing_file, read_json
-from ...scenarios.outcome import VERDICTS, Outcome, is_avoidable, judge
+from ...scenarios.outcome import VERDICTS, Draw, Outcome, is_avoidable, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness
 from ...scenarios.sources.toml import RESERVED_COLUMNS, built_in_spaces, load_space
@@ -33,6 +33,8 @@ from .gate import Gate
 log = logging.getLogger(__name__)
 
 _DETAILS = ["ended_s", "generation_s", "error", "seed", "tries", "troubles", "signature", "avoidable"]
+_DETAILS += Draw._fields
+_NOT_DRAWN = (np.nan,) * len(Draw._fields)
 _RECHECKED = ["test", "runs", "violations"]
 #: The session in which `replay --violations` keeps its runs on the folder's own backend.
 VIOLATIONS_AGAIN = SessionKey("verification", "violations", 1)
@@ -60,6 +62,7 @@ class Record:
     fixed: dict[str, Any] = field(default_factory=dict)  # variables that the backend could not honour
     census: dict[str, Any] | None = None  # the failing cells that a census found
     findings: dict[str, Any] | None = None  # of a finished regression check
+    sampling: dict[str, Any] | None = None  # of an estimate
     edits: list[dict[str, Any]] = field(default_factory=list)  # the backend's files that changed, and when
     labelled: frozenset[str] = frozenset()  # the variables that a table gives by their labels
 
@@ -216,6 +219,7 @@ def from_store(store: Store) -> Record:
                 trouble,
                 tell.signature,
                 avoidable,
+                *(ask.draw or _NOT_DRAWN),
             )
             parts["aside" if role != "test" else "late" if tell.late else "counted"].add(test, detail)
     sessions = pd.DataFrame(
@@ -238,6 +242,7 @@ def from_store(store: Store) -> Record:
         fixed=store.setting("fixed") or {},
         census=store.setting("census"),
         findings=findings,
+        sampling=store.setting("sampling"),
         edits=store.setting("changes") or [],
     )
 

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from . import counts
-from .gate import Gate
+from .gate import GREEN, Gate
 from .modes import MODE_COLUMNS, SeenMode, error_regions, mode_numbers, seen_modes, with_modes
+from .plain_rate import PlainRate, plain_rate
 from .record import Record, gate_on
 from .reliability import reliability
 from .statistics import Comparison, compare_generators, duels, mean_interval
@@ -168,6 +169,15 @@ class Results:
         doubt = "its tests have not all run. Resume them." if self.record.unfinished else None
         return gate_on([part.tests for part in self.record.all_runs], self.record.space, doubt)
 
+    @cached_property
+    def plain_rate(self) -> PlainRate | None:
+        """The failure rate, where tests were drawn at random."""
+        return plain_rate(self.record)
+
+    def decide_rate(self) -> tuple[int, str | None]:
+        """The exit code of `--max-rate`, which only an estimate has, and why it is not 0."""
+        return GREEN, None
+
     def fails_gate(self) -> bool:
         """Whether `--fail-on-violation` ends with an exit code other than 0."""
         return not self.gate.is_green
@@ -187,6 +197,8 @@ class Results:
             "report": self.report and str(self.report),
             "clock": self.record.clock,
         }
+        if self.is_run and self.plain_rate:
+            content |= self.plain_rate.to_json()
         content |= {"label": plan and plan.label, "finished": bool(self.sessions["finished"].all())}
         record = self.record
         content |= {

@@ -86,7 +86,7 @@ class Timed(Struct, tag=True):
 
 
 class Ended(Struct, tag=True):
-    ending: Ending
+    ending: Ending | None  # None opens it again, for a larger budget
 
 
 Entry = Asked | Try | Told | Timed | Ended

@@ -54,7 +54,7 @@ def _read(path: Path, space: Space) -> RoadSample:
     )
     variables = tuple(replace(v, when=tuple(c for c in v.when if c.variable in names)) for v in seen)
     part = Space(space.name, variables, (), (), names)
-    frame, _ = typed_columns(sheet, part, keep_others=False)
+    frame, *_ = typed_columns(sheet, part, keep_others=False)
     table = table_from_frame(frame[[name for name in names if name in frame]], part, path)
     if not (inside := table.inside).any():
         raise InputError(f"{path}: no row lies in the space ({table.first_outside()}). Check the units.")

@@ -12,7 +12,7 @@ from .scores import Scores, ScoreSpace
 _WIDENINGS = (1.5, 2.2, 3.0)
 #: How much of a failure's own scores its neighbourhoods keep.
 _LIKENESSES = (0.6, 0.9, 0.99)
-_CLUSTERS, _FITTING_STEPS = 8, 6
+_CLUSTERS, _FEWEST_A_CLUSTER, _FITTING_STEPS = 8, 15, 6
 _NARROWEST = 0.01
 
 
@@ -74,7 +74,9 @@ class Mixture:
         """To weighted scores, by expectation maximisation. Each cluster has a tight and a loose component."""
         weights = _normalised(weights)
         count = 1 / (weights**2).sum()
-        mixture = cls.around(space, scores.take(_spread_out(scores, weights, rng)))
+        mixture = cls.around(
+            space, scores.take(_spread_out(scores, weights, min(count / _FEWEST_A_CLUSTER, _CLUSTERS), rng))
+        )
         mixture = mixture._keeping(np.arange(0, len(mixture.shares), len(_LIKENESSES)))
         for _ in range(_FITTING_STEPS):
             ratios = mixture._log_ratios(space, scores)
@@ -151,11 +153,11 @@ def _normalised(weights: Floats) -> Floats:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-def _spread_out(scores: Scores, weights: Floats, rng: np.random.Generator) -> np.ndarray:
+def _spread_out(scores: Scores, weights: Floats, count: float, rng: np.random.Generator) -> np.ndarray:
     """Rows to start the clusters from, each likelier the further it lies from those before."""
     chosen: list[int] = []
     nearest = np.full(len(weights), 1e6)
-    while len(chosen) < _CLUSTERS and (pull := np.sqrt(weights) * nearest**2).any():
+    while len(chosen) < count and (pull := np.sqrt(weights) * nearest**2).any():
         chosen.append(row := rng.choice(len(weights), p=_normalised(pull)))
         apart = ((scores.normal - scores.normal[row]) ** 2).sum(axis=1)
         nearest = np.minimum(nearest, apart + 4 * (scores.choices != scores.choices[row]).sum(axis=1))

@@ -234,13 +234,10 @@ class ImportanceSampler:
         around = self._around()
         candidates = self._last or self._draw(None, around, count)
         forecast = self._forecast(candidates.points)
-        for goes_left in range(_MOST_GOES, 0, -1):
+        for _ in range(_MOST_GOES):
             # Decided before they are drawn: to discard candidates for what they are would bias the rate.
-            is_last = (
-                goes_left == 1
-                or not len(forecast.sharp)
-                or _effective(candidates.log_masses + logsumexp(forecast.sharp, axis=0)) > _ENOUGH_EFFECTIVE
-            )
+            aims = [logsumexp(rows, axis=0) for rows in (forecast.sharp, forecast.hinted) if len(rows)]
+            is_last = all(_effective(candidates.log_masses + aim) > _ENOUGH_EFFECTIVE for aim in aims)
             candidates = self._last = self._draw(self._fit(candidates, forecast), around, count)
             forecast = self._forecast(candidates.points)
             if is_last:

@@ -25,7 +25,13 @@ from .replays import replays_of
 if TYPE_CHECKING:
     from ....causal.explanation import Explanation
 
-_KINDS = {"run": "Run", "compare": "Comparison", "regress": "Regression check", "evaluate": "Evaluation"}
+_KINDS = {
+    "run": "Run",
+    "compare": "Comparison",
+    "regress": "Regression check",
+    "evaluate": "Evaluation",
+    "estimate": "Estimate",
+}
 _MOST_CHANGES = 500
 _MOST_NAMES = 6
 _MOST_CAUSES = 8
