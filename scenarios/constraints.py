@@ -12,7 +12,7 @@ import numpy as np
 from .errors import InputError, unknown_name
 from .expressions import Expression, as_column
 from .io.spelling import ValueReader, named
-from .variables import Categorical, Flags, Floats, Variable, is_quantity
+from .variables import Categorical, Flags, Floats, Variable
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ class _Binding(ast.NodeTransformer):
         self, variables: Sequence[Variable], columns: Mapping[str, int], place: str, typed: bool
     ) -> None:
         self._variables, self._columns, self._place, self._typed = variables, columns, place, typed
+        self._readers: dict[str, tuple[ValueReader, bool]] = {}
 
     def visit_Name(self, node: ast.Name) -> ast.Name:
         if (name := named(node.id, self._columns)) in self._columns:
@@ -132,11 +133,14 @@ class _Binding(ast.NodeTransformer):
         if not isinstance(subject, ast.Name):
             return value
         variable = self._variables[self._columns[subject.id]]
-        if not isinstance(value, str) and (is_quantity(variable) or not _has_text(variable)):
+        if variable.name not in self._readers:  # once, since a list may be long
+            self._readers[variable.name] = ValueReader(variable), _has_text(variable)
+        read, has_text = self._readers[variable.name]
+        if not isinstance(value, str) and not has_text:
             return value
         code = variable.code(value)
         if math.isnan(code) and isinstance(value, str):
-            code = variable.code(ValueReader(variable)(value))
+            code = variable.code(read(value))
         if math.isnan(code):
             if not self._typed:
                 return value

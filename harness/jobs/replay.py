@@ -117,7 +117,8 @@ def replay(
     stem = original.files_stem or output_folder(None, "replay") / "scenario"
     before = original.rig or rig
     same_rig = before.subject == rig.subject
-    as_it_was = same_rig and scenario == unchanged and first_seed == (original.seed or 0)
+    same_source = original.space is None or chosen.source == original.space.source
+    as_it_was = same_rig and same_source and scenario == unchanged and first_seed == (original.seed or 0)
     # Only a plain replay may replace the files of a plain replay.
     name = stem.name + ("" if as_it_was else "-changed") + ("" if beside is None else f"-beside-{beside}")
     stem = (stem.parent if out is None else output_folder(out, "replay")) / name

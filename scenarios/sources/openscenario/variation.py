@@ -72,7 +72,9 @@ class Variation:
                 if parameter.name in row:
                     raise InputError(f"{file.place(given)}: sets {parameter.name} a second time. Remove one.")
                 row[parameter.name] = self._value(parameter, given)
-        for name in dict.fromkeys(name for row in rows for name in row):
+        names = dict.fromkeys(name for row in rows for name in row)
+        limits.check_count(len(rows) * len(names), limits.VALUES, "values", file.place(element), "Split it.")
+        for name in names:
             parameter = self._template.parameters[name]
             for row in (row for row in rows if name not in row):
                 row[name] = self._value(parameter, parameter.element, self._template.file)
