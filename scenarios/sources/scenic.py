@@ -28,6 +28,7 @@ def content_of(path: Path, described: Mapping[str, Any], given: Sequence[Variabl
     source = SpaceSource.of("scenic", files[0], files[1:])
     details = {
         "from_start": [os.path.relpath(file) for file in files],
+        "of_model": described["of_model"],
         "map": described["map"] and os.path.relpath(described["map"], source.root),
     }
     return {

@@ -28,7 +28,7 @@ from .measures import first_hit, measures_of
 log = logging.getLogger(__name__)
 
 _MODELS = {
-    "newtonian": "scenic.simulators.newtonian.driving_model",
+    "newtonian": "hairpin_newtonian",
     **{name: f"scenic.simulators.{name}.model" for name in ("carla", "metadrive", "lgsvl")},
 }
 #: Hairpin's own columns.
@@ -103,7 +103,10 @@ class ScenicBackend(FunctionBackend):
         task["params"] |= stored_map
         task |= {"connect": not self.setup.offline, "port_offset": PORTS_PER_RIG * self.setup.rig}
         self._described = self.load(held, host, task, str(path), _ENVIRONMENT)
-        check_variables(self.space.variables, self._described, f"{path}, as it is now")
+        # Another model may lack the weather, say. It is then no less the same scenario.
+        spare = {*source.details.get("of_model", ())} - self._described["variables"].keys()
+        variables = [variable for variable in self.space.variables if variable.name not in spare]
+        check_variables(variables, self._described, f"{path}, as it is now")
 
     def run_from(self, answer: dict[str, Any]) -> Run:
         plain, road = answer["trace"], self._described["map"]

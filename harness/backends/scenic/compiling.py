@@ -24,7 +24,7 @@ from ...plugins.user_code import OWN_FOLDERS, is_library
 from .draws import SEARCHABLE, STAND_INS
 from .sites import HOOK, Sites
 
-_ABSTRACT_MODEL, NEWTONIAN = "scenic.domains.driving.model", "scenic.simulators.newtonian.driving_model"
+_ABSTRACT_MODEL, _NEWTONIAN = "scenic.domains.driving.model", "scenic.simulators.newtonian.driving_model"
 _SCENICS_OWN = str(Path(scenic.__file__).parent)
 _NEEDS_2D = "3D maps not supported"
 
@@ -42,6 +42,7 @@ class Compiled:
         #: Is asked for each draw within a simulation: with the site's number, the class and its arguments.
         self.while_running: Callable[..., Any] | None = None
         self.maps: list[Path] = []
+        sys.path.append(str(Path(__file__).with_name("models")))
         setattr(builtins, HOOK, self._hook)
         for module in (veneer, external_params):
             vars(module).update(STAND_INS)
@@ -66,13 +67,18 @@ class Compiled:
         self.namespaces: dict[str, dict[str, Any]] = {}
         translate, execute, load = translator.compileScenicAST, translator.executeCodeIn, Network.fromFile
 
+        parse = translator.parse_string
+
+        def parsing(text: str, *more: Any, **options: Any) -> Any:
+            return parse(text.lstrip("\ufeff"), *more, **options)  # as some editors save it
+
         def translating(source: Any, *, filename: str, **options: Any) -> Any:
             tree, requirements = translate(source, filename=filename, **options)
             self.sites.learn(tree)
             if not self.namespaces or _is_users(filename):
                 for node in ast.walk(tree):
                     if isinstance(node, ast.Constant) and node.value == _ABSTRACT_MODEL:
-                        node.value = NEWTONIAN
+                        node.value = _NEWTONIAN
                 self.sites.mark(tree, filename)
             return tree, requirements
 
@@ -81,7 +87,7 @@ class Compiled:
                 self.namespaces[code.co_filename] = namespace
             execute(code, namespace)
 
-        task, seen = self._task, {"compileScenicAST": translating, "executeCodeIn": executing}
+        task, seen = self._task, {"parse_string": parsing, "compileScenicAST": translating, "executeCodeIn": executing}
         with mock.patch.multiple(translator, **seen), mock.patch.object(  # type: ignore[call-overload]
             Network, "fromFile", lambda path, *more, **options: self._network(load, path, *more, **options)
         ), warnings.catch_warnings():

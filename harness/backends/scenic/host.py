@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from ....scenarios.errors import InputError
 from ...plugins.user_code import describe_failure
@@ -31,7 +32,10 @@ def main() -> None:
     except InputError as error:
         channel.send(str(error))
     except (Exception, SystemExit) as error:
-        channel.send(f"{task['file']}: Scenic cannot compile it: {describe_failure(error)}. Mend that first.")
+        cause = describe_failure(error)
+        if (file := getattr(error, "filename", None)) and (line := getattr(error, "lineno", None)):
+            cause = f"{getattr(error, 'msg', error)} ({Path(file).name}, line {line})"
+        channel.send(f"{task['file']}: Scenic cannot compile it: {cause}. Mend that first.")
     else:
         with closing(runner):
             channel.send(runner.description())

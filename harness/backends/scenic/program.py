@@ -21,6 +21,7 @@ from .sites import Site
 
 #: The variable that tells scenes apart where all others are finite, and would soon be used up.
 SCENE = "scene"
+MODEL = "the model"
 _SCENES = 100_000
 _SURVEYS, _TRIALS = 200, 40
 #: More than a search can try. If most of them are rejected, too, Scenic's own sampler does better.
@@ -90,7 +91,7 @@ class Program:
         found = [(compiled.sites.all[number], dist) for number, dist in compiled.made if id(dist) in used]
         known = {id(dist) for _, dist in found}
         found += [  # such as the weather of CARLA's model
-            (Site(name, "the model", 0, "", None, False, None), dist)
+            (Site(name, MODEL, 0, "", None, False, None), dist)
             for name, dist in self.scenario.params.items()
             if isinstance(dist, SEARCHABLE) and id(dist) not in known
         ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from numbers import Real
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 import numpy as np
 from scenic.core.vectors import Vector
@@ -21,7 +21,7 @@ class Recorder:
     """`names` are the program's own for the objects of the scene, in their order."""
 
     def __init__(self, names: list[str | None], is_flat: bool) -> None:
-        self._names, self._is_flat = names, is_flat
+        self._names, self._is_flat = list(names), is_flat
         self._simulation: Any = None
         self._ego: Any = None
         self._steps: list[list[tuple[float, ...]]] = []
@@ -31,6 +31,8 @@ class Recorder:
         if self._ego is None:  # a scenario may create it as it runs
             egos = (simulation.scene.egoObject, *(scenario._ego for scenario in veneer.runningScenarios))
             self._ego = next((ego for ego in egos if ego is not None), None)
+        if created := simulation.objects[len(self._names) :]:
+            self._names += object_names(created, map(vars, veneer.runningScenarios))
         self._steps.append([_state(thing) for thing in simulation.objects])
 
     def trace(self) -> dict[str, Any] | None:
@@ -77,22 +79,21 @@ class Recorder:
     def _names_of(self, things: list[Any], ego: int) -> list[str]:
         names: list[str] = []
         for place, thing in enumerate(things):
-            own = self._names[place] if place < len(self._names) else None
-            name = "ego" if place == ego else own or type(thing).__name__.lower()
+            name = "ego" if place == ego else self._names[place] or type(thing).__name__.lower()
             numbered = (f"{name}_{number}" for number in range(2, len(things) + 2))
             is_taken = name in names or (name == "ego" and place != ego)
             names.append(next(free for free in numbered if free not in names) if is_taken else name)
         return names
 
 
-def object_names(scenario: Any, namespaces: Mapping[str, Mapping[str, Any]]) -> list[str | None]:
-    """What the program calls each object of its scenes."""
+def object_names(things: Iterable[Any], namespaces: Iterable[Mapping[str, Any]]) -> list[str | None]:
+    """What the program calls each object."""
     names: dict[int, str] = {}
-    for namespace in (vars(scenario.dynamicScenario), *namespaces.values()):
+    for namespace in namespaces:
         for name, value in namespace.items():
             if not name.startswith("_"):
                 names.setdefault(id(value), name)
-    return [names.get(id(thing)) for thing in scenario.objects]
+    return [names.get(id(thing)) for thing in things]
 
 
 def _state(thing: Any) -> tuple[float, ...]:

@@ -15,7 +15,7 @@ from ....scenarios.errors import InputError
 from ...plugins.crashes import signature_of_exception
 from ...plugins.user_code import describe_failure
 from .compiling import Compiled
-from .program import Program, RejectedError
+from .program import MODEL, SCENE, Program, RejectedError
 from .recorder import Recorder, object_names
 
 _REJECTIONS = (RejectSimulationException, RejectionException, GuardViolation, SimulationCreationError)
@@ -30,7 +30,7 @@ class Runner:
         self._scenario = scenario = self._compiled.scenario
         if scenario.simulator is None:
             raise InputError(f"{task['file']}: its model names no simulator. {_ON_NEWTONIAN}")
-        self._names = object_names(scenario, self._compiled.namespaces)
+        self._names = object_names(scenario.objects, [vars(scenario.dynamicScenario), *self._compiled.namespaces.values()])
         self._program = Program(self._compiled, task["reserved"], task["wanted"])
         self._simulator: Any = None
 
@@ -41,6 +41,7 @@ class Runner:
             "places": {name: slot.place for name, slot in program.slots.items()},
             "closed": [name for name, slot in program.slots.items() if slot.draw.is_closed],
             "shares": [name for name, slot in program.slots.items() if slot.draw.form == "share"],
+            "of_model": [SCENE, *(name for name, slot in program.slots.items() if slot.place == MODEL)],
             "left_to_the_seed": program.left_to_the_seed,
             "files": self._compiled.files,
             "map": str(maps[0]) if maps else None,
