@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
-from platformdirs import user_cache_path
 
 from ...scenarios.errors import InputError
 from ...scenarios.io.spelling import escape_formula
-from ...scenarios.io.text import replacing, unwritable
+from ...scenarios.io.text import cache_folder, replacing, unwritable
 from ..store.store import FILE_NAME
 
 REPORT_NAME = "report.html"
@@ -144,7 +143,7 @@ def _locked(file: Path, target: Path) -> Iterator[None]:
 def _vouched(place: Path, files: Mapping[str, Path], job: tuple[object, ...]) -> Iterator[None]:
     """Each file's receipt is a hash of its job and its content. They are kept out of the user's folders."""
     maker = repr([os.path.realpath(part) if isinstance(part, Path) else part for part in job]).encode()
-    cache = Path(os.environ.get("HAIRPIN_CACHE") or user_cache_path("hairpin"))
+    cache = cache_folder()
     ledger = cache / "written" / hashlib.sha256(os.fsencode(place)).hexdigest()
 
     def present() -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from ..variables import Floats
 _Points = NDArray[np.complex128]
 
 
+@np.errstate(invalid="ignore")  # NaN while one is absent
 def gap_between(one: Track, other: Track) -> Floats:
     """The shortest way between their outlines. Where they overlap, it is minus the depth of that."""
     apart = _middles(other) - _middles(one)
@@ -20,6 +21,7 @@ def gap_between(one: Track, other: Track) -> Floats:
     )
 
 
+@np.errstate(invalid="ignore")
 def time_to_touch(one: Track, other: Track, velocity: Floats) -> Floats:
     """If `other` kept this velocity against `one`, and neither turned. 0 where they touch; infinite for never."""
     apart, drift = _middles(other) - _middles(one), velocity[:, 0] + 1j * velocity[:, 1]

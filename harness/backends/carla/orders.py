@@ -7,8 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ....scenarios.errors import InputError
-from ....scenarios.plugin import STACK_FAILED
-from ....scenarios.requirements import Requirement
+from ....scenarios.plugin import requiring_survival
 from ....scenarios.sources.toml import load_space
 from ....scenarios.space import Space
 from ....scenarios.variables import Categorical, Range, Scenario, Value
@@ -72,10 +71,7 @@ ROUTES = {
 @cache
 def rig_space() -> Space:
     """`driving`, in which a stack that crashes or hangs is a violation too."""
-    driving, survives = load_space("driving"), Requirement("stack_survives", STACK_FAILED, 1.0, above=False)
-    return replace(
-        driving, requirements=(*driving.requirements, survives), target=(*driving.target, survives.name)
-    )
+    return requiring_survival(load_space("driving"))
 
 
 def check_space(space: Space, backend: str) -> None:

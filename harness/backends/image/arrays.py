@@ -10,11 +10,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from ....scenarios import limits
 from ....scenarios.errors import InputError
-from ....scenarios.io.text import missing_file, replacing
+from ....scenarios.io.text import cache_folder, missing_file, replacing
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +97,7 @@ def _from_idx(path: Path, compressed: bool) -> np.ndarray:
 
 def cached(key: tuple[object, ...], compute: Callable[[], np.ndarray]) -> np.ndarray:
     """An array that is kept between commands. `key` must hold everything that it depends on."""
-    folder = Path(os.environ.get("HAIRPIN_CACHE") or user_cache_path("hairpin")) / "images"
+    folder = cache_folder() / "images"
     path = folder / f"{hashlib.sha256(repr((_CACHE_FORMAT, key)).encode()).hexdigest()[:32]}.npy"
     try:
         os.utime(path)  # recently used

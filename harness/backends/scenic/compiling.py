@@ -87,7 +87,10 @@ class Compiled:
                 self.namespaces[code.co_filename] = namespace
             execute(code, namespace)
 
-        task, seen = self._task, {"parse_string": parsing, "compileScenicAST": translating, "executeCodeIn": executing}
+        task, seen = (
+            self._task,
+            {"parse_string": parsing, "compileScenicAST": translating, "executeCodeIn": executing},
+        )
         with mock.patch.multiple(translator, **seen), mock.patch.object(  # type: ignore[call-overload]
             Network, "fromFile", lambda path, *more, **options: self._network(load, path, *more, **options)
         ), warnings.catch_warnings():

@@ -30,7 +30,9 @@ class Runner:
         self._scenario = scenario = self._compiled.scenario
         if scenario.simulator is None:
             raise InputError(f"{task['file']}: its model names no simulator. {_ON_NEWTONIAN}")
-        self._names = object_names(scenario.objects, [vars(scenario.dynamicScenario), *self._compiled.namespaces.values()])
+        self._names = object_names(
+            scenario.objects, [vars(scenario.dynamicScenario), *self._compiled.namespaces.values()]
+        )
         self._program = Program(self._compiled, task["reserved"], task["wanted"])
         self._simulator: Any = None
 
