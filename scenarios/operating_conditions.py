@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from textwrap import shorten
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .space import Space
 from .variables import Floats
 
 _MOST_DRAWS = 20_000_000
+_MOST_SETS = 200_000
 _CELLS_AT_ONCE = 2_000_000
 # So many allowed draws give their share to within 0.3%.
 _ALLOWED_COUNTED, _MOST_CELLS_COUNTED = 100_000, 40_000_000
@@ -47,6 +49,10 @@ class OperatingConditions:
             self.rows = space.pool[:, self.sampled]
         elif sample and seen:
             self.rows = sample.codes[:, [name in free for name in sample.variables]]
+        else:  # a value set may allow next to nothing of its box, so its rows are drawn whole
+            columns, rows = space.listed_sets(self.distributions, _MOST_SETS)
+            if varying := [at for at, column in enumerate(columns) if space.variables[column].size > 1]:
+                self.sampled, self.rows = [columns[at] for at in varying], rows[:, varying]
         self._quantiles: dict[int, Callable[[Floats], Floats]] = {}
 
     @property
@@ -153,8 +159,11 @@ class OperatingConditions:
             )
         for column, found in self.distributions.items():
             lines.append(f"{found.variable}: {found.describe(space.variables[column])}.")
-        given = {*self.sampled, *self.distributions}
+        given = {*(self.sampled if self.road_sample or space.pool is not None else ()), *self.distributions}
         even = [v.name for at, v in enumerate(space.variables) if at not in given and v.size > 1]
         if even and not self.is_even:
             lines.append(f"{', '.join(even[:20])}{', …' * (len(even) > 20)}: drawn evenly.")
-        return lines + [f"Only where {constraint.text}." for constraint in space.constraints]
+        return lines + [
+            f"Only where {shorten(constraint.text, 300, placeholder=' …')}."
+            for constraint in space.constraints
+        ]

@@ -1,7 +1,7 @@
 """A space: the variables that a tester sets, and the requirements that a run must meet."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -165,6 +165,16 @@ class Space(Box):
     def plainest(self) -> Floats:
         """Every variable at its first value, or as near to that as can be run."""
         return np.asarray((self.allowed_near(self.low[np.newaxis]) if self.pool is None else self.pool)[0])
+
+    def listed_sets(self, but: Collection[int], most_rows: int) -> tuple[list[int], Floats]:
+        """The columns that constraints of the form `(a, b) in [...]` tie, and their equally likely rows."""
+        columns, rows = list[int](), np.empty((1, 0))
+        for tie in self._ties:
+            if tie.is_a_plain_list and not set(but) & {*tie.columns} and len(rows) * tie.size <= most_rows:
+                own = tie.enumerate()
+                rows = np.hstack([np.repeat(rows, len(own), axis=0), np.tile(own, (len(rows), 1))])
+                columns += tie.columns.tolist()
+        return columns, rows
 
     def refuse_if_empty(self, place: str) -> None:
         for tie in self._ties:

@@ -49,6 +49,10 @@ class Tie:
             else:
                 self._others.append(rule)
 
+    @property
+    def is_a_plain_list(self) -> bool:
+        return bool(self._tables) and not any(variable.when for variable in self._box.variables)
+
     def allows(self, points: Floats) -> Flags:
         return _meet(self._rules, points)
 

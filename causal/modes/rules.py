@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...scenarios.expressions import quoted
 from ...scenarios.space import Space
-from ...scenarios.variables import Categorical, Flags, Floats, Value, Variable
+from ...scenarios.variables import Categorical, Flags, Floats, Value, Variable, is_quantity
 
 Rows = NDArray[np.intp]
 
@@ -47,10 +47,30 @@ class Clause:
         """With values, as an export has them. The `labelled` variables get their labels instead."""
         variable = space.variables[self.column]
         name = quoted(variable.name)
+        if stretch := self._stretch(variable):
+            return stretch._interval(name)
         if isinstance(variable, Categorical) or self.codes:
             values = self._values(variable)
             spelt = [*map(variable.label, values)] if variable.name in labelled else values
             return f"{name} == {spelt[0]!r}" if len(spelt) == 1 else f"{name} in {spelt!r}"
+        return self._interval(name)
+
+    def _stretch(self, variable: Variable) -> "Clause | None":
+        """Several neighbouring steps of a number, as an interval of values, not of codes."""
+        if (
+            self.codes
+            or not isinstance(variable, Categorical)
+            or variable.labels
+            or not is_quantity(variable)
+        ):
+            return None
+        every, own = [*map(float, variable.values)], [*map(float, self._values(variable))]
+        if not 1 < len(own) < len(every) or every != sorted(every):
+            return None
+        low, high = -math.inf if own[0] == every[0] else own[0], math.inf if own[-1] == every[-1] else own[-1]
+        return Clause(self.column, low, high)
+
+    def _interval(self, name: str) -> str:
         low, high = (repr(float(end) + 0.0).removesuffix(".0") for end in (self.low, self.high))
         if math.isinf(self.low) or math.isinf(self.high):
             return f"{name} <= {high}" if math.isinf(self.low) else f"{name} >= {low}"

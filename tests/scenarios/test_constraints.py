@@ -11,11 +11,13 @@ from hairpin.causal.effects.dataset import gather
 from hairpin.causal.effects.experiment import Experiment, RunsSpentError
 from hairpin.causal.explanation import explain_runs
 from hairpin.causal.fixes.find import find_fixes
+from hairpin.causal.modes.rules import Clause
 from hairpin.harness.engine.sources import Proposals
 from hairpin.harness.plugins.config import Choice
 from hairpin.harness.plugins.registry import GENERATORS, generator_class
 from hairpin.scenarios import InputError, Outcome, load_space
 from hairpin.scenarios.expressions import Expression, quoted
+from hairpin.scenarios.operating_conditions import OperatingConditions
 from hairpin.scenarios.sources.toml import requiring, space_from_dict, space_to_dict
 
 UNIT = {"min": 0.0, "max": 1.0}
@@ -211,6 +213,20 @@ def test_further_runs_clear_no_variable_that_constraints_kept_from_its_effect():
     points = space.sample(np.random.default_rng(0), 40)
     found = explain_runs(space, points, np.sign(3.5 - points[:, :1]), further=Further())
     assert {cause.variable for cause in found.causes if cause.matters} == {"a", "b"}
+
+
+def test_operating_conditions_draw_the_rows_of_a_list_that_allows_next_to_nothing():
+    names, rows = "abcdefghij", [tuple(range(first, first + 10)) for first in range(8)]
+    variables = {name: {"min": 0, "max": 20, "integer": True} for name in names}
+    space = constrained(variables | {"x": UNIT}, f"({', '.join(names)}) in {rows}")
+    drawn = Counter(map(tuple, OperatingConditions(space).sample(np.random.default_rng(0), 800)[:, :10]))
+    assert drawn.keys() == set(rows) and stats.chisquare([*drawn.values()]).pvalue > 0.01
+
+
+def test_a_rule_on_steps_reads_as_an_interval():
+    space = constrained({"rain": {"min": 0, "max": 1, "step": 0.1}})
+    said = [Clause(0, *ends).describe(space) for ends in ((0, 3), (2.5, 7), (8, math.inf), (4, 4))]
+    assert said == ["rain <= 0.3", "0.3 <= rain <= 0.7", "rain >= 0.8", "rain == 0.4"]
 
 
 def test_require_adds_targets_and_keeps_the_meaning_of_each_sign():
