@@ -143,6 +143,11 @@ class GaussianProcess:
         """What a squared step along each input counts for."""
         return self._posterior.kernel.relevance.mean(axis=0)
 
+    @property
+    def noise(self) -> float:
+        """The variance of a run that no input explains."""
+        return float(self._posterior.kernel.noise.mean())
+
     def fit(self, seen: Observations, expected_relevance: Floats, steps: int | None = None) -> None:
         """`expected_relevance` has a logarithm for each variable."""
         members = int(np.clip(_ENSEMBLE_RUNS // len(seen.rows), 1, len(self._guesses)))

@@ -127,12 +127,23 @@ class ScoreSpace:
 
     def scores(self, points: Floats) -> Scores:
         """Roughly those that give these points."""
-        normal = np.array([self._score(at, points[:, at]) for at in self._ordered]).reshape(-1, len(points)).T
+        normal = (
+            np.array([self._score(at, points[:, at]) for at in self._ordered])
+            .reshape(self.normals, len(points))
+            .T
+        )
         choices = points[:, self._listed].astype(np.intp)
         if self._groups:
             groups = self._groups.nearest(self._unit_of_rows(points[:, self.conditions.sampled]))
             choices = np.column_stack([choices, groups])
         return Scores(normal, choices)
+
+    def log_density(self, scores: Scores) -> Floats:
+        """Under the conditions, but for a constant."""
+        chosen = (masses[own] for masses, own in zip(self.masses, scores.choices.T, strict=True))
+        return np.asarray(
+            sum(np.log(masses + 1e-300) for masses in chosen) - (scores.normal**2).sum(axis=1) / 2
+        )
 
     def inputs(self, points: Floats) -> Floats:
         """What a model sees of each point."""

@@ -98,6 +98,21 @@ def test_misleading_hints_cost_no_truth():
     assert_finds(sampled(PLANE, lambda a, b: 3.7 - a, prior=prior).rate(), beyond(3.7))
 
 
+def test_a_rehearsal_finds_what_nothing_else_leads_to():
+    even = {"min": 0, "max": 1}
+
+    def distance(a, b):
+        return np.hypot(a - 0.3, b - 0.6) - 0.01
+
+    tests = sampled(
+        make_space({"a": even, "b": even}),
+        lambda a, b: 1 if distance(a, b) > 0 else -1,
+        150,
+        rehearse=lambda scenarios: [outcome_of(distance, scenario) for scenario in scenarios],
+    )
+    assert_finds(tests.rate(), np.pi * 0.01**2, within=0.4)
+
+
 def test_a_sample_keeps_its_correlation():
     rows = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 20_000)
     ranges = {name: {"min": -9, "max": 9} for name in "ab"}

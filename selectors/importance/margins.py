@@ -1,4 +1,4 @@
-"""Where failures are to be expected, from the margins seen so far. It only steers: no rate is read off it."""
+"""A model of one margin, from the runs so far. It only steers: no rate is read off it."""
 
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ class Expectation(NamedTuple):
 
 
 class MarginModel:
-    """Of one margin. A rig that only says pass or fail gives it bounds, which makes it a classifier."""
+    """A rig that only says pass or fail gives it bounds, which makes it a classifier."""
 
     def __init__(self, columns: Indices, rng: np.random.Generator) -> None:
         relevances, self._rng = int(columns.max()) + 1, rng
@@ -61,7 +61,7 @@ class MarginModel:
             return
         values, sides = _as_observed(margins[known])
         exact, best = sides == EXACTLY, np.argsort(-self._worth[known], kind="stable")
-        self._scale = 3 * float(np.median(np.abs(values[exact][:_RUNS_FOR_SCALE]))) if exact.any() else 1.0
+        self._scale = _scale_of(np.abs(values[exact]))
         eased = np.arcsinh(values / self._scale)
         self._centre, self._spread = eased[:_RUNS_FOR_SCALE].mean(), eased.std() or 1.0
         if exact.sum() >= 2 * _FEWEST_RUNS and inputs.shape[1] <= _MOST_INPUTS_FOR_BRANCHES:
@@ -75,7 +75,7 @@ class MarginModel:
 
     def predict(self, inputs: Floats) -> Expectation:
         mean, sd = self._process.predict(self._with_branches(inputs))
-        noise = float(self._process._posterior.kernel.noise.mean())
+        noise = self._process.noise
         unknown = np.maximum((sd**2).mean(axis=0) + mean.var(axis=0) - noise, 1e-6)
         return Expectation(mean.mean(axis=0) + self._centre / self._spread, unknown, noise)
 
@@ -109,6 +109,11 @@ class MarginModel:
         surprise = np.where(failed, expected, -expected).clip(-2, 3)
         self._worth = np.r_[self._worth, surprise + self._rng.gumbel(size=len(margins))]
         self.unexpected = np.r_[self.unexpected, failed & ((expected > _UNEXPECTED) | (not self.is_fitted))]
+
+
+def _scale_of(sizes: Floats) -> float:
+    """Beyond it, a margin is merely large."""
+    return float(max(3 * np.median(sizes[:_RUNS_FOR_SCALE]), np.quantile(sizes, 0.9))) if len(sizes) else 1.0
 
 
 def _as_observed(margins: Floats) -> tuple[Floats, Floats]:
