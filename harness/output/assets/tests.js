@@ -99,7 +99,11 @@ const testTable = (() => {
     // A table of runs may give several tests one number.
     const place = Number(row ?? everyRow.find((each) => cellText(numbers, each) === test));
     const key = replay ? test : `row ${place}`;
-    viewer.open(key, () => describe(key, place));
+    if (!viewer.has(key)) viewer.offer(describe(key, place));
+    viewer.choose(key);
+    for (const part of document.querySelectorAll("[data-of-test]")) part.hidden = part.dataset.ofTest !== key;
+    byId("viewer").scrollIntoView();
+    if (viewer.canPlay(key)) viewer.start();
   });
   turnTo(0);
   performance.mark("usable");

@@ -66,24 +66,15 @@ const viewer = (() => {
     atPoster = true;
   }
 
-  function choose(key) {
+  function choose(key, beside = partners.get(key)) {
     first.value = key;
-    second.value = partners.get(key) ?? "";
+    second.value = clips.has(beside) ? beside : "";
     arrange();
   }
 
   function offer(clip) {
     clips.set(clip.key, clip);
     for (const menu of [first, second]) menu.append(option(clip.key, `${clip.title}: ${clip.status}`));
-  }
-
-  // `describe` gives a clip without a film, for a test that the page holds none of.
-  function open(key, describe) {
-    if (!clips.has(key)) offer(describe());
-    choose(key);
-    root.scrollIntoView();
-    (clips.get(key).film ? play : root.querySelector("summary")).focus({ preventScroll: true });
-    if (clips.get(key).film && !matchMedia("(prefers-reduced-motion: reduce)").matches) start();
   }
 
   second.append(option("", "Nothing"));
@@ -96,5 +87,11 @@ const viewer = (() => {
   jump.onclick = () => seek(violation.time_s);
   whole.onchange = () => show(time);
   if (clips.size) choose(data.clips[0].key);
-  return { open, canPlay: (key) => Boolean(clips.get(key)?.film) };
+  return {
+    offer, choose, start, pause,
+    has: (key) => clips.has(key),
+    canPlay: (key) => Boolean(clips.get(key)?.film),
+    partnerOf: (key) => partners.get(key),
+    shown: () => [first.value, second.value],
+  };
 })();

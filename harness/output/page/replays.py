@@ -18,9 +18,10 @@ from ...results.counts import cell_numbers
 from ...results.record import Record
 from ...results.regression import BLAMED
 from ...store.store import Store
-from ..provenance import command, public, settings
+from ..provenance import command, public
 from ..viewer.clips import Clip, same_measures
-from ..viewer.stored_traces import StoredTraces, stored_traces, verified_fixes
+from ..viewer.stored_traces import StoredTraces, stored_traces
+from .fixes import fix_clips
 from .listing import near_misses
 
 _ALL_UP_TO = 30
@@ -100,16 +101,11 @@ class _Selection:
             self.chosen["the tests that were asked for"] = None
 
     def add_fixes(self) -> None:
-        with Store(self.record.source, writing=False) as store:
-            fixes = verified_fixes(store)
-        for test, fix in islice(fixes.items(), _MOST_FAILURES):
-            key = self.add(self.numbers.get_loc(test)) if test in self.numbers else None
-            if key and (run := self.traces(fix.scenario, fix.seed, fix.measures)):
-                again = command("replay", self.record.source, key, *settings(fix.changes))
-                title = f"Verified fix of test {key}"
-                self._pair(
-                    key, Clip(f"{key} fixed", title, self.record.space, fix.scenario, run, command=again)
-                )
+        for test, clips in fix_clips(self.record, self.traces):
+            if test in self.numbers and clips:
+                self.add(self.numbers.get_loc(test))
+                self.replays.clips |= {clip.key: clip for clip in clips}
+                self.replays.partners[str(test)] = clips[0].key
                 self.chosen["each test that has a verified fix, beside it"] = None
 
     def add_changed_verdicts(self) -> None:

@@ -1,29 +1,24 @@
 """The HTML report of a run, comparison, regression check or table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from ....scenarios.plugin import Run
 from ...budget import counted
 from ...results.results import METRICS, Results
 from .. import provenance, summary, text
 from ..charts import page_charts
-from ..document import bar, data_url, write_page
-from ..figures import colour, styled, svg_text
+from ..document import bar, write_page
+from ..figures import colour
 from ..modes_text import footnotes, mode_texts
 from ..regression_text import change_rows
 from ..troubles import troubles
 from ..viewer.clips import viewer_data
 from . import listing
+from .fixes import fixes_of
 from .replays import replays_of
-
-if TYPE_CHECKING:
-    from ....causal.explanation import Explanation
+from .why import why_of
 
 _KINDS = {
     "run": "Run",
@@ -34,9 +29,7 @@ _KINDS = {
 }
 _MOST_CHANGES = 500
 _MOST_NAMES = 6
-_MOST_CAUSES = 8
 _MOST_MODES, _MODES_AT_FIRST = 100, 4
-_IDLE = "#b4bdc7"
 _CHARTS = {
     "progress": ("time-modes", "time-violations", "time-distinct"),
     "spread": ("spread-modes", "spread-violations", "spread-distinct", "reliability-p", "reliability-f"),
@@ -52,7 +45,7 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         record.judged.any(),
         (status == "violation").any(),
     )
-    why, causes = _why(results) if has_violations else (None, [])
+    why, causes = why_of(results) if has_violations else (None, [])
     examples = [mode.example for mode in results.seen_modes[:_MOST_MODES]]
     replays = replays_of(record, reruns, examples, causes)
     errors, error_rows, more_errors = listing.error_groups(record)
@@ -107,6 +100,7 @@ def write_report(results: Results, path: Path, reruns: Mapping[int, Run], comman
         more_changes=max(len(changes) - _MOST_CHANGES, 0),
         replays=replays,
         viewer=viewer_data(list(replays.clips.values()), replays.partners),
+        fixes=fixes_of(record, replays.clips),
         why=why,
         failure_map=the_map,
         charts=page_charts(results, charts),
@@ -137,56 +131,6 @@ def _ranking(results: Results) -> list[dict[str, object]]:
         }
         for name, row in means.iterrows()
     ]
-
-
-def _why(results: Results) -> tuple[dict[str, Any], list[str]]:
-    """The section, and the variables by their effect."""
-    from ....causal.explanation import explain_runs  # scikit-learn takes a second to import
-
-    record, modes = results.record, [mode.failure for mode in results.seen_modes]
-    found = explain_runs(record.space, record.points, record.margins(), record.judged, modes=modes)
-    return _why_section(found), [cause.variable for cause in found.causes if cause.matters]
-
-
-def _why_section(found: Explanation) -> dict[str, Any]:
-    causes = found.causes[:_MOST_CAUSES] if found.enough_data or any(c.matters for c in found.causes) else ()
-    least = min([0.0, *(cause.low for cause in causes)])
-    most = max([0.0, *(cause.high for cause in causes)])
-    left_out = len(found.causes) - len(causes)
-    return {
-        "headline": found.headline(),
-        "notes": found.notes,
-        "graph": _graph_url(found) if found.graph.number_of_edges() else None,
-        "causes": [
-            {
-                "variable": cause.variable,
-                "finding": cause.describe() + f"; worst: {cause.worst}" * cause.matters,
-                "colour": colour(0) if cause.matters else _IDLE,
-                "bar": bar(
-                    cause.effect,
-                    cause.low,
-                    cause.high,
-                    least,
-                    most,
-                    _points(cause.effect, cause.low, cause.high),
-                ),
-            }
-            for cause in causes
-        ],
-        "effect_label": found.effect_label,
-        "left_out": f" Not shown: {left_out:,} weaker." * bool(left_out),
-    }
-
-
-def _points(*shares: float) -> str:
-    return "{} [{}, {}]".format(*(round(100 * share) if np.isfinite(share) else "–" for share in shares))
-
-
-def _graph_url(found: Explanation) -> str:
-    from ..explanation_figures import draw_graph  # as slow to import as the explanation
-
-    with styled():
-        return data_url(svg_text(draw_graph(found)).encode(), "image/svg+xml")
 
 
 def _tables(results: Results) -> dict[str, Any]:
