@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import cli, write
+from support import at_test, cli, interrupted, write
 
 from hairpin import harness
 from hairpin.scenarios import InputError, load_space
@@ -293,6 +293,18 @@ def test_a_space_file_narrows_its_source_or_varies_a_plain_scenario(tmp_path):
     text = 'source = "own/scenarios/base.xosc"\n[variables]\nGap = { min = 0, max = 40, integer = true }'
     plain = load_space(write(tmp_path / "b.toml", text))
     assert plain.enumerate()[:, 0].tolist() == [*range(8, 19), *range(33, 41)]
+
+
+def test_a_resumed_run_warns_of_an_edited_source_and_plays_the_stored_one(tmp_path, monkeypatch):
+    path, _ = project(tmp_path), write(tmp_path / "player.py", PLAYER)
+    options = {"space": path, "require": "gap_m > 0", "backend": "python:player.py:play", "report": False}
+    with interrupted(monkeypatch, at_test(3)):
+        harness.run("random", tests=5, out="out", **options)
+    for road in (tmp_path / "own/roads").iterdir():
+        write(road, "another road")
+    result = cli("resume", "out", "--json")
+    assert "a.xodr: has changed" in result.stderr
+    assert (json.loads(result.stdout)["tests"], json.loads(result.stdout)["errors"]) == (5, 0)
 
 
 def contents(folder):
