@@ -21,6 +21,9 @@ SPACE += '[requirements]\nclear = { measure = "gap", above = 0.0 }\n'
 RIG = """import json
 def drive(scenario):
     return {"gap": 1 + scenario["x0"]}
+class Driver:
+    def __call__(self, observation):
+        return 0.0, 0.0
 if __name__ == "__main__":
     print(json.dumps(drive(json.loads(input()))))
 """
@@ -49,10 +52,17 @@ def main() -> None:
             "`--python --crash-is-finding`": (2000, function | {"python": python, "crash_is_finding": True}),
             "`command:` in that interpreter": (20, {"backend": f"command:{shlex.join([python, str(rig)])}"}),
         }
-        seconds(2, space=folder / "space.toml", **function)  # Hairpin's own imports
+        ways = {
+            name: (tests, options | {"space": folder / "space.toml"})
+            for name, (tests, options) in ways.items()
+        }
+        driven = {"space": "cut-in", "driver": f"python:{rig}:Driver", "reference": "none"}
+        ways["a plain Python driver on `sim`"] = 50, driven
+        ways["that driver with `--python`"] = 50, driven | {"python": python}
         rows = []
         for name, (tests, options) in ways.items():
-            spent = [seconds(tests, space=folder / "space.toml", **options) for _ in range(REPETITIONS)]
+            seconds(2, **options)  # Hairpin's own imports
+            spent = [seconds(tests, **options) for _ in range(REPETITIONS)]
             rows.append([name, *(f"{each:.2f}" for each in 1000 * np.median(spent, axis=0) / tests)])
     print_table(["Way", "Wall ms a test, with the start", "Processor ms"], rows)
 

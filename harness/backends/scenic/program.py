@@ -117,9 +117,9 @@ class Program:
                 site.owner in compiled.sites.names_used
                 or site.owner == type(self.scenario.dynamicScenario).__name__
             )
-            if number in have_drawn or not is_run or site.factory == "resample":
+            if number in have_drawn or (site.owner and not is_run):
                 continue
-            if site.is_in_a_loop:
+            if site.is_in_a_loop or not site.owner or site.factory == "resample":
                 self.left_to_the_seed.append(f"{site.name} ({_place(site)})")
             elif draw := self._draw_ahead(site):
                 self.slots[self._free_name(site.name, draw)] = Slot(draw, _place(site), site=number)
