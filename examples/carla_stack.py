@@ -9,6 +9,7 @@ import json
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,22 +21,23 @@ task = json.loads(Path(os.environ["HAIRPIN_TASK"]).read_text())
 client = carla.Client(task["host"], task["port"])
 client.set_timeout(60.0)
 world = client.get_world()
-(hero,) = world.get_actors([task["hero_id"]])
+world.wait_for_tick(60.0)  # a client that joins knows nothing of the world before that
 
 
 def snapshots() -> Iterator[carla.WorldSnapshot]:
     while not task["lockstep"]:
         yield world.wait_for_tick(60.0)
+    print("ready", flush=True)
     for line in sys.stdin:  # Hairpin names each frame, and waits for "done FRAME"
         while (snapshot := world.get_snapshot()).frame < int(line):
-            pass
+            time.sleep(0.0005)
         yield snapshot
         print("done", int(line), flush=True)
 
 
 route = task["route"]
 for snapshot in snapshots():
-    state = snapshot.find(hero.id)
+    state = snapshot.find(task["hero_id"])
     pose = state.get_transform()
     here = (pose.location.x, pose.location.y)
     while len(route) > 1 and math.dist(route[0], here) < LOOKAHEAD_M:
@@ -43,6 +45,6 @@ for snapshot in snapshots():
     bearing = math.atan2(route[0][1] - here[1], route[0][0] - here[0]) - math.radians(pose.rotation.yaw)
     steering = math.atan(2 * WHEELBASE_M * math.sin(bearing) / math.dist(route[0], here))
     lacking = task["target_speed_mps"] - state.get_velocity().length()
-    hero.apply_control(
-        carla.VehicleControl(min(max(lacking / 2, 0), 1), steering / FULL_LOCK, float(lacking < -1))
-    )
+    control = carla.VehicleControl(min(max(lacking / 2, 0), 1), steering / FULL_LOCK, float(lacking < -1))
+    # Unlike apply_control, this waits for the server, so "done" cannot overtake it.
+    client.apply_batch_sync([carla.command.ApplyVehicleControl(task["hero_id"], control)])

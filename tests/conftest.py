@@ -1,8 +1,14 @@
 import os
+import runpy
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# No test may start CARLA's real Traffic Manager, in this process or another.
+GUARD = Path(__file__).parent / "guard"
+runpy.run_path(str(GUARD / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(GUARD), os.environ.get("PYTHONPATH")]))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """`--driver command:`: a whole stack in a process of its own, which reaches the simulator by itself."""
 
+import re
 import signal
 import time
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from ..process.child import Program
 from ..process.watch import SpoiltRunError, Watch
 
 _GRACE_S = 5.0
+_RECENT_BYTES = 2**16  # of its output, in which an answer is looked for
 
 
 class StackFailedError(Exception):
@@ -20,30 +22,40 @@ class StackFailedError(Exception):
 
 
 class Stack:
-    """A frame lasts `frame_s` on the wall clock. Without that it lasts until the stack is done with it."""
+    """A frame lasts `frame_s` on the wall clock. In lockstep, once the stack is ready, it lasts until that is done."""
 
     def __init__(
-        self, command: Sequence[str], environment: Mapping[str, str], log: Path, frame_s: float | None
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        log: Path,
+        frame_s: float,
+        lockstep: bool,
     ) -> None:
         self._program = Program(
             command, environment=environment, log=log, stop_signal=signal.SIGINT, grace_s=_GRACE_S
         )
-        self._frame_s, self._due = frame_s, time.monotonic()
+        self._frame_s, self._due, self._lockstep = frame_s, time.monotonic(), lockstep
+        self.in_step = False
 
     def await_frame(self, frame: int, limit_s: float) -> None:
         program = self._program
-        if self._frame_s is None:
+        if self.in_step:
             program.write(b"%d\n" % frame)
-            answer = b"done %d\n" % frame
             try:
-                Watch(limit_s).until(lambda: answer in program.stdout.tail or program.ended, program.news)
+                Watch(limit_s).until(lambda: self.has_said(b"done %d" % frame) or program.ended, program.news)
             except SpoiltRunError:
                 raise StackFailedError(f"the stack gave no answer for {limit_s:g} s") from None
         else:
             self._due = max(self._due + self._frame_s, time.monotonic())
             time.sleep(max(self._due - time.monotonic(), 0))
+            self.in_step = self._lockstep and self.has_said(b"ready")
         if program.ended:
             raise StackFailedError(f"the stack {program.obituary()}")
+
+    def has_said(self, line: bytes) -> bool:
+        """As a line of its own, so that "not ready" is not "ready"."""
+        return re.search(rb"(?m)^%s\r?\n" % line, self._program.stdout.tail[-_RECENT_BYTES:]) is not None
 
     def close(self) -> None:
         self._program.stop()

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support import ROOT, wait_until, write
 
-FAKES = Path(__file__).parent / "fakes"
+FAKES, STAND_IN = Path(__file__).parent / "fakes", Path(__file__).parent / "stand_in" / "server.py"
 
 # One straight road, on which the first route's goal (182.2, 330.64) lies. OpenDRIVE's y is CARLA's -y.
 LANE = """<lane id="{}" type="{}" level="false"><link/><width sOffset="0" a="4" b="0" c="0" d="0"/>
@@ -62,10 +62,11 @@ def survivors(tmp_path):
 
 
 @pytest.fixture
-def wheel(monkeypatch):
-    if (spec := find_spec("carla")) is None:
+def wheel(monkeypatch, tmp_path):
+    if find_spec("carla") is None:
         pytest.skip("needs the carla wheel, which exists for Python 3.11 and 3.12 on x86-64 Linux")
-    monkeypatch.setenv("FAKE_CARLA_WHEEL", str(Path(spec.origin).parent))
+    assert str(ROOT / "tests" / "guard") in os.environ["PYTHONPATH"].split(os.pathsep)
+    monkeypatch.setenv("HOME", str(tmp_path))  # the client keeps a cache there
 
 
 @pytest.fixture(scope="session")
@@ -119,12 +120,12 @@ class FakeRig:
 
 
 @pytest.fixture
-def carla_rig(wheel, tmp_path, monkeypatch, free_port):
-    monkeypatch.setenv("PYTHONPATH", str(FAKES / "client"))
+def carla_rig(wheel, tmp_path, free_port):
+    """The stand-in server, to which Hairpin talks through the real client."""
     port, servers = free_port(), []
     rig = FakeRig(tmp_path, f"carla://127.0.0.1:{port}")
     rig.port, rig.settings = port, {"traffic_port": free_port()}
-    rig.server_command = [sys.executable, str(FAKES / "world.py"), str(tmp_path / "plan.json"), "{port}"]
+    rig.server_command = [sys.executable, str(STAND_IN), str(tmp_path / "plan.json"), "{port}"]
 
     def serve(**plan):
         rig.plan(**plan)
@@ -146,7 +147,7 @@ def engine(tmp_path, monkeypatch):
     write(tmp_path / "bin" / "docker", script).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("FAKE_DOCKER", str(tmp_path))
-    monkeypatch.setenv("FAKE_CARLA_WHEEL", os.environ.get("FAKE_CARLA_WHEEL", ""))
+    monkeypatch.setenv("FAKE_DOCKER_LIBRARIES", str(Path(find_spec("msgpack").origin).parents[1]))
     rig = FakeRig(tmp_path, "pylot")
     rig.base |= {"legacy": True, "images": ["erdosproject/pylot:v0.3.2", "hairpin-pylot-paper", "erdos-0.4"]}
     rig.plan()

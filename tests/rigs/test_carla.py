@@ -18,11 +18,7 @@ pytestmark = pytest.mark.extra
 Y, GOAL_X, START_X = 330.64, 182.2, 122.2
 EXAMPLE = f"python:{ROOT / 'examples' / 'driver.py'}:drive"
 SIGN = {"type": "traffic.speed_limit.30", "at": [150.0, Y + 3.0, 0.0, 0.0]}
-RED = {
-    "type": "traffic.traffic_light",
-    "at": [160.0, Y + 5, 0, 0],
-    "light": {"red": [0, 12], "stop": [150.0, Y, 0]},
-}
+RED = {"type": "traffic.traffic_light", "at": [150.0, Y + 5, 0, -90], "light": {"red": [0, 12], "reach_m": 5}}
 
 
 def driver(folder, body):
@@ -40,9 +36,8 @@ def spawn_points(**places):
 
 def assert_tidy(rig):
     assert len(rig.calls("destroy")) == len(rig.calls("spawn"))
-    assert rig.calls("settings")[-1][0][0] is False
-    assert rig.calls("manager")[-1][2] is False
-    assert len(rig.calls("note", "sensor stopped")) == 2 * len(rig.calls("load"))
+    assert rig.calls("settings")[-1][0] is False
+    assert not any(synchronous for _, synchronous in rig.calls("manager")[-1:])
 
 
 def test_a_session_on_the_real_towns(carla_rig, real_towns, survivors):
@@ -66,8 +61,8 @@ def test_a_session_repeats_and_its_recordings_play(carla_rig):
     assert cli_json("replay", "out", 2)["matches"] is True
     assert cli("replay", "out", 1, "--recording").exit_code == 0
     first_recording = carla_rig.calls("recorder")[0][0]
-    ((played, followed),) = carla_rig.calls("note", "replay")
-    assert played == first_recording
+    ((played, followed),) = carla_rig.calls("replay")
+    assert played.endswith(first_recording)
     assert f"Create {followed}: vehicle.lincoln" in (carla_rig.folder / played).read_text()
 
 
@@ -83,11 +78,12 @@ def test_the_scene_and_its_measures_are_as_planted(carla_rig, plain):
         time_of_day=2, weather=5, presence_of_trees=0,
     )  # fmt: skip
     result = replay(scenario, seed=7, **carla_rig.options())
+    assert result.error is None
     assert result.measures == pytest.approx(
         {
             "max_dist_center_of_the_lane": 0,
             "min_dist_with_other_vehicles": 30 - 3.32,  # the lead only gains
-            "min_dist_with_pedestrians": 4 - 1.2,
+            "min_dist_with_pedestrians": np.hypot(4, 0.93) - 1.2,
             "min_dist_static_obstacles": 3,
             "dist_traveled": 1,
             "red_light": 0,
@@ -99,12 +95,11 @@ def test_the_scene_and_its_measures_are_as_planted(carla_rig, plain):
         (kind.split(".")[0], attributes.get("role_name")) for kind, attributes, *_ in carla_rig.calls("spawn")
     ]
     assert kinds.count(("walker", "pedestrian")) == 18
-    ((weather,),) = carla_rig.calls("note", "weather")
+    ((weather,),) = carla_rig.calls("weather")
     assert (weather["sun_altitude_angle"], weather["precipitation"]) == (-90, 100)
-    assert [call[2] for call in carla_rig.calls("set") if call[1] == "lights"] == ["HighBeam"] * 3
-    assert carla_rig.calls("note", "layer") == [["Foliage", False], ["Foliage", True]]
-    assert carla_rig.calls("note", "pedestrians_seed") == [[7]]
-    assert [True, 0.05] in [call[0] for call in carla_rig.calls("settings") if call]
+    assert carla_rig.calls("lamps") == [["HighBeam"]] * 3
+    assert carla_rig.calls("layer") == [["Foliage", False], ["Foliage", True]]
+    assert [True, 0.05] in carla_rig.calls("settings")
 
     trace = result.trace
     assert trace.ego.y == pytest.approx(-Y, abs=0.01)
@@ -176,12 +171,13 @@ def test_a_stack_of_its_own_drives_the_hero(carla_rig, plain):
     assert (result.measures["dist_traveled"], result.measures["stack_failed"]) == (1, 0)
     assert result.trace.ego.speed_mps[-1] == pytest.approx(30 / 3.6, rel=0.1)
     # It connects later, which is not safe once a layer was unloaded.
-    assert carla_rig.calls("note", "objects") == [[["Buildings"], False], [["Buildings"], True]]
+    assert carla_rig.calls("objects") == [[["Buildings"], False], [["Buildings"], True]]
 
 
 def stack_that_exits(folder, throttle):
     source = f"""import carla, os, time
 world = carla.Client("127.0.0.1", int(os.environ["HAIRPIN_CARLA_PORT"])).get_world()
+world.wait_for_tick(60)
 (hero,) = world.get_actors().filter("vehicle.*")
 hero.apply_control(carla.VehicleControl({throttle}))
 while {throttle} and hero.get_location().x < 124: time.sleep(0.01)
@@ -205,7 +201,7 @@ def test_a_stack_that_exits_before_it_drove_is_an_error(carla_rig, plain, tmp_pa
 
 
 def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, survivors):
-    options = carla_rig.options(server=carla_rig.server_command, restart_every=2)
+    options = carla_rig.options(server=carla_rig.server_command, restart_every=2, drive_s=3)
     common = {"space": carla_rig.space(), "report": False, **options}
     assert run("random", tests=3, **common).sessions["errors"].item() == 0
     assert len(carla_rig.calls("started")) == 2
@@ -225,7 +221,7 @@ def test_the_users_server_is_waited_for_after_a_crash(carla_rig):
         tests=1,
         space=carla_rig.space(),
         out="out",
-        **carla_rig.options(),
+        **carla_rig.options(rpc_timeout_s=2),
     )
     wait_until(lambda: list(carla_rig.folder.glob("out/runs/*/result.json")))
     carla_rig.serve()
@@ -234,24 +230,31 @@ def test_the_users_server_is_waited_for_after_a_crash(carla_rig):
 
 
 @pytest.mark.parametrize(
-    ("fault", "settings", "said"),
+    ("fault", "said"),
     [
-        ("hang", {"rpc_timeout_s": 1}, "raise `rpc_timeout_s`"),
-        ("second ticker", {}, "Exactly one client may tick"),
+        ("hang", "raise `rpc_timeout_s`"),
+        ("second ticker", "Exactly one client may tick"),
+        ("new episode", "loaded another town"),
     ],
 )
-def test_a_sick_server_spoils_the_run(carla_rig, plain, fault, settings, said, survivors):
-    carla_rig.serve(faults={"1": fault})
-    result = replay(plain(), retries=0, **carla_rig.options(**settings))
-    assert result.status == "error"
-    assert said in result.error
+def test_a_sick_server_gives_no_verdict_and_the_next_test_runs(carla_rig, fault, said, survivors):
+    carla_rig.serve(faults={"1": fault}, after_s=0, pause_s=5)
+    options = carla_rig.options(rpc_timeout_s=3, drive_s=1)
+    results = run("random", tests=2, retries=0, space=carla_rig.space(), report=False, **options)
+    assert results.tests["status"].tolist() == ["error", "pass"]
+    assert said in results.record.details["error"][0]
     assert not survivors()
 
 
 def test_a_collision_outlasts_the_server_that_dies_after_it(carla_rig, plain, tmp_path):
-    carla_rig.serve(faults={"1": "crash"}, after_s=7, traffic_kmh=1)
+    carla_rig.serve(faults={"1": "crash"}, after_s=6, traffic_kmh=1)
     reckless = driver(tmp_path, "return 2.0, 0.0")
-    setup = BackendSetup(load_space("driving"), f"//127.0.0.1:{carla_rig.port}", carla_rig.settings, reckless)
+    setup = BackendSetup(
+        load_space("driving"),
+        f"//127.0.0.1:{carla_rig.port}",
+        carla_rig.settings | {"rpc_timeout_s": 2},
+        reckless,
+    )
     run = CarlaBackend(setup).run(plain(vehicle_in_front=1), 0)
     assert "time-out" in run.error
     assert (run.measures["min_dist_with_other_vehicles"], "dist_traveled" in run.measures) == (0, False)

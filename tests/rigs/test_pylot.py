@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 from support import cli, cli_json, start, wait_until, write
@@ -137,7 +138,7 @@ def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     assert cli("replay", "out", 1, "--recording").exit_code == 0
     assert (engine.folder / "asked").read_text() == "extract - :fake\n"
     assert any(word.startswith("XAUTHORITY=") for word in engine.calls("run", file="calls")[-1])
-    assert len(engine.calls("note", "replay")) == 1
+    assert len(engine.calls("replay")) == 1
     assert not list((engine.folder / "containers").iterdir())
     assert not survivors()
 
@@ -148,10 +149,12 @@ def test_the_observers_measures_are_as_planted(wheel, engine, plain, red_light_a
     sign = {"type": "static.prop.box", "at": [150.0, 330.64 + 3.0, 0.0, 0.0]}
     engine.plan(props=[sign], red_light_at=red_light_at, traffic_kmh=60)  # it arrives near step 140
     result = replay(plain(pedestrian=1, vehicle_in_opposite_lane=1, time_of_day=2), **engine.options())
-    assert list(result.measures.values()) == pytest.approx([0, 1000, 4 - 1.2, 3, 1, counted, 0], abs=0.02)
+    assert list(result.measures.values()) == pytest.approx(
+        [0, 1000, math.hypot(4, 0.93) - 1.2, 3, 1, counted, 0], abs=0.02
+    )
     assert result.trace.ego.speed_mps[-1] == pytest.approx(30 / 3.6, abs=0.3)
     assert result.trace.actors[0].speed_mps[-1] > 10  # the traffic is on Pylot's Traffic Manager
-    assert engine.calls("note", "weather")[0][0]["sun_altitude_angle"] == -90
+    assert engine.calls("weather")[0][0]["sun_altitude_angle"] == -90
 
 
 @pytest.mark.parametrize("profile", ["upstream", "paper"])
@@ -170,7 +173,7 @@ def test_a_collision_outlasts_the_rig_that_dies_after_it(wheel, engine, plain, p
     box = {"type": "static.prop.box", "at": [125.5, 330.64, 0.0, 0.0]}
     damaged = f"{AT}DfC:nan,DfV:1,DfP:1,DfM:1,DT:1\n"
     engine.plan(
-        props=[box], faults={"1": "crash"}, after_s=7, steps=damaged, events="1,900,collision,static,2.5\n"
+        props=[box], faults={"1": "crash"}, after_s=3, steps=damaged, events="1,900,collision,static,2.5\n"
     )
     run = PylotBackend(BackendSetup(load_space("driving"), options={"profile": profile})).run(plain(), 0)
     assert ("CARLA leaks" if profile == "upstream" else "is damaged") in run.error

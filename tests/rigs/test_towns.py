@@ -1,13 +1,10 @@
-"""The routes on the real maps, the fake against the real wheel, and the observer against Python 3.6."""
+"""The routes on the real maps, and the observer against Python 3.6."""
 
 import ast
 import csv
-import inspect
 import math
-import re
 import subprocess
 import sys
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -65,61 +62,6 @@ def test_each_variable_changes_the_order(plain):
         assert changed | {"scenario": None} != order_for(base, 0) | {"scenario": None}, name
 
 
-def overloads(method):
-    """From the compiled wheel's own docstrings, as its stubs can be wrong: (required count, names)."""
-    for signature in re.findall(r"^\w+\( (.*)\) -> ", method.__doc__, re.MULTILINE):
-        required = len(re.findall(r"\(\w+\)\w+", signature.partition("[")[0]))
-        yield required - 1, re.findall(r"\(\w+\)(\w+)", signature)[1:]
-
-
-def inventions(fake, real):
-    for name in dir(fake):
-        ours = inspect.getattr_static(fake, name)
-        is_own = inspect.isfunction(ours) or (isinstance(ours, property) and inspect.isfunction(ours.fget))
-        if not is_own or (name == "__init__" and not real.__init__.__doc__.strip().startswith("__init__(")):
-            continue
-        if name == "__init__" and "Fields" in [base.__name__ for base in fake.__mro__]:
-            continue  # only the fake server builds these
-        theirs = inspect.getattr_static(real, name, None)
-        if theirs is None or isinstance(ours, property) != isinstance(theirs, property):
-            yield name
-        elif inspect.isfunction(ours):
-            parameters = list(inspect.signature(ours).parameters.values())[1:]
-            least = sum(p.default is p.empty for p in parameters)
-            for count in range(least, len(parameters) + 1):
-                if not any(
-                    required <= count <= len(names)
-                    and all(
-                        n == p.name or re.fullmatch(r"arg\d", n)
-                        for n, p in zip(names, parameters[:count], strict=False)
-                    )
-                    for required, names in overloads(theirs)
-                ):
-                    yield f"{name} with {count} arguments"
-
-
-@pytest.mark.extra
-def test_the_fake_invents_no_api(wheel):
-    import carla
-
-    spec = spec_from_file_location("carla.remote", Path(__file__).parent / "fakes/client/carla/remote.py")
-    spec.loader.exec_module(fake := module_from_spec(spec))
-    scaffolding = {"Fields", "Link", "Listing", "command", "Path"}
-    classes = {n: c for n, c in vars(fake).items() if inspect.isclass(c) and n not in scaffolding}
-    assert len(classes) >= 20
-    for name, ours in classes.items():
-        real = getattr(carla, name, None) or getattr(carla.command, name)
-        assert not list(inventions(ours, real)), name
-
-    class Invented:
-        def tock(self): ...
-        def tick(self, timeout): ...
-        def spawn_actor(self, blueprint): ...
-        def id(self): ...
-
-    assert len(list(inventions(Invented, carla.World))) == 4
-
-
 def test_the_observer_keeps_to_python_3_6():
     check = [sys.executable, "-c", "import vermin; vermin.main()", "-t=3.6-", "--eval-annotations", "-p=1"]
     assert subprocess.run([*check, "--violations", STAGING], capture_output=True, check=False).returncode == 0
@@ -151,3 +93,16 @@ def test_every_route_has_room_for_its_whole_cast(wheel, real_towns):
         assert math.cos(math.radians(opposite.rotation.yaw) - beside.heading) < -0.9
         spots = scene._pedestrian_spots()
         assert [spot.lane_type for spot in spots] == [carla.LaneType.Sidewalk] * 18
+
+
+@pytest.mark.extra
+def test_no_process_of_a_test_can_start_the_real_traffic_manager(wheel):
+    """It only looks at the three calls that would. The wheel's own are compiled."""
+    source = """
+import carla, inspect
+calls = carla.Client.get_trafficmanager, carla.Vehicle.set_autopilot, carla.command.SetAutopilot
+assert all(inspect.isfunction(call) and "guard" in call.__code__.co_filename for call in calls)
+assert not inspect.isfunction(carla.Client.get_world)
+"""
+    exec(source, {})
+    subprocess.run([sys.executable, "-P", "-c", source], check=True)

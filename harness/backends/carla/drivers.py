@@ -15,7 +15,7 @@ from ...simulator.observation import PATH_POINTS, PATH_SPACING_M
 from .in_container.meter import Meter, kind_of, size_of
 from .in_container.route import StagingError
 from .in_container.scene import Cast
-from .in_container.server import Reporter
+from .in_container.server import Reporter, require_episode
 
 _DECISION_S = 0.1  # as on `sim`
 # The Lincoln's answer to full throttle and full brake, roughly; what that misses is learnt as it drives.
@@ -29,15 +29,23 @@ class Stage:
     """Hairpin alone ticks the world."""
 
     def __init__(
-        self, world: Any, traffic: Any, cast: Cast, order: dict[str, Any], folder: Path, reporter: Reporter
+        self,
+        client: Any,
+        world: Any,
+        traffic: Any,
+        cast: Cast,
+        order: dict[str, Any],
+        folder: Path,
+        reporter: Reporter,
     ) -> None:
-        self.world, self.traffic, self.cast, self.order = world, traffic, cast, order
+        self.client, self.world, self.traffic, self.cast, self.order = client, world, traffic, cast, order
         self.folder, self.reporter = folder, reporter
         self.hero = cast.vehicles["hero"]
         self._frame: int | None = None
 
     def tick(self) -> Any:
         frame = self.world.tick()
+        require_episode(self.client, self.world)
         if self._frame is not None and frame != self._frame + 1:
             raise StagingError("Another client ticks the world, or has made it asynchronous.")
         self._frame = frame
@@ -172,8 +180,8 @@ class StackDriver:
         (task_file := stage.folder / "task.json").write_text(json.dumps(task))
         given = {"CARLA_HOST": order["host"], "CARLA_PORT": order["port"], "TASK": task_file}
         environment = {f"HAIRPIN_{name}": str(value) for name, value in given.items()}
-        frame_s = None if order["lockstep"] else order["step_s"] / order["pace"]
-        stack = Stack(order["command"], environment, stage.folder / "driver.log", frame_s)
+        frame_s = order["step_s"] / order["pace"]
+        stack = Stack(order["command"], environment, stage.folder / "driver.log", frame_s, order["lockstep"])
         self._stack = tidy.enter_context(closing(stack))
         self._await_first_control()
 
@@ -181,9 +189,14 @@ class StackDriver:
         self._stack.await_frame(snapshot.frame, self._stage.order["stack_stall_s"])
 
     def _await_first_control(self) -> None:
+        """A client that joins gets no state before the next tick, so the world ticks on until it is ready."""
         stage, limit_s = self._stage, self._stage.order["startup_s"]
         deadline = time.monotonic() + limit_s
         try:
+            while stage.order["lockstep"] and not self._stack.in_step:
+                if time.monotonic() > deadline:
+                    raise StagingError(f"The stack did not print the line `ready` within {limit_s:g} s.")
+                self._stack.await_frame(stage.tick().frame, limit_s)
             while stage.hero.get_control().throttle <= 0:
                 if time.monotonic() > deadline:
                     raise StagingError(f"The stack did not start to drive within {limit_s:g} s.")

@@ -65,7 +65,7 @@ def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, 
             undo(client.stop_recorder)
             client.start_recorder(order["recording"], True)
         cast.spawn()
-        stage = Stage(world, traffic, cast, order, folder, reporter)
+        stage = Stage(client, world, traffic, cast, order, folder, reporter)
         for _ in range(_SETTLING_STEPS):
             stage.tick()
         meter = Meter(world, cast, order, folder)

@@ -73,7 +73,8 @@ def run(words):
         )
     root = HOME / "containers" / settings["--name"]
     (root / EGG[1:]).mkdir(parents=True)
-    (root / EGG[1:] / "carla").symlink_to(HERE / "client" / "carla")
+    for library in ("carla", "msgpack"):
+        (root / EGG[1:] / library).symlink_to(Path(os.environ["FAKE_DOCKER_LIBRARIES"], library))
     (root / "image").write_text(image)
     (root / f"{os.getpid()}.pid").touch()  # `docker run` ends when its container is removed
     (root / "running").touch()
@@ -90,23 +91,24 @@ def execute(words):
     def inside(text):
         return text.replace("/home/erdos", f"{root}/home/erdos")
 
-    # Nothing of the host's Python is visible: only what the caller's PYTHONPATH names.
+    # None of the host's libraries is visible: only the tests' guard, and what the caller's PYTHONPATH names.
     environment = dict(inside(value).split("=", 1) for flag, value in options if flag == "--env")
     environment |= {
-        "FAKE_CARLA_PORT_FILE": str(root / "port"),
+        "STAND_IN_PORT_FILE": str(root / "port"),
         "FAKE_ROOT": str(root),
+        "FAKE_DOCKER": str(HOME),
         "HOME": str(root),
         "PATH": os.defpath,
     }
-    environment |= {key: os.environ[key] for key in ("FAKE_DOCKER", "FAKE_CARLA_WHEEL")}
+    environment["PYTHONPATH"] = f"{HERE.parents[1] / 'guard'}:{environment.get('PYTHONPATH', '')}"
     command = [inside(word) for word in command]
     if command[0] == "bash":
         if not {"CARLA_HOME", "PYLOT_HOME"} <= environment.keys() or PLAN.get("server") == "exits":
             sys.exit(1)
-        command = ["python3", str(HERE / "world.py"), str(HOME / "plan.json"), "0"]
+        command = ["python3", str(HERE.parent / "stand_in" / "server.py"), str(HOME / "plan.json"), "0"]
     command = [str(HERE / word) if word == "pylot.py" else word for word in command]
     if command[0] == "python3":
-        command[:1] = [sys.executable, "-S"]
+        command[:1] = [sys._base_executable, "-s"]
     child = subprocess.Popen(command, cwd=inside(dict(options).get("--workdir", PYLOT)), env=environment)
     (entry := root / f"{child.pid}.pid").touch()
     code = child.wait()

@@ -72,7 +72,7 @@ def under_a_scenario_runner(flags, client):
         world.tick()
         time.sleep(0.05)
     # The real one takes some eight seconds to start its operators; this one waits for the observer.
-    while len(world.get_actors().filter("sensor.*")) < 2:
+    while "lane_invasion" not in Path(PLAN["journal"]).read_text().splitlines()[-1]:
         time.sleep(0.05)
     time.sleep(0.1)
     misbehave("as it starts its operators")

@@ -66,7 +66,13 @@ def connect(order: Dict[str, Any], reporter: Reporter, patience_s: float = 0.0) 
 def require_health(client: Any, world: Any) -> None:
     """Raises RuntimeError unless the server's main loop still answers."""
     client.set_timeout(_HEALTH_LIMIT_S)
-    world.get_settings()
+    client.get_world().get_settings()
+    require_episode(client, world)
+
+
+def require_episode(client: Any, world: Any) -> None:
+    if client.get_world().id != world.id:
+        raise StagingError("Another client has loaded another town, or the same one anew, during the run.")
 
 
 def set_synchronous(world: Any, step_s: float) -> None:
