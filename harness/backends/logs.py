@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from ...scenarios.seeds import derive_seed
 
 #: Within an output folder.
 RUNS = "runs"
+#: Within a try's folder. In spite of its ending, it is no text.
+RECORDING = "recording.log"
+_LOG_END_BYTES = 2**14
 
 
 def _candidates(root: Path, scenario: Mapping[str, object], seed: int) -> Iterator[Path]:
@@ -42,3 +46,14 @@ def kept_folders(root: Path, scenario: Mapping[str, object], seed: int) -> list[
 def kept_folder(root: Path, scenario: Mapping[str, object], seed: int) -> Path | None:
     """The folder of the test's last try."""
     return [None, *kept_folders(root, scenario, seed)][-1]
+
+
+def ends_of_logs(folder: Path) -> dict[str, str]:
+    """The last whole lines of each log of a try, by the file's name."""
+    ends = {}
+    for path in sorted(set(folder.glob("*.log")) - {folder / RECORDING}):
+        with suppress(OSError), path.open("rb") as file:
+            was_cut = file.seek(max(path.stat().st_size - _LOG_END_BYTES, 0)) > 0
+            text = file.read().decode(errors="replace")
+            ends[path.name] = text.partition("\n")[2] if was_cut else text
+    return ends

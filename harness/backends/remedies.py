@@ -44,6 +44,12 @@ KNOWN_FAILURES = {
         r"bad_alloc|rpc_error|[Vv]ersion mismatch",
         "Client and server differ in version. Use the client that belongs to the server: 0.9.16 for both.",
     ),
+    "spawn-points": KnownFailure(
+        "A spawn point does not match its route",
+        r"does not match the route",
+        "The routes name the spawn points of CARLA 0.9.10.1, and this server numbers them otherwise. "
+        'On carla://, set spawn_points = "derived": every start is then made from its goal.',
+    ),
     "spawn": KnownFailure(
         "A spawn collides",
         r"collision at spawn position",

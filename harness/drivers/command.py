@@ -10,7 +10,6 @@ from ..process.child import Program
 from ..process.watch import SpoiltRunError, Watch
 
 _GRACE_S = 5.0
-_RECENT_BYTES = 2**16  # of its output, in which an answer is looked for
 
 
 class StackFailedError(Exception):
@@ -41,9 +40,10 @@ class Stack:
     def await_frame(self, frame: int, limit_s: float) -> None:
         program = self._program
         if self.in_step:
+            answer, unread = b"done %d\n" % frame, self.printed
             program.write(b"%d\n" % frame)
             try:
-                Watch(limit_s).until(lambda: self.has_said(b"done %d" % frame) or program.ended, program.news)
+                Watch(limit_s).until(lambda: answer in self._since(unread) or program.ended, program.news)
             except SpoiltRunError:
                 raise StackFailedError(f"the stack gave no answer for {limit_s:g} s") from None
         else:
@@ -53,9 +53,17 @@ class Stack:
         if program.ended:
             raise StackFailedError(f"the stack {program.obituary()}")
 
-    def has_said(self, line: bytes) -> bool:
+    @property
+    def printed(self) -> int:
+        return self._program.stdout.size
+
+    def has_said(self, line: bytes, since: int = 0) -> bool:
         """As a line of its own, so that "not ready" is not "ready"."""
-        return re.search(rb"(?m)^%s\r?\n" % line, self._program.stdout.tail[-_RECENT_BYTES:]) is not None
+        return re.search(rb"\n%s\r?\n" % line, b"\n" + self._since(since)) is not None
+
+    def _since(self, printed: int) -> bytes:
+        fresh, tail = self.printed - printed, self._program.stdout.tail
+        return tail[max(len(tail) - fresh, 0) :]
 
     def close(self) -> None:
         self._program.stop()

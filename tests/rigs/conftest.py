@@ -145,6 +145,8 @@ def engine(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     script = f"#!{sys.executable} -S\n__file__ = {str(FAKES / 'docker.py')!r}\nexec(open(__file__).read())\n"
     write(tmp_path / "bin" / "docker", script).chmod(0o755)
+    server = f'exec "{sys._base_executable}" -s "{STAND_IN}" "{tmp_path}/plan.json" 0'
+    write(tmp_path / "CarlaUE4.sh", f"#!/bin/sh\n{server}\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("FAKE_DOCKER", str(tmp_path))
     monkeypatch.setenv("FAKE_DOCKER_LIBRARIES", str(Path(find_spec("msgpack").origin).parents[1]))

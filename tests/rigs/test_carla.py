@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import signal
 import socket
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,9 +28,25 @@ def driver(folder, body):
     return f"python:{write(folder / 'driver.py', source)}:drive"
 
 
+def stack(folder, source):
+    """A real-time stack, with `drive(throttle)` to call."""
+    opening = """import carla, os, sys, time
+client = carla.Client("127.0.0.1", int(os.environ["HAIRPIN_CARLA_PORT"]))
+client.set_timeout(60)
+world = client.get_world()
+world.wait_for_tick(60)
+(hero,) = (a for a in world.get_actors().filter("vehicle.*") if a.attributes["role_name"] == "hero")
+def drive(throttle, metres=0):
+    hero.apply_control(carla.VehicleControl(throttle, 0, float(not throttle)))
+    while hero.get_location().x < 122 + metres: time.sleep(0.01)
+"""
+    return f"command:{sys.executable} {write(folder / 'stack.py', opening + source)}"
+
+
 def spawn_points(**places):
-    """The first route's indices are 31 for the hero and 29 for the lead."""
+    """The first route's indices are 31 for the hero, 29 for the lead and 35 for the oncoming vehicle."""
     points = [[10.0, Y, 0.3, 0.0]] * 40
+    points[35] = [START_X + 40, Y - 4, 0.3, 180.0]
     for index, role in ((31, "hero"), (29, "front")):
         points[index] = places.get(role, points[index])
     return {"Town01": points}
@@ -55,14 +73,15 @@ def test_a_session_on_the_real_towns(carla_rig, real_towns, survivors):
 
 def test_a_session_repeats_and_its_recordings_play(carla_rig):
     carla_rig.serve()
-    options = carla_rig.options()
+    options = carla_rig.options(drive_s=2)
     results = run("random", tests=2, out="out", space=carla_rig.space(), report=False, **options)
     assert results.sessions["errors"].item() == 0
     assert cli_json("replay", "out", 2)["matches"] is True
     assert cli("replay", "out", 1, "--recording").exit_code == 0
     first_recording = carla_rig.calls("recorder")[0][0]
     ((played, followed),) = carla_rig.calls("replay")
-    assert played.endswith(first_recording)
+    assert played == first_recording
+    assert Path(played).parent.parent == carla_rig.folder / "out" / "runs"
     assert f"Create {followed}: vehicle.lincoln" in (carla_rig.folder / played).read_text()
 
 
@@ -95,6 +114,10 @@ def test_the_scene_and_its_measures_are_as_planted(carla_rig, plain):
         (kind.split(".")[0], attributes.get("role_name")) for kind, attributes, *_ in carla_rig.calls("spawn")
     ]
     assert kinds.count(("walker", "pedestrian")) == 18
+    assert {attributes.get("is_invincible") for _, attributes, _ in carla_rig.calls("spawn")} == {
+        None,
+        "false",
+    }
     ((weather,),) = carla_rig.calls("weather")
     assert (weather["sun_altitude_angle"], weather["precipitation"]) == (-90, 100)
     assert carla_rig.calls("lamps") == [["HighBeam"]] * 3
@@ -112,12 +135,49 @@ def test_the_scene_and_its_measures_are_as_planted(carla_rig, plain):
     assert json.dumps(trace.to_json(), allow_nan=False)
 
 
-def test_spawn_points_that_do_not_fit_are_replaced_and_reported(carla_rig, plain, caplog):
-    carla_rig.serve(spawn_points=spawn_points(hero=[150.0, Y - 4, 0.3, 180.0]))  # in the oncoming lane
-    result = replay(plain(vehicle_in_adjacent_lane=1), **carla_rig.options())
+@pytest.mark.parametrize(
+    ("places", "said"),
+    [
+        ({"hero": [150.0, Y - 4, 0.3, 180.0]}, "Spawn point 31 of Town01, for the hero vehicle"),
+        (
+            {"hero": [START_X - 10, Y, 0.3, 0]},
+            "Spawn point 29 of Town01, for the front vehicle",
+        ),  # far behind
+    ],
+)
+def test_spawn_points_that_do_not_match_the_route_are_refused(carla_rig, plain, places, said):
+    carla_rig.serve(spawn_points=spawn_points(**places))
+    result = replay(plain(vehicle_in_front=1), retries=0, **carla_rig.options())
+    assert (result.status, result.measures, carla_rig.calls("spawn")) == ("error", {}, [])
+    assert said in result.error
+    assert 'spawn_points = "derived"' in result.error
+
+
+def test_derived_starts_and_a_server_with_a_disk_of_its_own(carla_rig, plain, tmp_path, caplog):
+    (tmp_path / "disk" / "hairpin-recordings").mkdir(parents=True)
+    carla_rig.serve(spawn_points=spawn_points(), disk=str(tmp_path / "disk"))
+    result = replay(plain(vehicle_in_adjacent_lane=1), **carla_rig.options(spawn_points="derived", drive_s=1))
     assert result.trace.ego.x[0] == pytest.approx(START_X, abs=0.1)
-    assert "spawn points do not fit" in caplog.text
     assert "no lane for the adjacent vehicle" in caplog.text
+    assert len(list(tmp_path.glob("disk/hairpin-recordings/hairpin-*.log"))) == 1
+
+
+def test_an_autopilot_that_loses_its_way_gives_no_verdict(carla_rig, real_towns, plain):
+    carla_rig.serve(towns=real_towns, misled_to=[[-220.05, -3.92, 0.3]])  # straight on
+    result = replay(plain(road_type=3, driving_task=1), retries=0, **carla_rig.options())
+    assert (result.status, "dist_traveled" in result.measures) == ("error", False)
+    assert "autopilot has left the route" in result.error
+
+
+def test_a_crash_that_the_sensor_misses_is_still_one(carla_rig, plain, tmp_path, caplog):
+    """Into the oncoming vehicle, to which no distance is measured."""
+    carla_rig.serve(senses_collisions=False, traffic_kmh=0)
+    steering = "0.1 * (4 - seen.lane_offset) - 0.8 * seen.heading_error"
+    wrong_side = driver(tmp_path, f"return float(seen.speed < 6) * 3, {steering}")
+    result = replay(plain(vehicle_in_opposite_lane=1), driver=wrong_side, **carla_rig.options(drive_s=9))
+    assert (result.status, result.measures["min_dist_with_other_vehicles"]) == ("violation", 0)
+    assert [(event.kind, event.other) for event in result.trace.events] == [("collision", "opposite")]
+    assert "CARLA reported none" in caplog.text
 
 
 def test_the_simulators_example_driver_stops_at_red_and_behind_a_lead(carla_rig, plain):
@@ -164,40 +224,102 @@ def test_a_driver_that_dies_or_hangs_is_a_finding(carla_rig, plain, tmp_path, fa
     assert not survivors()
 
 
-def test_a_stack_of_its_own_drives_the_hero(carla_rig, plain):
+def test_a_failure_counts_only_once_the_driver_has_been_seen_to_drive(carla_rig, plain, tmp_path):
     carla_rig.serve()
-    stack = f"command:{sys.executable} {ROOT / 'examples' / 'carla_stack.py'}"
-    result = replay(plain(presence_of_buildings=0), driver=stack, **carla_rig.options(lockstep=True))
-    assert (result.measures["dist_traveled"], result.measures["stack_failed"]) == (1, 0)
-    assert result.trace.ego.speed_mps[-1] == pytest.approx(30 / 3.6, rel=0.1)
+    fussy = driver(tmp_path, "return 3.0, 0 / (seen.target_speed > 6)")
+
+    def session():
+        options = carla_rig.settings | {"drive_s": 1.5}
+        return CarlaBackend(
+            BackendSetup(
+                load_space("driving"),
+                f"//127.0.0.1:{carla_rig.port}",
+                options,
+                fussy,
+                folder=tmp_path / "runs",
+            )
+        )
+
+    first, slow = session(), plain(vehicle_target_speed=20)
+    before = first.run(slow, 0)
+    assert "not been seen to drive on this rig: the driver raised ZeroDivisionError" in before.error
+    assert "stack_failed" not in before.measures
+    assert first.run(plain(), 0).measures["stack_failed"] == 0
+    after = session().run(slow, 0)  # as another worker, or a resumed session
+    assert (after.error, after.measures["stack_failed"]) == (None, 1)
+    assert "ZeroDivisionError" in after.signature
+    assert not carla_rig.calls("manager")  # nobody needed it
+
+
+def test_a_session_with_an_outside_stack_in_lockstep_repeats(carla_rig, real_towns):
+    carla_rig.serve(towns=real_towns)
+    example = f"command:{sys.executable} {ROOT / 'examples' / 'carla_stack.py'}"
+    results = run(
+        "art", tests=2, driver=example, retries=0, out="out", report=False, **carla_rig.options(lockstep=True)
+    )
+    assert results.tests[["dist_traveled", "stack_failed"]].to_numpy().tolist() == [[1, 0]] * 2
+    assert cli_json("replay", "out", 1)["matches"] is True
     # It connects later, which is not safe once a layer was unloaded.
-    assert carla_rig.calls("objects") == [[["Buildings"], False], [["Buildings"], True]]
-
-
-def stack_that_exits(folder, throttle):
-    source = f"""import carla, os, time
-world = carla.Client("127.0.0.1", int(os.environ["HAIRPIN_CARLA_PORT"])).get_world()
-world.wait_for_tick(60)
-(hero,) = world.get_actors().filter("vehicle.*")
-hero.apply_control(carla.VehicleControl({throttle}))
-while {throttle} and hero.get_location().x < 124: time.sleep(0.01)
-raise SystemExit("planner lost")"""
-    return f"command:{sys.executable} {write(folder / 'stack.py', source)}"
+    assert not carla_rig.calls("layer")
+    assert [shown for _, shown in carla_rig.calls("objects")][:1] == [False]
 
 
 def test_a_stack_that_exits_at_the_wheel_is_a_finding(carla_rig, plain, tmp_path, caplog):
     carla_rig.serve()
-    result = replay(plain(), driver=stack_that_exits(tmp_path, 1.0), retries=0, **carla_rig.options(pace=2))
+    exits = stack(tmp_path, "drive(1.0, 2); sys.exit('planner lost')")
+    result = replay(plain(), driver=exits, retries=0, **carla_rig.options(pace=2))
     assert (result.status, result.measures["stack_failed"], result.error) == ("violation", 1, None)
     assert result.trace.ego.x[-1] >= 124
     assert "the stack ended with exit code 1: planner lost" in caplog.text
 
 
-def test_a_stack_that_exits_before_it_drove_is_an_error(carla_rig, plain, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "settings", "said"),
+    [
+        ("sys.exit('planner lost')", {}, "Before it drove, the stack ended with exit code 1: planner lost"),
+        (
+            "print('not ready', flush=True); time.sleep(600)",
+            {"lockstep": True, "startup_s": 3},
+            r"did not print the line `ready` within 3 s\. Its last lines: not ready",
+        ),
+    ],
+)
+def test_a_stack_that_never_drove_is_an_error(carla_rig, plain, tmp_path, source, settings, said):
     carla_rig.serve()
-    result = replay(plain(), driver=stack_that_exits(tmp_path, 0.0), retries=0, **carla_rig.options(pace=2))
+    result = replay(plain(), driver=stack(tmp_path, source), retries=0, **carla_rig.options(**settings))
     assert (result.status, result.measures) == ("error", {})
-    assert "Before it drove, the stack ended with exit code 1: planner lost" in result.error
+    assert re.search(said, result.error)
+
+
+@pytest.mark.parametrize(
+    ("then", "props", "failed"),
+    [
+        ("time.sleep(600)", [], 1),
+        ("while True: print('alive', flush=True); time.sleep(0.1)", [], 0),
+        (
+            "time.sleep(600)",
+            [RED | {"light": {"red": [0, 99], "reach_m": 5}}],
+            0,
+        ),  # it may be waiting for green
+    ],
+)
+def test_a_real_time_stack_that_hangs_is_told_from_one_that_waits(
+    carla_rig, plain, tmp_path, then, props, failed
+):
+    """The run's time is up before the stack has been silent for long enough."""
+    carla_rig.serve(props=props)
+    stops = stack(tmp_path, f"drive(1.0, 4); drive(0.0)\n{then}")
+    options = carla_rig.options(pace=3, drive_s=4, stack_stall_s=2.5)
+    measures = replay(plain(), driver=stops, retries=0, **options).measures
+    assert (measures["stack_failed"], measures["dist_traveled"] < 0.6) == (failed, True)
+
+
+def test_a_stack_that_gives_up_on_a_stalled_server_is_not_blamed(carla_rig, plain, tmp_path):
+    carla_rig.serve(faults={"1": "pause"}, after_s=1, pause_s=3)
+    impatient = stack(tmp_path, "drive(1.0, 1)\nwhile True: world.wait_for_tick(1.5)")
+    result = replay(plain(), driver=impatient, retries=0, **carla_rig.options(pace=2, stack_stall_s=2))
+    assert (result.status, "stack_failed" in result.measures) == ("error", False)
+    assert "server stood still" in result.error
 
 
 def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, survivors):
@@ -252,7 +374,7 @@ def test_a_collision_outlasts_the_server_that_dies_after_it(carla_rig, plain, tm
     setup = BackendSetup(
         load_space("driving"),
         f"//127.0.0.1:{carla_rig.port}",
-        carla_rig.settings | {"rpc_timeout_s": 2},
+        carla_rig.settings | {"rpc_timeout_s": 3},
         reckless,
     )
     run = CarlaBackend(setup).run(plain(vehicle_in_front=1), 0)

@@ -1,5 +1,7 @@
 import json
 import math
+import shlex
+import shutil
 
 import pytest
 from support import cli, cli_json, start, wait_until, write
@@ -40,9 +42,10 @@ BY_HAND = [0.3125, 2.75, 4.1, 6.5, 1.0, 0.0]
             {0: 1.5, 3: 0.0},
         ),
         (ARRIVED, "1700000000000,900,invasion,red_light\n", {5: 1.0}),
+        (ARRIVED, "1,2,collision,traffic,3.0\n", {3: 0.0}),
         (
             ARRIVED,
-            "1,2,collision,traffic,3.0\n1,2,invasion,sidewalk\n1,2,pose,global,[1 2 3]\n1,2,jerk,lateral,4\n",
+            "1,2,invasion,sidewalk\n1,2,pose,global,[1 2 3]\n1,2,jerk,lateral,4\n",
             {},
         ),
     ],
@@ -89,10 +92,52 @@ def test_the_papers_settings_can_be_changed_and_stay_out_of_the_other_profile():
     assert {"--random_seed=1", "--prediction_num_past_steps=10"} <= set(upstream.split())
 
 
+def build_at(folder, launcher):
+    """A build of CARLA as it is unpacked, and made executable."""
+    (folder / "CarlaUE4/Binaries/Linux").mkdir(parents=True)
+    for file in ("CarlaUE4.sh", "CarlaUE4/Binaries/Linux/CarlaUE4-Linux-Shipping"):
+        shutil.copy(launcher, folder / file)
+
+
+@pytest.fixture
+def builds(engine):
+    for inner in ("a/LinuxNoEditor", "b", "c/LinuxNoEditor"):
+        build_at(engine.folder / inner, engine.folder / "CarlaUE4.sh")
+    return {
+        name: str(engine.folder / at)
+        for name, at in zip(("no_trees", "no_buildings", "neither"), "abc", strict=True)
+    }
+
+
 @pytest.mark.extra
-def test_a_session_in_the_papers_profile(wheel, engine, survivors):
+def test_doctor_tries_each_build_from_within_a_container(engine, builds):
+    (engine.folder / "b" / "CarlaUE4.sh").chmod(0o644)
+    (engine.folder / "c" / "LinuxNoEditor").rename(engine.folder / "c" / "elsewhere")
+    setup = BackendSetup(load_space("driving"), options={"profile": "paper", "builds": builds})
+    good, locked, empty = (check for check in PylotBackend(setup).examine() if check.name.startswith("build"))
+    assert (good.status, locked.status, empty.status) == ("ok", "failed", "failed")
+    assert "CarlaUE4.sh is not executable" in locked.found
+    assert f"chmod -R +x {builds['no_buildings']}" in locked.remedy
+    assert "there is no" in empty.found
+
+
+@pytest.mark.extra
+def test_the_papers_scene_is_recorded_traced_and_watched_for_overlaps(wheel, engine, plain, caplog):
+    points = [[122.2, 330.64, 0.3, 0.0]] * 40
+    points[29] = [134.0, 330.64, 0.3, 0.0]
+    staged = [["vehicle.lincoln.mkz2017", 122.2, 330.64], ["vehicle.audi.tt", 134.0, 330.64]]
+    engine.plan(steps=SHORT, staged=staged, spawn_points={"Town01": points})
+    result = replay(plain(vehicle_in_front=1), retries=0, **engine.options(profile="paper"))
+    assert list(result.measures.values())[:4] == [0.3125, 0, 4.1, 6.5]  # its own log has no collision
+    assert "CARLA reported none" in caplog.text
+    assert (result.trace.actors[0].name, result.trace.actors[0].x[0]) == ("front", 134)
+    (recording,) = engine.folder.glob("hairpin-results/*/runs/*/recording.log")
+    assert "vehicle.lincoln" in recording.read_text()
+
+
+@pytest.mark.extra
+def test_a_session_in_the_papers_profile(wheel, engine, builds, survivors):
     engine.plan(steps=ARRIVED, events="1,900,collision,vehicle,2310.5\n1,950,collision,walker,5.0\n")
-    builds = {"no_trees": "/builds/a", "no_buildings": "/builds/b", "neither": "/builds/c"}
     options = engine.options(profile="paper", builds=builds, gpus=["3", "5"])
     tests = run("random", tests=4, workers=2, space=engine.space(), out="out", report=False, **options).tests
     assert tests["status"].tolist() == ["violation"] * 4
@@ -194,7 +239,13 @@ def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
         ({}, {"profile": "paper", "image": "erdosproject/pylot:v0.3.2"}, "does not fit the profile"),
         ({"pylot": "dies at the start"}, {}, "An earlier Pylot"),
         ({"pylot": "dies as it starts its operators"}, {}, "ended before it drove"),
-        ({"pylot": "hangs at the start"}, {"startup_s": 5}, "raise `startup_s`"),
+        (
+            {"pylot": "hangs at the start"},
+            {"startup_s": 5},
+            "Its last lines: the planner waits for a message",
+        ),
+        ({"pylot": "dies on the way", "stands": True}, {}, "not been seen to drive on this rig: Pylot ended"),
+        ({"faults": {"1": "new episode"}}, {}, "loaded another town"),
         ({"server": "exits"}, {}, "vulkaninfo"),
         ({"faults": {"1": "crash"}}, {}, "CARLA leaks"),
         ({"gpu": False}, {}, "nvidia-ctk"),
@@ -259,7 +310,7 @@ def test_a_dry_run_prints_what_a_run_then_uses(wheel, engine):
     for name, text in outline["files"].items():
         assert (kept / name.rpartition("/")[2]).read_text() == text
     used = {(words[0], words[-1]) for words in engine.calls(file="calls")}
-    shown = [(words[1], words[-1]) for words in map(str.split, outline["commands"])]
+    shown = [(words[1], words[-1]) for words in map(shlex.split, outline["commands"])]
     assert {pair for pair in shown if pair[0] in ("run", "exec")} <= used
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, StrictBool, StrictStr
@@ -21,17 +21,18 @@ from ...drivers.choice import choose_driver
 from ...drivers.hosted import HostedDriver
 from ...process.child import Program, command_words, run_program
 from ...process.watch import SpoiltRunError, Watch
-from ..logs import next_folder
+from ..logs import RECORDING, next_folder
 from ..remedies import KNOWN_FAILURES, remedy_for
 from ..supervised import Port, RunCount, is_free, is_listening, port_of_rig, require
 from .orders import ROUTES
-from .town import ORDER, TownBackend, TownOptions, order_text, read_result, stored_order
+from .town import ORDER, RESULT, TownBackend, TownOptions, order_text, read_result, stored_order
 
 _EPISODE = [sys.executable, "-P", "-m", f"{__package__}.episode"]
 _TIDYING_GRACE_S, _SERVER_GRACE_S = 15.0, 10.0
 _PROBE_LIMIT_S = 5.0
 
 _DEFAULT_HOST, _DEFAULT_PORT = "localhost", 2000
+_VOLUME = "/hairpin-recordings"  # as docker/compose.carla.yaml mounts it
 
 
 class CarlaOptions(TownOptions):
@@ -40,6 +41,7 @@ class CarlaOptions(TownOptions):
     restart_every: RunCount = 20
     traffic_port: Port = 8000
     step_s: Annotated[float, Field(ge=0.01, le=0.1)] = 0.05
+    spawn_points: Literal["published", "derived"] = "published"
     layers: StrictBool | None = None
     record: StrictBool = True
     recordings: StrictStr = ""  # a folder on the server
@@ -61,6 +63,7 @@ class CarlaBackend(TownBackend):
         self._port = port_of_rig(first_port, setup.rig)
         self._traffic_port = port_of_rig(options.traffic_port, setup.rig)
         self._driver = choose_driver(setup.driver, "carla", self.built_in_drivers, runs_commands=True)
+        self.stack_log = "driver.log" if self._driver.command else "client.log"
         if self._driver.function is not None:
             with closing(HostedDriver(self._driver.function, setup.python)) as driver:
                 driver.check()  # not only after the town has loaded
@@ -83,6 +86,7 @@ class CarlaBackend(TownBackend):
             "layers": layers,
             "traffic_port": self._traffic_port,
             "trust_spawn_points": False,
+            "derive_starts": options.spawn_points == "derived",
         }
         return super().order(scenario, seed) | self._reach() | self._driver._asdict() | chosen | rest
 
@@ -112,7 +116,7 @@ class CarlaBackend(TownBackend):
 
     def drive(self, order: dict[str, Any], folder: Path, watch: Watch) -> dict[str, Any]:
         try:
-            return self._carry_out("drive", order | {"recording": self._recording(folder)}, folder, watch)
+            return self._carry_out("drive", order | self._recording(folder), folder, watch)
         finally:
             if self._server:
                 with suppress(OSError):
@@ -122,7 +126,7 @@ class CarlaBackend(TownBackend):
 
     def preview(self, scenario: Scenario, seed: int) -> Preview:
         folder = next_folder(self.setup.folder or Path("runs"), scenario, seed)
-        order = self.order(scenario, seed) | {"recording": self._recording(folder)}
+        order = self.order(scenario, seed) | self._recording(folder)
         commands = (self._server_command, [*_EPISODE, "drive", str(folder / ORDER)], self._driver.command)
         return Preview([command for command in commands if command], {str(folder / ORDER): order_text(order)})
 
@@ -130,6 +134,9 @@ class CarlaBackend(TownBackend):
         order = stored_order(kept) | self._reach()
         if not order.get("recording"):
             raise InputError(f"{kept}: this test has no recording on a carla:// server. Run it again.")
+        # The output folder may have moved. An order of Hairpin 0.1.0 has no list of places.
+        places = order.get("recording_places", [order["recording"]])
+        order["recording_places"] = [str((kept / RECORDING).absolute()), *places]
         try:
             self.ensure_started()
             with tempfile.TemporaryDirectory(prefix="hairpin-") as scratch:
@@ -203,12 +210,16 @@ class CarlaBackend(TownBackend):
         limits = self._options.model_dump(include={"rpc_timeout_s", "check_version"})
         return {"host": self._host, "port": self._port, **limits}
 
-    def _recording(self, folder: Path) -> str | None:
-        """A name on the server. A bare one lies in its CarlaUE4/Saved/."""
-        place = self._options.recordings.rstrip("/") + "/" if self._options.recordings else ""
+    def _recording(self, folder: Path) -> dict[str, Any]:
+        """The server writes it, at the first place that it has. A bare name lies in its CarlaUE4/Saved/."""
+        if not (self._options.record and self.setup.folder):
+            return {"recording": None}
         # Another session runs the same test under the same name, and must not record over this one.
-        name = f"hairpin-{folder.name}-{derive_seed(str(folder.parent)):08x}.log"
-        return place + name if self._options.record and self.setup.folder else None
+        name = f"hairpin-{folder.name}-{derive_seed(str(folder.absolute().parent)):08x}.log"
+        places = [str((folder / RECORDING).absolute()), f"{_VOLUME}/{name}", name]
+        if self._options.recordings:
+            places = [f"{self._options.recordings.rstrip('/')}/{name}"]
+        return {"recording": name, "recording_places": places}
 
     def _probe(self) -> dict[str, Any]:
         order = self._reach() | {"rpc_timeout_s": min(_PROBE_LIMIT_S, self._options.rpc_timeout_s)}
@@ -230,7 +241,7 @@ class CarlaBackend(TownBackend):
             watch.until(lambda: episode.ended or (server and server.ended), episode.news)
             if server and server.ended:
                 raise SpoiltRunError(f"the server {server.obituary()}")
-            if episode.exit_code != 0:
+            if episode.exit_code != 0 and not (folder / RESULT).exists():
                 raise SpoiltRunError(f"the CARLA client {episode.obituary()}")
         return read_result(folder)
 

@@ -1,85 +1,59 @@
 """How each kind of driver gets at the hero's wheel: CARLA's autopilot, the user's function, or their stack."""
 
-import json
 import math
-import time
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any, Protocol
 
 import carla
 
-from ...drivers.command import Stack, StackFailedError
+from ...drivers.command import StackFailedError
 from ...drivers.hosted import HostedDriver
 from ...simulator.observation import PATH_POINTS, PATH_SPACING_M
-from .in_container.meter import Meter, kind_of, size_of
-from .in_container.route import StagingError
+from .in_container.meter import Meter
+from .in_container.route import StackSetUpError, StagingError
 from .in_container.scene import Cast
-from .in_container.server import Reporter, require_episode
+from .outside_stack import StackDriver
+from .stage import Stage
 
 _DECISION_S = 0.1  # as on `sim`
 # The Lincoln's answer to full throttle and full brake, roughly; what that misses is learnt as it drives.
 _FULL_THROTTLE_MPS2, _FULL_BRAKE_MPS2, _LEARNING_PER_S = 4.0, 8.0, 2.0
 _STANDING_MPS = 0.1
 _RANGE_M = 100.0
+_LOST_M = 5.5  # farther from the route than the next lane is
 _WHEELBASE_M = 2.85  # the Lincoln MKZ's
-
-
-class Stage:
-    """Hairpin alone ticks the world."""
-
-    def __init__(
-        self,
-        client: Any,
-        world: Any,
-        traffic: Any,
-        cast: Cast,
-        order: dict[str, Any],
-        folder: Path,
-        reporter: Reporter,
-    ) -> None:
-        self.client, self.world, self.traffic, self.cast, self.order = client, world, traffic, cast, order
-        self.folder, self.reporter = folder, reporter
-        self.hero = cast.vehicles["hero"]
-        self._frame: int | None = None
-
-    def tick(self) -> Any:
-        frame = self.world.tick()
-        require_episode(self.client, self.world)
-        if self._frame is not None and frame != self._frame + 1:
-            raise StagingError("Another client ticks the world, or has made it asynchronous.")
-        self._frame = frame
-        self.reporter.beat(f"frame {frame}")
-        return self.world.get_snapshot()
 
 
 class Driver(Protocol):
     def step(self, snapshot: Any) -> None: ...
 
+    def at_time_limit(self) -> None:
+        """A last chance to find that the stack has failed."""
 
-def driver_for(stage: Stage, meter: Meter, tidy: ExitStack) -> Driver:
+
+def driver_for(stage: Stage, meter: Meter, traffic: Any, tidy: ExitStack) -> Driver:
     """Returns once the driver is at the wheel."""
     if stage.order["function"]:
         return FunctionDriver(stage, meter, tidy)
-    return StackDriver(stage, tidy) if stage.order["command"] else Autopilot(stage)
+    return StackDriver(stage, meter, tidy) if stage.order["command"] else Autopilot(stage, meter, traffic)
 
 
-class Autopilot:
-    def __init__(self, stage: Stage) -> None:
-        hero, traffic = stage.hero, stage.traffic
+class Autopilot(Driver):
+    """The Traffic Manager acts on each tick."""
+
+    def __init__(self, stage: Stage, meter: Meter, traffic: Any) -> None:
+        self._meter, hero = meter, stage.hero
         hero.set_autopilot(True, stage.order["traffic_port"])
         traffic.auto_lane_change(hero, False)
         traffic.set_desired_speed(hero, stage.order["speed_kmh"])
-        waypoints = stage.cast.route.waypoints
-        traffic.set_path(
-            hero, [waypoint.transform.location for waypoint in [*waypoints[3:-1:3], waypoints[-1]]]
-        )
+        traffic.set_path(hero, [post.transform.location for post in stage.cast.route.signposts()])
 
     def step(self, snapshot: Any) -> None:
-        """The Traffic Manager acts on each tick."""
+        if self._meter.off_route_m > _LOST_M:
+            raise StagingError("CARLA's autopilot has left the route, which says nothing of this scenario.")
 
 
-class FunctionDriver:
+class FunctionDriver(Driver):
     """Turns the function's acceleration and steering angle into pedals and wheel."""
 
     def __init__(self, stage: Stage, meter: Meter, tidy: ExitStack) -> None:
@@ -96,7 +70,7 @@ class FunctionDriver:
         try:
             self._function.begin(stage.order["seed"], stage.order["startup_s"])
         except StackFailedError as failed:
-            raise StagingError(str(failed)) from None
+            raise StackSetUpError(str(failed)) from None
 
     def step(self, snapshot: Any) -> None:
         if (self._meter.steps - 1) % self._every == 0:
@@ -123,10 +97,8 @@ class Perception:
     """The fields of an `Observation`, from the true state."""
 
     def __init__(self, cast: Cast, meter: Meter, order: dict[str, Any]) -> None:
-        self._route, self._meter, self._hero = cast.route, meter, cast.vehicles["hero"]
+        self._route, self._meter, self._hero = cast.route, meter, meter.hero
         self._target_mps = order["speed_kmh"] / 3.6
-        others = [actor for actor in [*cast.vehicles.values(), *cast.pedestrians] if actor is not self._hero]
-        self._others = [(actor.id, kind_of(actor), size_of(actor)) for actor in others]
 
     def observe(self, snapshot: Any) -> dict[str, Any]:
         ego = snapshot.find(self._hero.id)
@@ -138,15 +110,16 @@ class Perception:
             return dx * math.cos(yaw) + dy * math.sin(yaw), dx * math.sin(yaw) - dy * math.cos(yaw)
 
         actors = []
-        for number, (actor_id, kind, size) in enumerate(self._others):
-            state = snapshot.find(actor_id)
+        for number, body in enumerate(self._meter.others):
+            state = snapshot.find(body.id)
             if state and (at := state.get_transform().location).distance(pose.location) <= _RANGE_M:
                 its, moving = self._route.place(at.x, at.y), state.get_velocity()
                 seen = (*forward_and_left(at.x - x, at.y - y), *forward_and_left(moving.x, moving.y))
-                actors.append([number, kind, *seen, *size, its.along - place.along, its.left])
+                actors.append(
+                    [number, body.kind, *seen, body.length, body.width, its.along - place.along, its.left]
+                )
         ahead = (self._route.point(place.along + n * PATH_SPACING_M) for n in range(PATH_POINTS))
         light, to_line = self._meter.next_light()
-        length, width = size_of(self._hero)
         return {
             "time": self._meter.time_s,
             "dt": _DECISION_S,
@@ -154,8 +127,8 @@ class Perception:
             "target_speed": self._target_mps,
             "lane_offset": place.left,
             "heading_error": math.remainder(place.heading - yaw, math.tau),
-            "length": length,
-            "width": width,
+            "length": self._hero.length,
+            "width": self._hero.width,
             "wheelbase": _WHEELBASE_M,
             "visibility": _RANGE_M,
             "path": [forward_and_left(its_x - x, its_y - y) for its_x, its_y in ahead],
@@ -163,43 +136,3 @@ class Perception:
             "light": light if to_line <= _RANGE_M else "none",
             "light_distance": to_line if to_line <= _RANGE_M else math.inf,
         }
-
-
-class StackDriver:
-    """The world runs at a steady pace, or in lockstep with the stack. The traffic waits until it drives."""
-
-    def __init__(self, stage: Stage, tidy: ExitStack) -> None:
-        self._stage, order = stage, stage.order
-        task = {
-            "hero_id": stage.hero.id,
-            "goal": order["goal"],
-            "route": stage.cast.route.points,
-            "target_speed_mps": order["speed_kmh"] / 3.6,
-            **{key: order[key] for key in ("host", "port", "town", "seed", "step_s", "lockstep", "scenario")},
-        }
-        (task_file := stage.folder / "task.json").write_text(json.dumps(task))
-        given = {"CARLA_HOST": order["host"], "CARLA_PORT": order["port"], "TASK": task_file}
-        environment = {f"HAIRPIN_{name}": str(value) for name, value in given.items()}
-        frame_s = order["step_s"] / order["pace"]
-        stack = Stack(order["command"], environment, stage.folder / "driver.log", frame_s, order["lockstep"])
-        self._stack = tidy.enter_context(closing(stack))
-        self._await_first_control()
-
-    def step(self, snapshot: Any) -> None:
-        self._stack.await_frame(snapshot.frame, self._stage.order["stack_stall_s"])
-
-    def _await_first_control(self) -> None:
-        """A client that joins gets no state before the next tick, so the world ticks on until it is ready."""
-        stage, limit_s = self._stage, self._stage.order["startup_s"]
-        deadline = time.monotonic() + limit_s
-        try:
-            while stage.order["lockstep"] and not self._stack.in_step:
-                if time.monotonic() > deadline:
-                    raise StagingError(f"The stack did not print the line `ready` within {limit_s:g} s.")
-                self._stack.await_frame(stage.tick().frame, limit_s)
-            while stage.hero.get_control().throttle <= 0:
-                if time.monotonic() > deadline:
-                    raise StagingError(f"The stack did not start to drive within {limit_s:g} s.")
-                self._stack.await_frame(stage.tick().frame, limit_s)
-        except StackFailedError as failed:
-            raise StagingError(f"Before it drove, {failed}") from None

@@ -12,18 +12,25 @@ import carla
 
 from ....scenarios.errors import HairpinError
 from ...drivers.command import StackFailedError
-from .drivers import Stage, driver_for
+from .drivers import driver_for
 from .in_container.meter import Meter
 from .in_container.route import StagingError
 from .in_container.scene import Cast, set_weather, show_part
-from .in_container.server import Reporter, connect, describe, play_recording, require_health, set_synchronous
+from .in_container.server import (
+    Reporter,
+    as_result,
+    connect,
+    play_recording,
+    set_synchronous,
+    start_recording,
+)
+from .stage import Stage
 
 _SETTLING_STEPS = 20  # vehicles are spawned above the road
 _TIDYING_LIMIT_S = 5.0
 
 
-def probe(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
-    client = carla.Client(order["host"], order["port"])
+def probe(client: Any, order: dict[str, Any]) -> dict[str, Any]:
     client.set_timeout(order["rpc_timeout_s"])
     found = {"client": client.get_client_version(), "server": client.get_server_version()}
     if order["check_version"] and found["client"] != found["server"]:
@@ -36,56 +43,61 @@ def probe(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, 
     }
 
 
-def show(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
-    play_recording(connect(order, reporter), order, order["recording"], reporter)
-    return {}
-
-
-def drive(order: dict[str, Any], folder: Path, reporter: Reporter) -> dict[str, Any]:
-    client = connect(order, reporter)
-    with ExitStack() as tidy:
-        undo = _Undo(tidy, client, min(_TIDYING_LIMIT_S, order["rpc_timeout_s"]))
-        world, by_layer = _load_town(client, order)
-        reporter.say("loaded")
-        cast = Cast(client, world, order)
-        undo(lambda: client.apply_batch_sync([carla.command.DestroyActor(n) for n in cast.spawned[::-1]]))
-        undo(lambda: set_synchronous(world, 0.0))
-        set_synchronous(world, order["step_s"])
+def drive(
+    client: Any, order: dict[str, Any], folder: Path, reporter: Reporter, tidy: ExitStack
+) -> dict[str, Any]:
+    undo = _Undo(tidy, client, min(_TIDYING_LIMIT_S, order["rpc_timeout_s"]))
+    world, by_layer = _load_town(client, order)
+    reporter.reach("town")
+    cast = Cast(client, world, order)
+    undo(lambda: client.apply_batch_sync([carla.command.DestroyActor(n) for n in cast.spawned[::-1]]))
+    undo(lambda: set_synchronous(world, 0.0))
+    set_synchronous(world, order["step_s"])
+    traffic = None
+    if order["traffic"] or not (order["function"] or order["command"]):
         traffic = client.get_trafficmanager(order["traffic_port"])
         undo(lambda: traffic.set_synchronous_mode(False))
         traffic.set_synchronous_mode(True)
         traffic.set_random_device_seed(order["seed"])
-        world.set_pedestrians_seed(order["seed"])
-        set_weather(world, order)
-        for part in order["hidden"]:
-            undo(lambda part=part: show_part(world, part, True, by_layer))
-            show_part(world, part, False, by_layer)
+    world.set_pedestrians_seed(order["seed"])
+    set_weather(world, order)
+    for part in order["hidden"]:
+        undo(lambda part=part: show_part(world, part, True, by_layer))
+        show_part(world, part, False, by_layer)
 
-        if order["recording"]:
-            undo(client.stop_recorder)
-            client.start_recorder(order["recording"], True)
-        cast.spawn()
-        stage = Stage(client, world, traffic, cast, order, folder, reporter)
-        for _ in range(_SETTLING_STEPS):
-            stage.tick()
-        meter = Meter(world, cast, order, folder)
-        for sensor in meter.sensors:
-            undo(sensor.stop)
-        driver = driver_for(stage, meter, tidy)
+    if order["recording"]:
+        undo(client.stop_recorder)
+        cast.notes += start_recording(client, order["recording_places"], reporter, in_full=True)
+    cast.spawn()
+    stage = Stage(client, world, cast, order, folder, reporter)
+    for _ in range(_SETTLING_STEPS):
+        stage.tick()
+    reporter.reach("spawn")
+    meter = Meter(world, cast, order, folder, reporter)
+    meter.attach_sensors()
+    for sensor in meter.sensors:
+        undo(sensor.stop)
+
+    failure = None
+    try:
+        driver = driver_for(stage, meter, traffic, tidy)
         world.reset_all_traffic_lights()
         cast.start_traffic()
-
-        failure = None
-        try:
-            while not meter.ending:
-                meter.record(snapshot := stage.tick())
-                driver.step(snapshot)
-        except StackFailedError as failed:
-            require_health(client, world)
-            failure = str(failed)
-        # Sensor data travel apart from the ticks. One more lets those of the last step arrive.
-        stage.tick()
-        return meter.result("stack" if failure else meter.ending or "time", failure)
+        while not meter.ending:
+            meter.record(snapshot := stage.tick())
+            driver.step(snapshot)
+        if not meter.arrived:
+            driver.at_time_limit()
+    except StackFailedError as failed:
+        stage.require_innocence()
+        failure = failed
+    # Sensor data travel apart from the ticks. One more lets those of the last step arrive.
+    last = stage.tick()
+    if not meter.steps:
+        meter.record(last)
+    if failure is None:
+        return meter.result(meter.ending or "time")
+    return meter.result("stack", str(failure)) | {"crash": failure.signature}
 
 
 class _Undo:
@@ -117,19 +129,28 @@ def _load_town(client: Any, order: dict[str, Any]) -> tuple[Any, bool]:
 
 
 def main() -> None:
+    """The client can abort as it tidies up or is freed. So the result goes first, and the client is never freed."""
     task, order_file = sys.argv[1], Path(sys.argv[2])
-    folder = order_file.parent
+    order, folder = json.loads(order_file.read_bytes()), order_file.parent
     reporter = Reporter(folder)
-    try:
-        job = {"probe": probe, "show": show, "drive": drive}[task]
-        result = job(json.loads(order_file.read_bytes()), folder, reporter)
-    except (StagingError, RuntimeError, HairpinError) as error:
-        result = {"error": describe(error)}
-    reporter.hand_in(result)
+    with suppress(KeyboardInterrupt), ExitStack() as tidy:
+        result: dict[str, Any] = {}
+        try:
+            client = (
+                carla.Client(order["host"], order["port"]) if task == "probe" else connect(order, reporter)
+            )
+            if task == "probe":
+                result = probe(client, order)
+            elif task == "show":
+                play_recording(client, order, order["recording_places"], reporter)
+            else:
+                result = drive(client, order, folder, reporter, tidy)
+        except (StagingError, RuntimeError, HairpinError) as error:
+            result = as_result(error)
+        reporter.hand_in(result)
+    sys.stderr.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
-    sys.stderr.flush()
-    os._exit(0)  # the client's threads can hang or crash an orderly exit
+    main()

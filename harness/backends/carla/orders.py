@@ -124,6 +124,12 @@ def order_for(scenario: Scenario, seed: int) -> dict[str, Any]:
     }
 
 
+def sky_of(scenario: Scenario) -> str:
+    """The weather as the `driving` space calls it."""
+    space = rig_space()
+    return space.variables[space.column("weather")].label(scenario.get("weather", 0))
+
+
 def turn_deg(road_type: int, driving_task: int) -> float:
     """To the left. At a junction the first exit is the right one, and the second the left."""
     return (0.0, -90.0, 90.0)[driving_task] if road_type == JUNCTION else (0.0, 90.0, -90.0)[road_type]

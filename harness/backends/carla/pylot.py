@@ -15,14 +15,14 @@ from ....scenarios.plugin import BackendSetup, Check, Preview
 from ....scenarios.variables import Scenario
 from ...process.child import Program, run_program
 from ...process.watch import SpoiltRunError, Watch
-from ..logs import next_folder
+from ..logs import RECORDING, next_folder
 from ..supervised import require
 from .orders import with_fixed
 from .pylot_container import (
     CARLA_PORT,
     EVENT_LOG,
     FLAG_FILE,
-    RECORDING,
+    PYLOT_LOG,
     RESULTS,
     SCREEN_KEY,
     STEP_LOG,
@@ -46,6 +46,7 @@ _EVENT = re.compile(r"^\d+,(\d+),(?:collision|invasion),(\w+)(?:,[^\n]*)?$", re.
 class PylotBackend(TownBackend):
     Options = PylotOptions
     title = "Pylot in CARLA"
+    stack_log = "pylot-output.log"
 
     def __init__(self, setup: BackendSetup) -> None:
         self._options = options = PylotOptions.parse(setup.options, "backend pylot")
@@ -57,6 +58,7 @@ class PylotBackend(TownBackend):
         why = "Pylot's CARLA 0.9.10 cannot hide scenery without other `builds`"
         self.space, self.fixed = with_fixed(setup.space, options.unchangeable, why)
         self._task = "follow" if options.profile == "paper" else "observe"
+        self.other_logs = (PYLOT_LOG, EVENT_LOG) if self._task == "observe" else (STEP_LOG,)
         self._inputs(self.order({}, 0))  # a clash of flags shows now
         if not setup.offline:
             require([*self._container().essentials(), self.disk_check()])
@@ -66,7 +68,8 @@ class PylotBackend(TownBackend):
             "host": "localhost",
             "port": CARLA_PORT,
             "traffic_port": TRAFFIC_PORT,
-            "trust_spawn_points": True,
+            "trust_spawn_points": True,  # the routes are defined by those of this very CARLA
+            "derive_starts": False,
             "drive_wall_s": self._options.drive_wall_s,
         }
 
@@ -78,12 +81,16 @@ class PylotBackend(TownBackend):
         try:
             result = read_result(folder)
         except SpoiltRunError as spoilt:
-            raise SpoiltRunError(f"{spoilt} {ending or ''}".strip()) from None
+            raise type(spoilt)(f"{spoilt} {ending or ''}".strip()) from None
         if result["stack_failure"] and ending:
             result["stack_failure"] = ending
         if self._task == "follow":
-            result["steps"] = read_steps(folder / STEP_LOG)
-            result["events"] = [[at, kind, None] for at, kind in read_events(folder / _PAPERS_EVENT_LOG)]
+            result["watched_steps"], result["steps"] = result.get("steps"), read_steps(folder / STEP_LOG)
+            logged, start_s = read_events(folder / _PAPERS_EVENT_LOG), result.get("started_s", 0.0)
+            result["felt"] = [kind for _, kind in logged]
+            result["events"] = result.get("events", []) + [
+                [max(at - start_s, 0), k, None] for at, k in logged
+            ]
             if "adjacent" in order["traffic"] and order["spawn_points"]["adjacent"] is None:
                 result["notes"].append("This road has no lane for the adjacent vehicle.")
         elif result["frames"]:
@@ -98,7 +105,7 @@ class PylotBackend(TownBackend):
         if self._task == "follow":
             with suppress(SpoiltRunError):
                 steps = read_steps(folder / STEP_LOG)
-            return steps, {kind for _, kind in read_events(folder / _PAPERS_EVENT_LOG)}
+            return steps, events | {kind for _, kind in read_events(folder / _PAPERS_EVENT_LOG)}
         if steps and steps[-1][-1] >= 0:  # once it has arrived, a red light may lie beyond the goal
             events |= {kind for _, kind in read_events(folder / EVENT_LOG)} & {"red_light"}
         return steps, events
@@ -182,7 +189,7 @@ class PylotBackend(TownBackend):
             ending = None
             await_observer(said=b"hairpin: ready\n")
             if not observer.ended:
-                pylot = launch(box.pylot(), "pylot-output.log", given=b"")
+                pylot = launch(box.pylot(), self.stack_log, given=b"")
                 await_observer(pylot)
                 if pylot.ended:
                     ending = f"Pylot {pylot.obituary()}"

@@ -34,10 +34,17 @@ _PYTHON_PATH = (
     f"{_BUNDLED_CARLA}/PythonAPI/carla/dist/carla-0.9.10-py3.7-linux-x86_64.egg",
     f"{WORKSPACE}/{_OURS}",
 )
+# A build may be named by its outer folder. It lies on the engine's machine, so only the container can look.
+_INTO_BUILD = 'if [ -d "$CARLA_HOME/LinuxNoEditor" ]; then CARLA_HOME="$CARLA_HOME/LinuxNoEditor"; fi; '
+_CHECK_BUILD = (
+    'for file in "$CARLA_HOME/CarlaUE4.sh" "$CARLA_HOME"/CarlaUE4/Binaries/Linux/CarlaUE4*Shipping; do '
+    '[ -f "$file" ] || { echo "there is no $file" >&2; exit 1; }; '
+    '[ -x "$file" ] || { echo "$file is not executable" >&2; exit 1; }; done'
+)
 _QUESTION_LIMIT_S, _TRIAL_LIMIT_S = 10.0, 120.0
 
 # The observer uses these names too, and cannot import this module.
-RECORDING, PYLOT_LOG, STEP_LOG, EVENT_LOG = "recording.log", "pylot.log", "steps", "events.csv"
+PYLOT_LOG, STEP_LOG, EVENT_LOG = "pylot.log", "steps", "events.csv"
 FLAG_FILE, SCREEN_KEY = "pylot.conf", "Xauthority"
 #: Within the container, whose network is its own: so rigs need no ports of the host's.
 CARLA_PORT, TRAFFIC_PORT = 2000, 8000
@@ -119,7 +126,7 @@ class Container:
         self, options: PylotOptions, rig: int, name: str, build: str | None = None, display: str | None = None
     ) -> None:
         self._options, self._name, self._build, self._display = options, name, build, display
-        self._engine = options.engine
+        self._engine, self._rig = options.engine, rig
         # Ray and job schedulers hand out GPUs by this variable, which Docker ignores.
         given = [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
         gpus = options.gpus or given
@@ -149,9 +156,10 @@ class Container:
 
     def server(self) -> list[str]:
         if self._display:  # Pylot's script renders off screen
-            launcher = f"{_OTHER_CARLA if self._build else _BUNDLED_CARLA}/CarlaUE4.sh"
-            return self._execute("bash", launcher, "-opengl", "-windowed", f"-world-port={CARLA_PORT}")
-        return self._execute("bash", "scripts/run_simulator.sh", str(CARLA_PORT))
+            launch = f'"$CARLA_HOME/CarlaUE4.sh" -opengl -windowed -world-port={CARLA_PORT}'
+        else:
+            launch = f"scripts/run_simulator.sh {CARLA_PORT}"
+        return self._execute("bash", "-c", f"{_INTO_BUILD * bool(self._build)}exec bash {launch}")
 
     def observer(self, task: str, order_name: str) -> list[str]:
         return self._execute("python3", "-u", "-m", "in_container.observer", task, f"{RESULTS}/{order_name}")
@@ -197,6 +205,16 @@ class Container:
         remedy = remedy_for(said) or KNOWN_FAILURES["erdos"].remedy
         broken = Check("libraries", "failed", f"The image cannot load carla and erdos ({said})", remedy)
         yield Check("libraries", "ok", f"erdos, and the server's own client {said}") if works else broken
+        for name, folder in self._options.builds.items():
+            mounted = Container(self._options, self._rig, self._name, folder)
+            works, said = mounted._try(
+                "env", f"CARLA_HOME={_OTHER_CARLA}", "bash", "-c", _INTO_BUILD + _CHECK_BUILD
+            )
+            remedy = (
+                f"Name the folder that holds CarlaUE4.sh or LinuxNoEditor/, and run: chmod -R +x {folder}"
+            )
+            unfit = Check(f"build {name}", "failed", f"{folder} cannot be started ({said})", remedy)
+            yield Check(f"build {name}", "ok", folder) if works else unfit
 
     def _try(self, *command: str) -> tuple[bool, str]:
         try:
@@ -256,7 +274,6 @@ def _paper_flags(order: Mapping[str, Any]) -> dict[str, Any]:
         "simulator_num_people": _PEDESTRIANS if order["pedestrians"] else 0,
         "simulator_num_vehicles": 0,
         "log_fil_name": f"{RESULTS}/{STEP_LOG}",
-        "simulation_recording_file": f"{RESULTS}/{RECORDING}",
     }
     for role, presence in _PRESENCE.items():
         place = order["spawn_points"][role]

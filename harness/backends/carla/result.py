@@ -26,6 +26,7 @@ _COLLISIONS = {
     "traffic": "an obstacle",
 }
 _SAME_CONTACT_S = 1.0
+_DRIVEN_M = 1.0
 
 #: A step holds the distances from the lane's middle, the lead, a pedestrian, a fixture and the goal.
 Steps = Sequence[Sequence[float]]
@@ -42,6 +43,7 @@ def six_measures(steps: Steps, events: Collection[str]) -> dict[str, float]:
 
 def measures_so_far(steps: Steps, events: Collection[str]) -> dict[str, float]:
     """All but the share of the way, which says nothing of a run that the rig cut short."""
+    events = {"static" if kind == "traffic" else kind for kind in events}  # a light's pole is an obstacle too
     measures = {}
     for place, (name, (event, value)) in enumerate(_DISTANCES.items()):
         if event in events:
@@ -53,6 +55,11 @@ def measures_so_far(steps: Steps, events: Collection[str]) -> dict[str, float]:
     return measures
 
 
+def has_driven(steps: Steps) -> bool:
+    to_goal = [step[-1] for step in steps]
+    return bool(steps) and max(to_goal) - min(to_goal) >= _DRIVEN_M
+
+
 def signature_of(result: Mapping[str, Any]) -> str | None:
     """What was hit first. What follows that blow is chance, and the same failure."""
     kinds = {role: f"a {kind.replace('_', '-')}" for role, kind, *_ in result.get("actors", ())}
@@ -62,7 +69,7 @@ def signature_of(result: Mapping[str, Any]) -> str | None:
     # The rig also counts it as a collision when the middles come too near, without a touch.
     if min(step[1] for step in result["steps"]) <= 0:
         return f"hit {kinds.get('front', _COLLISIONS['vehicle'])}"
-    return None
+    return result.get("crash") or None
 
 
 def read_journal(folder: Path) -> tuple[Steps, set[str]]:
@@ -79,14 +86,14 @@ def read_journal(folder: Path) -> tuple[Steps, set[str]]:
 def trace_of(result: Mapping[str, Any], order: Mapping[str, Any]) -> Trace:
     """CARLA's y axis and its headings run the other way."""
     times = np.array([frame[0] for frame in result["frames"]])
-    poses = np.array([[pose or [np.nan] * 4 for pose in frame[1]] for frame in result["frames"]])
+    poses = np.array([[(pose or [np.nan] * 4)[:4] for pose in frame[1]] for frame in result["frames"]])
     tracks = {}
     landmarks = [Landmark("goal", order["goal"][0], -order["goal"][1])]
-    for (role, kind, length, width), (x, y, yaw, speed) in zip(
+    for (role, kind, length, width, *_), (x, y, yaw, speed) in zip(
         result["actors"], poses.transpose(1, 2, 0), strict=True
     ):
         if kind == "pedestrian":
-            landmarks.append(Landmark("pedestrian", float(x[-1]), -float(y[-1])))
+            landmarks.append(Landmark("pedestrian", float(x[0]), -float(y[0])))
         else:
             name = "ego" if role == "hero" else role
             tracks[name] = Track(name, kind, length, width, x, -y, -np.radians(yaw), speed)
@@ -95,7 +102,7 @@ def trace_of(result: Mapping[str, Any], order: Mapping[str, Any]) -> Trace:
     for number, along in enumerate(result["stop_lines"]):
         x, y, heading = (value.item() for value in road.pose(np.array([along])))
         lights.append(Light(x, y, heading, tuple(frame[2][number] for frame in result["frames"])))
-    steps = np.array(result["steps"])
+    steps = np.array(result.get("watched_steps", result["steps"]))
     acceleration = np.diff(ego.speed_mps, prepend=ego.speed_mps[0]) / np.diff(times, prepend=-1.0)
     signals = {
         "speed_mps": ego.speed_mps,

@@ -15,7 +15,8 @@ from pathlib import Path
 HERE, HOME = Path(__file__).parent, Path(os.environ["FAKE_DOCKER"])
 PLAN = json.loads((HOME / "plan.json").read_text())
 PYLOT = "/home/erdos/workspace/pylot"
-EGG = f"{PYLOT}/dependencies/CARLA_0.9.10.1/PythonAPI/carla/dist/carla-0.9.10-py3.7-linux-x86_64.egg"
+BUNDLED, MOUNTED = f"{PYLOT}/dependencies/CARLA_0.9.10.1", "/opt/carla-build"
+EGG = f"{BUNDLED}/PythonAPI/carla/dist/carla-0.9.10-py3.7-linux-x86_64.egg"
 WITH_VALUE = {
     "--name",
     "--label",
@@ -65,6 +66,14 @@ def run(words):
         )
     if settings["--entrypoint"] == "nvidia-smi":
         return print("GPU 0: a stand-in")
+    build = settings.get("--mount", "source=,").split("source=")[1].split(",")[0]
+    if build:
+        if not Path(build).is_dir():
+            sys.exit(f"docker: Error response from daemon: bind source path does not exist: {build}.")
+        if arguments:
+            os.execv(
+                "/usr/bin/env", ["env", "PATH=/bin", *(word.replace(MOUNTED, build) for word in arguments)]
+            )
     if arguments:
         return (
             sys.exit("AttributeError: module 'erdos' has no attribute 'Operator'")
@@ -76,6 +85,10 @@ def run(words):
     for library in ("carla", "msgpack"):
         (root / EGG[1:] / library).symlink_to(Path(os.environ["FAKE_DOCKER_LIBRARIES"], library))
     (root / "image").write_text(image)
+    (root / "build").symlink_to(build or "none")
+    (root / PYLOT[1:] / "scripts").mkdir()
+    (root / PYLOT[1:] / "scripts" / "run_simulator.sh").write_text('exec "${CARLA_HOME:?}/CarlaUE4.sh"')
+    (root / BUNDLED[1:] / "CarlaUE4.sh").symlink_to(HOME / "CarlaUE4.sh")
     (root / f"{os.getpid()}.pid").touch()  # `docker run` ends when its container is removed
     (root / "running").touch()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # as an idle shell does
@@ -89,7 +102,7 @@ def execute(words):
     root = root_of(name)
 
     def inside(text):
-        return text.replace("/home/erdos", f"{root}/home/erdos")
+        return text.replace("/home/erdos", f"{root}/home/erdos").replace(MOUNTED, f"{root}/build")
 
     # None of the host's libraries is visible: only the tests' guard, and what the caller's PYTHONPATH names.
     environment = dict(inside(value).split("=", 1) for flag, value in options if flag == "--env")
@@ -102,10 +115,8 @@ def execute(words):
     }
     environment["PYTHONPATH"] = f"{HERE.parents[1] / 'guard'}:{environment.get('PYTHONPATH', '')}"
     command = [inside(word) for word in command]
-    if command[0] == "bash":
-        if not {"CARLA_HOME", "PYLOT_HOME"} <= environment.keys() or PLAN.get("server") == "exits":
-            sys.exit(1)
-        command = ["python3", str(HERE.parent / "stand_in" / "server.py"), str(HOME / "plan.json"), "0"]
+    if command[0] == "bash" and ("PYLOT_HOME" not in environment or PLAN.get("server") == "exits"):
+        sys.exit(1)
     command = [str(HERE / word) if word == "pylot.py" else word for word in command]
     if command[0] == "python3":
         command[:1] = [sys._base_executable, "-s"]

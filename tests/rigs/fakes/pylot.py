@@ -42,19 +42,39 @@ def misbehave(now):
     if PLAN.get("pylot") == f"dies {now}":
         sys.exit("thread 'main' panicked: AddrInUse" if now == "at the start" else "KeyError: 'obstacle'")
     if PLAN.get("pylot") == f"hangs {now}":
+        print("the planner waits for a message", flush=True)
         time.sleep(600)
 
 
 def as_the_paper_does(flags, client):
-    """Its logs are the plan's samples."""
-    client.load_world(f"Town0{flags['simulator_town']}")
-    client.start_recorder(flags["simulation_recording_file"])
+    """Its logs are the plan's samples. It stages the plan's vehicles, and the first of them drives."""
+    if "simulation_recording_file" in flags:
+        client.start_recorder(flags["simulation_recording_file"])
+    world = client.load_world(f"Town0{flags['simulator_town']}")
+    world.apply_settings(carla.WorldSettings(True, False, 0.05))
+    library = world.get_blueprint_library()
+    vehicles = [
+        world.spawn_actor(library.find(model), carla.Transform(carla.Location(x, y, 0.5)))
+        for model, x, y in PLAN.get("staged", ())
+    ]
+    world.tick()
     steps = Path(flags["log_fil_name"])
     if "events" in PLAN:
         Path(f"{steps}_ex.log").write_text(PLAN["events"])
     if "steps" in PLAN:
         steps.write_text(PLAN["steps"])
     misbehave("on the way")
+    if vehicles:
+        while (
+            not (steps.parent / "journal.jsonl").exists()
+            or not (steps.parent / "journal.jsonl").stat().st_size
+        ):
+            world.tick()  # until the observer is watching
+            time.sleep(0.05)
+        vehicles[0].apply_control(carla.VehicleControl(1.0))
+        for _ in range(60):
+            world.tick()
+        time.sleep(0.3)
     if PLAN.get("finishes", True):
         (steps.parent / "finished.txt").touch()
     time.sleep(600)
@@ -76,13 +96,23 @@ def under_a_scenario_runner(flags, client):
         time.sleep(0.05)
     time.sleep(0.1)
     misbehave("as it starts its operators")
+    others = [vehicle for vehicle in world.get_actors().filter("vehicle.*") if vehicle.id != heroes[0].id]
     for step in count():
         world.tick()
         snapshot = world.get_snapshot()
         speed = snapshot.find(heroes[0].id).get_velocity().length()
-        heroes[0].apply_control(carla.VehicleControl(float(speed < float(flags["target_speed"]))))
+        heroes[0].apply_control(
+            carla.VehicleControl(float(speed < float(flags["target_speed"]) and not PLAN.get("stands")))
+        )
         if step == 80:
             misbehave("on the way")
+        if any(other.get_location().distance(heroes[0].get_location()) < 50 for other in others):
+            misbehave("at the first vehicle")
+            if flags.get("prediction") and not {f"prediction_num_{n}_steps" for n in ("past", "future")} <= {
+                *flags
+            }:
+                print("TypeError: '<' not supported between 'int' and 'NoneType'", flush=True)
+                time.sleep(600)  # only that operator dies
         with Path(flags["csv_log_file_name"]).open("a") as rows:
             kind = "invasion,red_light" if step == PLAN.get("red_light_at") else "pose,global,[1.0 2.0 0.0]"
             rows.write(f"1678786300123,{snapshot.timestamp.elapsed_seconds * 1000:.0f},{kind}\n")

@@ -102,7 +102,7 @@ class StandIn:
         return [f"/Game/Carla/Maps/{town}{ending}" for town in self.plan["towns"] for ending in endings]
 
     def rpc_load_new_episode(self, name, reset_settings, layers):
-        if f"/Game/Carla/Maps/{name}" not in self.rpc_get_available_maps():
+        if name.removesuffix("_Opt") not in {*self.plan["towns"]} - {*self.plan.get("missing_towns", ())}:
             raise RefusedError("map not found")
         self.note("load", name)
         self.loads += 1
@@ -330,7 +330,7 @@ class StandIn:
                 actor.at[2] = self.ground(actor)
             elif self.managers[actor.manager]["synchronous"]:
                 self.steer(actor, step_s)
-            if actor.speed and actor.attributes["role_name"] == "hero" and self.hero_moved_s is None:
+            if actor.speed and actor.attributes.get("role_name") == "hero" and self.hero_moved_s is None:
                 self.hero_moved_s = self.time_s
         # episode, wall time, step, the map's origin, whether the map is new
         header = struct.pack("<Qdf12xI", self.episode, time.monotonic(), step_s, self.is_new)

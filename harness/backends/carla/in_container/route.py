@@ -13,10 +13,15 @@ _LONGEST_M, _SHORTEST_M = 400.0, 20.0
 _BEYOND_GOAL_M = 80.0
 _STRAIGHT_M, _LEAD_IN_M = 60.0, 40.0
 _TURN_TOLERANCE_DEG = 40.0
+_PAST_JUNCTION_M, _CLEAR_OF_JUNCTION_M = 6.0, 10.0
 
 
 class StagingError(Exception):
     """The scene could not be set up."""
+
+
+class StackSetUpError(StagingError):
+    """The stack never took the wheel."""
 
 
 class Place(NamedTuple):
@@ -66,6 +71,21 @@ class Route:
         (x0, y0), (x1, y1) = self.points[index : index + 2]
         return x0 + share * (x1 - x0), y0 + share * (y1 - y0)
 
+    def signposts(self) -> List[Any]:
+        """The fewest waypoints that tell the way: past each junction, after each change of lane, and the goal.
+
+        The Traffic Manager snaps a point to the nearest lane of any road, so one within a junction misleads it.
+        """
+        path, posts = self.waypoints, []
+        for index in range(1, len(path) - 1):
+            before, here = path[index - 1], path[index]
+            if before.is_junction and not here.is_junction:
+                onwards = path[index : index + 1 + round(_PAST_JUNCTION_M / STEP_M)]
+                posts.append(list(itertools.takewhile(lambda point: not point.is_junction, onwards))[-1])
+            elif _distance(_xy(before), _xy(here)) > _LANE_CHANGE_M / 2:
+                posts.append(here)
+        return [post for post in posts if post is not path[-1]] + [path[-1]]
+
     def suits(self, turn_deg: float) -> bool:
         return self.length_m >= _SHORTEST_M and abs(self.turn_deg - turn_deg) <= _TURN_TOLERANCE_DEG
 
@@ -99,23 +119,27 @@ def plan(start: Any, goal: Any) -> Optional[Route]:
 
 def plan_backwards(goal: Any, turn_deg: float, junction: bool) -> Route:
     """A route to the goal that makes the given turn, for a map whose spawn points are not the known ones."""
-    # Each entry: the path so far from the goal backwards, its turn, whether it met a junction, and the
-    # length of the plain road at its start.
-    paths: List[Any] = [([goal], 0.0, False, 0.0)]
+    # Each entry: the path so far from the goal backwards, its turn, whether it met a junction, the length
+    # of the plain road at its start, and the way from there to the next junction.
+    paths: List[Any] = [([goal], 0.0, False, 0.0, math.inf)]
     lead_in_m = _LEAD_IN_M if turn_deg or junction else _STRAIGHT_M
     fallback = None
     for _ in range(int(_LONGEST_M / 2 / STEP_M)):
         longer: Dict[Any, Any] = {}
-        for path, turned, crossed, plain_m in paths:
+        for path, turned, crossed, plain_m, clear_m in paths:
             for before in path[0].previous(STEP_M):
                 turn, met = turned + _turn(before, path[0]), crossed or before.is_junction
                 done = abs(turn - turn_deg) <= _TURN_TOLERANCE_DEG / 2 and (met or not junction)
                 plain = plain_m + STEP_M if done else 0.0
-                if plain >= lead_in_m and not before.is_junction:
+                clear = 0.0 if before.is_junction else clear_m + STEP_M
+                can_start = (
+                    clear > _CLEAR_OF_JUNCTION_M
+                )  # any nearer, the autopilot may snap to a wrong branch
+                if plain >= lead_in_m and can_start:
                     return Route([before, *path])
-                if plain >= _SHORTEST_M and fallback is None:
+                if plain >= _SHORTEST_M and can_start and fallback is None:
                     fallback = [before, *path]
-                longer.setdefault(_key(before), ([before, *path], turn, met, plain))
+                longer.setdefault(_key(before), ([before, *path], turn, met, plain, clear))
         paths = list(longer.values())
     if fallback is None:
         raise StagingError("No road leads to the goal with a turn of {:g} degrees.".format(turn_deg))

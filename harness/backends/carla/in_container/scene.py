@@ -22,7 +22,7 @@ _PARTS = {"trees": ("Foliage", "Vegetation"), "buildings": ("Buildings", "Buildi
 
 
 class Cast:
-    """Vehicles start at the order's spawn points where those fit the route, and else at places made from it."""
+    """Vehicles start at the order's spawn points, which must fit the route, or else at places derived from it."""
 
     def __init__(self, client: Any, world: Any, order: Dict[str, Any]) -> None:
         self._client, self._world, self._order = client, world, order
@@ -31,13 +31,15 @@ class Cast:
         self.vehicles: Dict[str, Any] = {}
         self.pedestrians: List[Any] = []
         self.spawned: List[int] = []
-        self._spawn_points = self.town.get_spawn_points()
+        self._spawn_points = [] if order["derive_starts"] else self.town.get_spawn_points()
+        if not self._spawn_points and not order["derive_starts"]:
+            self.notes.append("This town has no spawn points, so the starts are derived from the goal.")
         self.route = self._choose_route()
 
     def spawn(self) -> None:
         """In one batch and without a tick, so that whoever waits for the hero finds the scene complete."""
         library = self._world.get_blueprint_library()
-        places = {role: self._place(role) for role in self._order["traffic"]}
+        places = {role: self.place(role) for role in self._order["traffic"]}
         cast = [
             (role, _vehicle(library, _TWO_WHEELERS if two else _CARS, 2 if two else 4), _above(places[role]))
             for role, two in sorted(self._order["traffic"].items())
@@ -56,6 +58,8 @@ class Cast:
         for role, blueprint, transform in cast:
             if blueprint.has_attribute("role_name"):
                 blueprint.set_attribute("role_name", role)
+            if blueprint.has_attribute("is_invincible"):  # the collision sensor can miss one that is
+                blueprint.set_attribute("is_invincible", "false")
             commands.append(carla.command.SpawnActor(blueprint, transform))
         answers = self._client.apply_batch_sync(commands, False)
         self.spawned = [answer.actor_id for answer in answers if not answer.error]
@@ -72,6 +76,20 @@ class Cast:
         for vehicle in self.vehicles.values() if self._order["night"] else ():
             vehicle.set_light_state(carla.VehicleLightState.HighBeam)
 
+    def adopt(self) -> None:
+        """Take over the scene that the paper's Pylot has staged. Each vehicle is still near its spawn point."""
+        actors = self._world.get_actors()
+        self.pedestrians, vehicles = list(actors.filter("walker.*")), list(actors.filter("vehicle.*"))
+        for role in ["hero", *self._order["traffic"]]:
+            start = self.route.waypoints[0] if role == "hero" else self.place(role)
+            if start is not None and vehicles:
+                distances = [
+                    vehicle.get_location().distance(start.transform.location) for vehicle in vehicles
+                ]
+                self.vehicles[role] = vehicles.pop(distances.index(min(distances)))
+        if "hero" not in self.vehicles:
+            raise StagingError("The world holds no vehicle.")
+
     def start_traffic(self) -> None:
         for role, vehicle in self.vehicles.items():
             if role != "hero":
@@ -79,24 +97,40 @@ class Cast:
 
     def _choose_route(self) -> Route:
         order = self._order
-        goal, start = routes.goal_waypoint(self.town, order["goal"]), self._at_spawn_point("hero")
-        known = start and routes.plan(start, goal)
-        if known and (order["trust_spawn_points"] or known.suits(order["turn_deg"])):
-            return known
-        self.notes.append(
-            "The route's spawn points do not fit this map, so the start is derived from the goal."
-        )
-        self._spawn_points = []
-        return routes.plan_backwards(goal, order["turn_deg"], order["junction"])
+        goal = routes.goal_waypoint(self.town, order["goal"])
+        if not self._spawn_points:
+            return routes.plan_backwards(goal, order["turn_deg"], order["junction"])
+        route = routes.plan(self._at_spawn_point("hero"), goal)
+        if route is None or not (order["trust_spawn_points"] or route.suits(order["turn_deg"])):
+            raise self._misfit("hero")
+        return route
 
     def _at_spawn_point(self, role: str) -> Any:
         index = self._order["spawn_points"][role]
-        known = index is not None and index < len(self._spawn_points)
-        return self.town.get_waypoint(self._spawn_points[index].location) if known else None
+        if index >= len(self._spawn_points):
+            raise self._misfit(role)
+        return self.town.get_waypoint(self._spawn_points[index].location)
 
-    def _place(self, role: str) -> Any:
-        known = self._at_spawn_point(role)
-        if known is not None and (self._order["trust_spawn_points"] or self._fits(role, known)):
+    def _misfit(self, role: str) -> StagingError:
+        order = self._order
+        return StagingError(
+            "Spawn point {} of {}, for the {} vehicle, does not match the route to ({:g}, {:g}).".format(
+                order["spawn_points"][role], order["town"], role, *order["goal"][:2]
+            )
+        )
+
+    def place(self, role: str) -> Any:
+        """Where that vehicle starts, or None if the road has no lane for it."""
+        far_m = self._order.get("oncoming_from_m")
+        if role == "opposite" and far_m:
+            lanes = map(oncoming, reversed(routes.follow(self.route.waypoints[0], far_m)))
+            return next((lane for lane in lanes if lane is not None), None)
+        if self._spawn_points:
+            if self._order["spawn_points"][role] is None:
+                return None
+            known = self._at_spawn_point(role)
+            if not (self._order["trust_spawn_points"] or self._fits(role, known)):
+                raise self._misfit(role)
             return known
         if role == "front":
             return self._ahead(_FRONT_AHEAD_M)
@@ -124,7 +158,7 @@ class Cast:
             round(_PEDESTRIAN_SPACING_M / routes.STEP_M),
         )
         own = self.route.waypoints + routes.follow(self.route.waypoints[-1], length_m)[1:]
-        opposite = self._place("opposite")
+        opposite = self.place("opposite")
         lanes = [own] + ([routes.follow(opposite, length_m)] if opposite else [])
         beside = [lane[at] for at in range(stride, len(own), stride) for lane in lanes if at < len(lane)]
         spots = (self.town.get_waypoint(w.transform.location, True, carla.LaneType.Sidewalk) for w in beside)

@@ -6,14 +6,15 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Any, Dict
+from typing import Any, Dict, List, Sequence, Set
 
 import carla
 
-from .route import StagingError
+from .route import StackSetUpError, StagingError
 from .scene import set_weather
 
 _HEALTH_LIMIT_S = 20.0
+_LONGEST_PAUSE_S = 4.0  # a client gives up after 5 s, unless it is told otherwise
 
 
 class Reporter:
@@ -22,11 +23,18 @@ class Reporter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._last_beat = 0.0
+        self._reached: Set[str] = set()
         self.stopped = threading.Event()
         threading.Thread(target=self._await_stop, daemon=True).start()
 
     def say(self, stage: str) -> None:
         print("hairpin: " + stage, flush=True)
+
+    def reach(self, step: str) -> None:
+        """For `doctor --drive`, which names the first step that a run did not get past."""
+        if step not in self._reached:
+            self._reached.add(step)
+            self.say("passed " + step)
 
     def beat(self, doing: str) -> None:
         """A sign of life for the watchdog, about once a second."""
@@ -56,6 +64,7 @@ def connect(order: Dict[str, Any], reporter: Reporter, patience_s: float = 0.0) 
             client.get_server_version()
             client.get_world()
             client.set_timeout(order["rpc_timeout_s"])
+            reporter.reach("server")
             return client
         except RuntimeError:
             reporter.beat("waiting for the server")
@@ -63,10 +72,18 @@ def connect(order: Dict[str, Any], reporter: Reporter, patience_s: float = 0.0) 
                 raise
 
 
-def require_health(client: Any, world: Any) -> None:
-    """Raises RuntimeError unless the server's main loop still answers."""
-    client.set_timeout(_HEALTH_LIMIT_S)
+def longest_pause_s(order: Dict[str, Any]) -> float:
+    """A server that stands still for longer may be why a stack fails."""
+    return float(min(_LONGEST_PAUSE_S, order["stack_stall_s"]))
+
+
+def require_health(client: Any, world: Any, order: Dict[str, Any]) -> None:
+    """Raises unless the server's main loop answers at once, and in the same episode."""
+    client.set_timeout(min(_HEALTH_LIMIT_S, order["rpc_timeout_s"]))
+    began = time.monotonic()
     client.get_world().get_settings()
+    if time.monotonic() - began > _LONGEST_PAUSE_S:
+        raise StagingError("The server stood still while the stack waited for it.")
     require_episode(client, world)
 
 
@@ -83,10 +100,24 @@ def set_synchronous(world: Any, step_s: float) -> None:
     world.apply_settings(settings)
 
 
-def play_recording(client: Any, order: Dict[str, Any], name: str, reporter: Reporter) -> None:
-    contents = client.show_recorder_file_info(name, False)
-    length = re.search(r"Duration: ([\d.]+)", contents)
-    if not length:
+def start_recording(
+    client: Any, places: Sequence[str], reporter: Reporter, in_full: bool = False
+) -> List[str]:
+    """At the first of the places where the server can write. Returns a note if there is none."""
+    for place in places:
+        if client.start_recorder(place, in_full):
+            reporter.say("recording to " + place)
+            return []
+    return ["The server cannot write the recording {}.".format(places[-1])]
+
+
+def play_recording(client: Any, order: Dict[str, Any], places: Sequence[str], reporter: Reporter) -> None:
+    for name in places:
+        contents = client.show_recorder_file_info(name, False)
+        length = re.search(r"Duration: ([\d.]+)", contents)
+        if length:
+            break
+    else:
         raise StagingError("The server cannot read the recording {}: {}".format(name, contents.strip()[:200]))
     hero = re.search(
         r"Create (\d+): vehicle\S* [^\n]*\n(?:(?! Create)[^\n]*\n)*? *role_name = hero", contents
@@ -100,5 +131,6 @@ def play_recording(client: Any, order: Dict[str, Any], name: str, reporter: Repo
         reporter.beat("playing")
 
 
-def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, StagingError) else "{}: {}".format(type(error).__name__, error)
+def as_result(error: BaseException) -> Dict[str, Any]:
+    said = str(error) if isinstance(error, StagingError) else "{}: {}".format(type(error).__name__, error)
+    return {"error": said, "of_the_stack": isinstance(error, StackSetUpError)}
