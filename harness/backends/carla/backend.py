@@ -63,7 +63,7 @@ class CarlaBackend(TownBackend):
         self._port = port_of_rig(first_port, setup.rig)
         self._traffic_port = port_of_rig(options.traffic_port, setup.rig)
         self._driver = choose_driver(setup.driver, "carla", self.built_in_drivers, runs_commands=True)
-        self.stack_log = "driver.log" if self._driver.command else "client.log"
+        self.stack_log = "driver-last.log" if self._driver.command else "client.log"
         if self._driver.function is not None:
             with closing(HostedDriver(self._driver.function, setup.python)) as driver:
                 driver.check()  # not only after the town has loaded

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 from ...drivers.command import Stack, StackFailedError
@@ -13,6 +14,7 @@ from .in_container.route import StackSetUpError
 from .stage import Stage
 
 _STANDING_MPS = 0.1
+_LINES_KEPT = 20
 
 
 class StackDriver:
@@ -33,6 +35,7 @@ class StackDriver:
         frame_s = order["step_s"] / order["pace"]
         stack = Stack(order["command"], environment, stage.folder / "driver.log", frame_s, order["lockstep"])
         self._stack = tidy.enter_context(closing(stack))
+        tidy.callback(_keep_last_lines, stage.folder)
         self._control: Any = None
         self._alive_at, self._printed, self._frames_since = math.inf, 0, 0
         deadline = time.monotonic() + order["startup_s"]
@@ -81,3 +84,9 @@ class StackDriver:
             > order["stack_stall_s"]
         ):
             raise StackFailedError(f"the stack left its controls unchanged for {order['stack_stall_s']:g} s")
+
+
+def _keep_last_lines(folder: Path) -> None:
+    """What a stack prints as Hairpin stops it would hide what it was doing."""
+    lines = (folder / "driver.log").read_bytes().splitlines(keepends=True)
+    (folder / "driver-last.log").write_bytes(b"".join(lines[-_LINES_KEPT:]))
