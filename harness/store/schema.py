@@ -5,6 +5,8 @@ import sqlite3
 import zlib
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...scenarios.outcome import Draw
 from .log import Ask, Tell, Try
 
@@ -122,7 +124,8 @@ def try_from(row: Row) -> Try:
 
 def tell_from(row: Row) -> Tell:
     position, status, measures, *rest = unsealed(row, "a result")
-    return Tell(position, status, json.loads(measures), *rest)
+    tell = Tell(position, status, json.loads(measures), *rest)
+    return replace(tell, late=bool(tell.late))
 
 
 def _real(number: float | None) -> float | None:

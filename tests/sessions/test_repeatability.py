@@ -73,7 +73,7 @@ def test_a_killed_session_resumes_to_the_same_end_from_another_folder(tmp_path, 
     options = rig(tmp_path, stalling(8)) | {"backend": "python:rig.py:drive", "budget": "15m"}
     stop_when_stalled(tmp_path, signal.SIGKILL, "run", generator="art", out="out", **options)
     unbroken = run("art", report=False, **options)
-    assert make_report("out", report=False).tests.equals(unbroken.tests.head(7))
+    assert make_report("out", report=False).record.tests.equals(unbroken.record.tests.head(7))
     monkeypatch.chdir(tmp_path.parent)
     assert resume(tmp_path / "out", report=False).tests.equals(unbroken.tests)
 
