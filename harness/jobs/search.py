@@ -101,7 +101,7 @@ def resume(
             )
         config = Config.load(None)
         given = {"rehearse": rehearse, "timeout": timeout, "retries": retries, "max_errors": max_errors}
-        given["python"] = python and str(python)
+        given["python"] = None if python is None else str(python)
         changes = choose_rigs(config, given, [choice.name for choice in plan.generators], plan)
         changes |= with_users_code(dict(plan) | changes, given, plan)
         changes |= engine_settings(config, given | {"workers": workers, "ray": ray}, plan.command)

@@ -7,8 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import SupportsIndex
 
-from ...scenarios.errors import InputError
-from ...scenarios.io.text import missing_file
+from ...scenarios.errors import InputError, missing_file
 from ...scenarios.outcome import Outcome
 from ...scenarios.plugin import requiring_survival
 from ...scenarios.sources.toml import built_in_spaces, load_space, requiring

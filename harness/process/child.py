@@ -36,9 +36,9 @@ _TRACE_START = re.compile(rb'"trace"\s*:\s*\{')
 class ChildGoneError(Exception):
     """The child ended before it answered. The message says how, and `stack` where, if that is known."""
 
-    def __init__(self, code: int, stack: Sequence[tuple[str, int]] = ()) -> None:
-        super().__init__(_describe_exit(code))
-        self.ending, self.stack = ending_of(code), stack
+    def __init__(self, message: str, ending: str = "", stack: Sequence[tuple[str, int]] = ()) -> None:
+        super().__init__(message)
+        self.ending, self.stack = ending, stack
 
 
 class _ProcessTree:
@@ -133,7 +133,8 @@ class Child:
             if message is CLOSED:
                 stack = self._dumps.at_death() if self._dumps else ()
                 self.close()
-                raise ChildGoneError(self._process.returncode, stack)
+                code = self._process.returncode
+                raise ChildGoneError(_describe_exit(code), ending_of(code), stack)
             return message
         raise TimeoutError
 

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from ...scenarios.columns import column_names
-from ...scenarios.errors import InputError
+from ...scenarios.errors import InputError, missing_file
 from ...scenarios.io.json_records import UNCOUNTED
 from ...scenarios.io.spelling import column_key, fold
-from ...scenarios.io.text import missing_file, read_json
+from ...scenarios.io.text import read_json
 from ...scenarios.outcome import VERDICTS, Draw, Outcome, is_avoidable, judge
 from ...scenarios.plugin import ClockKind
 from ...scenarios.requirements import closeness

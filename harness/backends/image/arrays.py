@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from ....scenarios import limits
-from ....scenarios.errors import InputError
-from ....scenarios.io.text import cache_folder, missing_file, replacing
+from ....scenarios.errors import InputError, missing_file
+from ....scenarios.io.text import cache_folder, replacing
 
 log = logging.getLogger(__name__)
 

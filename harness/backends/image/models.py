@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ....scenarios import limits
-from ....scenarios.errors import InputError, require_extra, unknown_name
-from ....scenarios.io.text import missing_file
+from ....scenarios.errors import InputError, missing_file, require_extra, unknown_name
 from ....scenarios.variables import Floats
 from ....selectors.images.pool import Activations, Ids, Matrix
 from ...plugins.user_code import describe_failure

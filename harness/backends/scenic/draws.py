@@ -113,7 +113,7 @@ def draw_of(dist: Any, surveyed: Sequence[Sequence[Any]] = ()) -> Draw | None:
 
 
 def options_of(dist: Any, sampled: Any) -> list[Any]:
-    options = []
+    options: list[Any] = []
     for option in dist.options:
         options += sampled[option] if isinstance(option, scenic.StarredDistribution) else [sampled[option]]
     return options

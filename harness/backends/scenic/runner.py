@@ -72,7 +72,8 @@ class Runner:
     def reply(self, values: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """As that of a function's host. A run that is rejected, or fails, has the trace of what went before."""
         is_flat = self._scenario.compileOptions.mode2D or bool(self._compiled.maps)
-        recorder, reply = Recorder(self._names, is_flat), {}
+        recorder = Recorder(self._names, is_flat)
+        reply: dict[str, Any] = {}
         answer: dict[str, Any] = {"values": {}, "rejection": None, "is_whole": False}
         try:
             self._simulate(self._program.scene(values, keywords["seed"], self._task["tries"]), recorder)

@@ -144,7 +144,7 @@ class Sites:
         return "_".join([whole, *(parts or [action])]).strip("_") or _snake(_callee(path[-1]))
 
 
-def _target(node: ast.AST, above: Sequence[Any]) -> str:
+def _target(node: Any, above: Sequence[Any]) -> str:
     """The name that the node's value is given, if its parent gives it one."""
     parent, grandparent = above[-1], above[-2] if len(above) > 1 else None
     if _callee(parent) == "ego":
