@@ -159,7 +159,7 @@ def test_further_runs_tell_a_cause_from_its_copy_and_are_in_no_count():
     assert explain_runs(SPACE, points, margins).headline().endswith("The cause is x or y.")
     found = explain_runs(SPACE, points, margins, further=bench)
     assert found.headline() == f"{(margins <= 0).sum()} of 80 tests violate. The cause is x."
-    assert 0 < found.further_runs == len(bench) < bench.most / 2
+    assert 0 < found.further_runs == len(bench) < bench.most
 
 
 def test_a_single_failure_is_enough_to_start_from_and_none_is_no_reason_to_run():

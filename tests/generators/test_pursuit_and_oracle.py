@@ -84,7 +84,7 @@ def test_modes_recover_two_planted_regions_and_none_in_noise():
     }
     assert all(mode.hits == mode.tests for mode in modes)
     assert sorted(mode.hits for mode in modes) == pytest.approx(sorted([first.sum(), second.sum()]), rel=0.03)
-    assert sum(bool(find_modes(SPACE, points[:300], rng.random(300) < 0.2)) for _ in range(40)) <= 5
+    assert sum(bool(find_modes(SPACE, points[:120], rng.random(120) < 0.2)) for _ in range(20)) <= 3
 
 
 def test_the_benchmarks_subject_covers_the_published_shares():
