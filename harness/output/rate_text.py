@@ -37,7 +37,7 @@ def plain_rate_sentence(found: PlainRate, independent: bool) -> str:
 
 def estimate_opening(found: Estimate) -> Opening:
     lines = [
-        f"{_counts(found)} Most were steered towards failures, so their share is no rate."
+        f"{_counts(found)} Tests are steered towards failures, so that share is no rate."
         if not found.weighted.is_plain
         else _counts(found)
     ]
@@ -84,7 +84,9 @@ def limits(found: Estimate) -> list[str]:
             f"The interval is wider for the {counted(sampling.extensions, 'earlier look')} at the result."
         )
     if record.late:
-        lines.append(f"It includes {counted(len(record.late.tests), 'test')} that ended past the budget.")
+        lines.append(
+            f"Unlike the counts, the rate includes {counted(len(record.late.tests), 'test')} past the budget."
+        )
     if record.edits:
         lines.append("The backend changed on the way, so the rate mixes its versions.")
     if record.unfinished:

@@ -201,7 +201,7 @@ class Estimate(Results):
         else:
             remedy = "More tests are unlikely to settle it."
         held = " or ".join(self.record.space.gate)
-        breaches = f"That includes the tests that broke {held}, which a gate holds too. "
+        breaches = f"That includes the tests that broke {held}, which a gate holds unless --target is given. "
         return breaches * (self.gated.feared > self.interval.feared) + remedy
 
     def to_json(self) -> dict[str, Any]:

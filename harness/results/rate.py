@@ -118,7 +118,10 @@ class WeightedTests:
         effective = effective_count(parts[violated])
         is_steered = self.were_steered and effective >= _FEWEST_FOR_STEERED and not self.unwarning.any()
         unwarned = _binomial_high(0, float(self.plain_shares.sum()), tail)
-        high = self._high(parts, feared, is_steered, tail) if feared.any() else unwarned
+        high = self._high(parts, feared, False, tail) if feared.any() else unwarned
+        # Where failures are common, the bound that assumes less is also the lower.
+        if is_steered := is_steered and (steered := self._high(parts, feared, True, tail)) < high:
+            high = steered
         least_valid, valid, most_valid = _valid_share(parts, invalid, tail)
         high = min(high / least_valid, 1.0)
         rate, with_errors = (min(float(parts[rows].sum()) / valid, high) for rows in (violated, feared))
