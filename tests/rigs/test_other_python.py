@@ -138,15 +138,14 @@ def test_two_crashes_within_an_installed_planner_are_told_apart(tmp_path):
 
 
 def test_only_the_flag_makes_a_crash_a_violation(tmp_path):
-    options = rig(tmp_path, "assert s['gap_m'] > 30\nreturn {'min_distance_m': 1}")
-    common = ("run", "--generator", "random", "--tests", 8, "--fail-on-violation", "--retries", 0)
-    assert cli(*common, max_errors=0, **options).exit_code == 3
-    found = cli(*common, "--crash-is-finding", out="out", **options)
-    assert found.exit_code == 1 and "AssertionError at rig.py:4" in found.output
+    options = rig(tmp_path, "assert s['gap_m'] > 30\nreturn {'min_distance_m': 1}") | QUICK
+    plain = run("random", tests=6, **options).to_json()
+    found = run("random", tests=6, crash_is_finding=True, out="out", **options).to_json()
+    assert plain["violations"] == found["errors"] == 0 < plain["errors"] == found["violations"]
     assert cli("replay", "out", "--violations", "--repeat", 1, "--fail-on-violation").exit_code == 1
-    broken = rig(tmp_path, "pass", name="broken")
-    write(tmp_path / "broken.py", "import no_such_planner")
-    assert cli(*common, "--crash-is-finding", **broken).exit_code == 2
+    write(tmp_path / "rig.py", "import no_such_planner")
+    refused = cli("run", "--crash-is-finding", backend=options["backend"], space=options["space"])
+    assert refused.exit_code == 2 and "no_such_planner" in refused.output
 
 
 @pytest.mark.parametrize(

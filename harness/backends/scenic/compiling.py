@@ -41,6 +41,7 @@ class Compiled:
         self._task = task
         #: Is asked for each draw within a simulation: with the site's number, the class and its arguments.
         self.while_running: Callable[..., Any] | None = None
+        self._earlier_modules = set(sys.modules)  # such as a sitecustomize
         self.maps: list[Path] = []
         sys.path.append(str(Path(__file__).with_name("models")))
         setattr(builtins, HOOK, self._hook)
@@ -56,7 +57,11 @@ class Compiled:
 
     @property
     def files(self) -> list[str]:
-        modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        modules = (
+            getattr(module, "__dict__", {}).get("__file__")
+            for name, module in list(sys.modules.items())
+            if name not in self._earlier_modules
+        )
         own = [file for file in modules if isinstance(file, str) and _is_users(file) and file.endswith(".py")]
         return [file for file in (*self.namespaces, *own, *map(str, self.maps)) if Path(file).is_file()]
 
