@@ -157,8 +157,9 @@ def _write_openscenario(record: Record, path: Path, job: tuple[object, ...]) -> 
             for target, content in zip(
                 (road, file), documents(staging, entry, record, road.name), strict=True
             ):
-                with replacing(target) as draft:
-                    draft.write_bytes(content)
+                if content is not None:
+                    with replacing(target) as draft:
+                        draft.write_bytes(content)
             written.append(position)
     if refusals and not written:
         raise InputError(f"{record.source}, {refusals[0]} Correct it, or use --format json.")

@@ -8,7 +8,7 @@ import numpy as np
 from scenariogeneration import xodr
 
 from ....scenarios.trace import Lane, Road, Trace
-from .staging import Staging
+from .stagings import Staging
 
 _ROAD_ID = 1
 _VERGE_M = 3.0

@@ -16,7 +16,7 @@ from ....scenarios.variables import Floats
 from ...results.record import Record
 from .entries import ExportedTest, origin, xml_text
 from .opendrive import light_id, opendrive
-from .staging import Staging
+from .stagings import Staging, Town
 
 EGO = "ego"
 _MINOR_VERSION = 2
@@ -75,19 +75,25 @@ _SKIES = {
 _CLEAR_AIR_M = 100_000.0
 
 
-def documents(staging: Staging, entry: ExportedTest, record: Record, road_file: str) -> list[bytes]:
-    """The road, and the scenario that names it as `road_file`."""
+def documents(
+    staging: Staging, entry: ExportedTest, record: Record, road_file: str
+) -> tuple[bytes | None, bytes]:
+    """The road, and the scenario that names it as `road_file`. A town whose map was not kept goes by its name."""
     outcome = "; ".join(entry.breaches(record.space).values()) or entry.status
     description = f"Test {entry.test} of {record.space.name} ({outcome})"
-    roots = [
-        opendrive(staging, xml_text(record.space.name)),
-        _scenario(staging, road_file, description, _facts(entry, record)),
-    ]
-    for (
-        root
-    ) in roots:  # scenariogeneration's own writer doubles every pair of spaces, also in the user's text
-        ElementTree.indent(root)
-    return [ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n" for root in roots]
+    facts, town = _facts(entry, record), staging.town
+    if town is None:
+        road: bytes | None = _xml(opendrive(staging, xml_text(record.space.name)))
+    else:
+        facts["town"] = town.name
+        road, road_file = (town.opendrive.encode(), road_file) if town.opendrive else (None, town.name)
+    return road, _xml(_scenario(staging, road_file, description, facts))
+
+
+def _xml(root: ElementTree.Element) -> bytes:
+    """scenariogeneration's own writer doubles every pair of spaces, also in the user's text."""
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
 def _facts(entry: ExportedTest, record: Record) -> dict[str, object]:
@@ -104,28 +110,37 @@ def _facts(entry: ExportedTest, record: Record) -> dict[str, object]:
 def _scenario(staging: Staging, road_file: str, description: str, facts: Mapping[str, object]) -> Any:
     # The library holds the version in a global, which its objects look at as they are made.
     xosc.enumerations.VersionBase().setVersion(minor=_MINOR_VERSION)
-    trace = staging.trace
+    trace, town = staging.trace, staging.town
     entities, start = xosc.Entities(), xosc.Init()
     start.add_global_action(xosc.EnvironmentAction(_environment(trace.conditions)))
-    entities.add_scenario_object(EGO, _entity(trace.ego, _EGO_BODY, "ego_vehicle"), _controller(staging))
-    _place(start, EGO, trace.ego)
+    entities.add_scenario_object(
+        EGO, _entity(trace.ego, _EGO_BODY, "ego_vehicle", town), _controller(staging)
+    )
+    _place(start, EGO, trace.ego, town)
     start.add_init_action(EGO, xosc.ActivateControllerAction(lateral=True, longitudinal=True))
-    goals = [xosc.WorldPosition(_mm(m.x), _mm(m.y), 0) for m in trace.landmarks if m.kind == "goal"]
+    goal_z = _mm(town.route[-1, 2]) if town else 0
+    goals = [xosc.WorldPosition(_mm(m.x), _mm(m.y), goal_z) for m in trace.landmarks if m.kind == "goal"]
     for goal in goals:
-        start.add_init_action(EGO, xosc.AcquirePositionAction(goal))
+        start.add_init_action(
+            EGO, xosc.AssignRouteAction(_route(town)) if town else xosc.AcquirePositionAction(goal)
+        )
 
     act = xosc.Act("the others", _from_time("start", 0))
     for track in (*trace.actors, *_bystanders(trace)):
         name = track.name.replace(" ", "_")
-        entities.add_scenario_object(name, _entity(track, _BODIES[track.kind], "simulation"))
-        _place(start, name, track)
-        if len(track.x) > 1:
-            act.add_maneuver_group(_group(name, [_following(name, track, trace.time_s)], name))
+        entities.add_scenario_object(name, _entity(track, _BODIES[track.kind], "simulation", town))
+        _place(start, name, track, town)
+        if len(track.x) > 2:
+            act.add_maneuver_group(_group(name, [_following(name, track, trace.time_s, town)], name))
     for number, light in enumerate(trace.lights):
-        act.add_maneuver_group(_group(f"light {number + 1}", list(_switches(number, light, trace.time_s))))
+        if town is None or town.light_ids:
+            signal = town.light_ids[number] if town else light_id(number)
+            switches = list(_switches(number, signal, light, trace.time_s))
+            act.add_maneuver_group(_group(f"light {number + 1}", switches))
 
     board = xosc.StoryBoard(start, _ending(staging, goals))
-    board.add_story(xosc.Story("test").add_act(act))
+    if act.maneuvergroup:  # the ego may be alone
+        board.add_story(xosc.Story("test").add_act(act))
     scenario = xosc.Scenario(
         xml_text(description),
         "Hairpin",
@@ -144,8 +159,16 @@ def _mm(value: float) -> float:
     return round(float(value), 3) + 0.0
 
 
-def _position(track: Track, step: int) -> xosc.WorldPosition:
-    return xosc.WorldPosition(_mm(track.x[step]), _mm(track.y[step]), 0, round(track.heading[step], 5) + 0.0)
+def _route(town: Town) -> xosc.Route:
+    route = xosc.Route("route")
+    for point in town.route:
+        route.add_waypoint(xosc.WorldPosition(*map(_mm, point)), xosc.RouteStrategy.shortest)
+    return route
+
+
+def _position(track: Track, step: int, town: Town | None) -> xosc.WorldPosition:
+    z = _mm(town.heights[track.name][step]) if town else 0
+    return xosc.WorldPosition(_mm(track.x[step]), _mm(track.y[step]), z, round(track.heading[step], 5) + 0.0)
 
 
 def _properties(values: Mapping[str, object]) -> xosc.Properties:
@@ -181,7 +204,9 @@ def _bystanders(trace: Trace) -> Iterator[Track]:
         yield Track(f"bystander {number}", "pedestrian", _PEDESTRIAN_M, _PEDESTRIAN_M, x, y, heading, speed)
 
 
-def _entity(track: Track, body: _Body, role: str) -> Any:
+def _entity(track: Track, body: _Body, role: str, town: Town | None) -> Any:
+    body = body._replace(blueprint=town.models.get(track.name, body.blueprint)) if town else body
+    two_wheeler = xosc.VehicleCategory.motorbike if town else xosc.VehicleCategory.bicycle
     box = xosc.BoundingBox(track.width_m, track.length_m, body.height_m, 0, 0, body.height_m / 2)
     if track.kind == "pedestrian":
         entity = xosc.Pedestrian(
@@ -192,7 +217,7 @@ def _entity(track: Track, body: _Body, role: str) -> Any:
         track_m, axle_m = _mm(0.85 * track.width_m * is_car), _mm(0.3 * track.length_m)
         entity = xosc.Vehicle(
             body.blueprint,
-            xosc.VehicleCategory.car if is_car else xosc.VehicleCategory.bicycle,
+            xosc.VehicleCategory.car if is_car else two_wheeler,
             box,
             xosc.Axle(_STEERING, wheel_m, track_m, axle_m, wheel_m / 2),
             xosc.Axle(0, wheel_m, track_m, -axle_m, wheel_m / 2),
@@ -213,9 +238,9 @@ def _controller(staging: Staging) -> xosc.Controller:
     )
 
 
-def _place(start: xosc.Init, name: str, track: Track) -> None:
+def _place(start: xosc.Init, name: str, track: Track, town: Town | None) -> None:
     at_once = xosc.TransitionDynamics(xosc.DynamicsShapes.step, xosc.DynamicsDimension.time, 0)
-    start.add_init_action(name, xosc.TeleportAction(_position(track, 0)))
+    start.add_init_action(name, xosc.TeleportAction(_position(track, 0, town)))
     start.add_init_action(name, xosc.AbsoluteSpeedAction(_mm(track.speed_mps[0]), at_once))
 
 
@@ -244,14 +269,14 @@ def _group(name: str, events: list[xosc.Event], actor: str | None = None) -> xos
     return group
 
 
-def _following(name: str, track: Track, times: Floats) -> xosc.Event:
+def _following(name: str, track: Track, times: Floats, town: Town | None) -> xosc.Event:
     change = np.abs(np.diff([track.x, track.y, track.heading], n=2)).max(axis=0)
     needed = np.concatenate([[True], change > _SLIGHT_CHANGE, [True]])
     needed[::_STEPS_BETWEEN_VERTICES] = True
     steps = np.flatnonzero(needed).tolist()
     path = xosc.Trajectory(f"{name}: path", closed=False)
     path.add_shape(
-        xosc.Polyline([_mm(times[step]) for step in steps], [_position(track, step) for step in steps])
+        xosc.Polyline([_mm(times[step]) for step in steps], [_position(track, step, town) for step in steps])
     )
     action = xosc.FollowTrajectoryAction(
         path, xosc.FollowingMode.position, xosc.ReferenceContext.absolute, 1, 0
@@ -259,10 +284,10 @@ def _following(name: str, track: Track, times: Floats) -> xosc.Event:
     return _event(f"{name} moves", 0, action)
 
 
-def _switches(number: int, light: Light, times: Floats) -> Iterator[xosc.Event]:
+def _switches(number: int, signal: str, light: Light, times: Floats) -> Iterator[xosc.Event]:
     for step, colour in enumerate(light.colours):
         if step == 0 or colour != light.colours[step - 1]:
-            action = xosc.TrafficSignalStateAction(light_id(number), _BULBS[colour])
+            action = xosc.TrafficSignalStateAction(signal, _BULBS[colour])
             yield _event(f"light {number + 1} is {colour} at {times[step]:g} s", times[step], action)
 
 
@@ -282,7 +307,7 @@ def _ending(staging: Staging, goals: list[xosc.WorldPosition]) -> xosc.Trigger:
             distance_type=xosc.RelativeDistanceType.euclidianDistance,
             coordinate_system=xosc.CoordinateSystem.entity,
         )
-    conditions = [_from_time("time is up", staging.trace.time_s[-1], "stop")] + [
+    conditions = [_from_time("time is up", staging.time_limit_s or staging.trace.time_s[-1], "stop")] + [
         xosc.EntityTrigger(name, 0, xosc.ConditionEdge.none, condition, EGO, triggeringpoint="stop")
         for name, condition in of_ego.items()
     ]

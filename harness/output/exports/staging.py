@@ -8,7 +8,7 @@ ego out of the way. No driver, and so none of the user's code, plays a part.
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,32 +17,26 @@ from ....scenarios.errors import InputError, require_extra
 from ....scenarios.plugin import Backend
 from ....scenarios.sources.toml import load_space
 from ....scenarios.space import Space
-from ....scenarios.trace import Trace
 from ....scenarios.variables import Scenario
+from ...backends.carla.town import TownBackend
 from ...backends.highway import HighwayBackend
 from ...backends.known_spaces import check_within
+from ...backends.logs import RUNS
 from ...backends.sim import SimBackend, SimOptions
 from ...results.record import Record
 from ...simulator import cpu
 from ...simulator.arithmetic import FAR, F
-from ...simulator.layout import ARRIVAL_RADIUS, BLOCK, CAREFUL_DRIVER, STEP_S, WIDTH, Rules
+from ...simulator.layout import BLOCK, CAREFUL_DRIVER, STEP_S, WIDTH, Rules
 from ...simulator.matching import SCENES, columns_of_scenarios, scene_for
 from ...simulator.profile import Profile, load_profile
 from ...simulator.scene import Scene
 from ...simulator.tracing import build_trace
+from .stagings import Staging
+from .town_staging import in_its_town
 
 log = logging.getLogger(__name__)
 
 _OUT_OF_THE_WAY_M = 1000.0
-
-
-@dataclass(frozen=True)
-class Staging:
-    """Of the trace's ego, only the first frame counts. The trace lasts as long as the test may."""
-
-    trace: Trace
-    target_speed_mps: float
-    arrival_radius_m: float = float(ARRIVAL_RADIUS)
 
 
 Stager = Callable[[Scenario, int], Staging]
@@ -52,6 +46,8 @@ def stager_for(record: Record) -> Stager:
     """It raises `InputError` for a scenario with a value that cannot be staged."""
     rig = record.plan and record.plan.rig
     declared = rig.declared if rig else Backend
+    if issubclass(declared, TownBackend):
+        return partial(in_its_town, record.source / RUNS)
     space = replace(record.space, requirements=())  # what was measured changes nothing on the road
     highway = load_space("highway")
     if issubclass(declared, HighwayBackend) or _is_like(space, highway.name, highway.names):
