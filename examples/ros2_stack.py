@@ -1,6 +1,6 @@
 """A ROS 2 launch file for `--driver command:'ros2 launch examples/ros2_stack.py'`. It has never been run.
 
-Name your own stack and objects file below. docs/how-to/carla.md has the steps.
+Name your own stack below, and your sensors in ros2_objects.json. docs/how-to/carla-stack.md has the steps.
 """
 
 import json
@@ -11,7 +11,8 @@ from launch import LaunchDescription
 from launch.actions import ExecuteProcess, SetEnvironmentVariable, Shutdown
 from launch_ros.actions import Node
 
-STACK_PACKAGE, STACK_EXECUTABLE, OBJECTS_FILE = "my_stack", "drive", "objects.json"
+STACK_PACKAGE, STACK_EXECUTABLE = "my_stack", "drive"
+OBJECTS_FILE = Path(__file__).resolve().with_name("ros2_objects.json")
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -28,12 +29,17 @@ def generate_launch_description() -> LaunchDescription:
         "ego_vehicle_role_name": "hero",
         "register_all_sensors": False,
     }
-    sensors = {"objects_definition_file": str(Path(OBJECTS_FILE).resolve()), "spawn_sensors_only": True}
+    sensors = {"objects_definition_file": str(OBJECTS_FILE), "spawn_sensors_only": True}
     return LaunchDescription(
         [
             SetEnvironmentVariable("ROS_DOMAIN_ID", str(task["port"] // 10 % 100)),  # one for each worker
-            Node(package="carla_ros_bridge", executable="bridge", parameters=[bridge]),
-            Node(package="carla_spawn_objects", executable="carla_spawn_objects", parameters=[sensors]),
+            Node(package="carla_ros_bridge", executable="bridge", parameters=[bridge], on_exit=Shutdown()),
+            Node(
+                package="carla_spawn_objects",
+                executable="carla_spawn_objects",
+                parameters=[sensors],
+                on_exit=Shutdown(),
+            ),
             ExecuteProcess(cmd=publish_goal),
             Node(
                 package=STACK_PACKAGE,
