@@ -21,6 +21,14 @@ def doctor(
     config: flags.Config = None,
     out: flags.OutFolder = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the commands and files of a test.")] = False,
+    drive: Annotated[
+        bool,
+        Option("--drive", help="On CARLA or Pylot, make one easy run and name the first step that fails."),
+    ] = False,
+    bug_report: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write the checks, versions and logs to this file, without secrets."),
+    ] = None,
     remedies: Annotated[
         bool, Option("--remedies", help="List the known failures of CARLA and Pylot.")
     ] = False,
@@ -41,6 +49,8 @@ def doctor(
             config=config,
             out=out,
             dry_run=dry_run,
+            drive=drive,
+            bug_report=bug_report,
         )
     if as_json:
         print_json(diagnosis.to_json())
@@ -54,7 +64,11 @@ def doctor(
         for name, status, found, remedy in diagnosis.checks.itertuples(index=False):
             say(f"{status:<8} {name}: {found}" + (f"\n{'':<8} {remedy}" if remedy else ""))
         ready = f"{diagnosis.backend} is ready."
+        if drive and not diagnosis.healthy:
+            say(f"The first step that fails: {diagnosis.first_failure}.")
         say(ready if diagnosis.healthy else "For more known failures, run: hairpin doctor --remedies")
+        if bug_report:
+            say(f"Wrote {bug_report}. Read it before you send it.")
     if not diagnosis.healthy:
         raise Exit(BackendUnusableError.exit_code)
 

@@ -104,16 +104,19 @@ def origin(record: Record) -> dict[str, str]:
     rehearsals = {backend_name(rig) for c in plan.generators if (rig := plan.rehearsal_for(c.name))}
     facts["Rehearsed on"] = "; ".join(sorted(rehearsals)) + " (never counted)" * bool(rehearsals)
     facts["Settings"] = "; ".join(
-        f"{public(choice.name)}: "
-        + ", ".join(
-            f"{key} = {public(str(value)) if _is_plain(choice, key) else HIDDEN}"
-            for key, value in choice.options.items()
-        )
+        f"{public(choice.name)}: {shown_settings(choice)}"
         for choice in (plan.rig.backend, *plan.generators)
         if choice.options
     )
     facts["Versions"] = ", ".join(f"{name} {number}" for name, number in record.versions.items())
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def shown_settings(choice: Choice) -> str:
+    return ", ".join(
+        f"{key} = {public(str(value)) if _is_plain(choice, key) else HIDDEN}"
+        for key, value in choice.options.items()
+    )
 
 
 def command(*words: object, **flags: object) -> str:

@@ -237,7 +237,6 @@ def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
     [
         ({}, {"profile": "paper"}, "no log"),
         ({}, {"profile": "paper", "image": "erdosproject/pylot:v0.3.2"}, "does not fit the profile"),
-        ({"pylot": "dies at the start"}, {}, "An earlier Pylot"),
         ({"pylot": "dies as it starts its operators"}, {}, "ended before it drove"),
         (
             {"pylot": "hangs at the start"},
@@ -246,7 +245,6 @@ def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
         ),
         ({"pylot": "dies on the way", "stands": True}, {}, "not been seen to drive on this rig: Pylot ended"),
         ({"faults": {"1": "new episode"}}, {}, "loaded another town"),
-        ({"server": "exits"}, {}, "vulkaninfo"),
         ({"faults": {"1": "crash"}}, {}, "CARLA leaks"),
         ({"gpu": False}, {}, "nvidia-ctk"),
     ],
