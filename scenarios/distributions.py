@@ -103,7 +103,9 @@ class Distribution:
         if self.kind == "weights" or isinstance(variable, Categorical):
             shares = self.shares(variable)
             possible, running = np.flatnonzero(shares), np.cumsum(shares[shares > 0])[:-1]
-            return lambda unit: variable.low + possible[np.searchsorted(running, unit, side="right")]
+            return lambda unit: np.asarray(
+                variable.low + possible[np.searchsorted(running, unit, side="right")]
+            )
         law, (start, end) = self._law(variable), self._cuts(variable)
         # Far out on the right, only the survival function has any digits left.
         share, inverse = (law.sf, law.isf) if law.cdf(start) > 0.5 else (law.cdf, law.ppf)

@@ -104,7 +104,7 @@ def _enter(store: Store, plan: Plan, conditions: OperatingConditions) -> None:
     sampling = Sampling(
         conditions=conditions.describe(),
         is_even=conditions.is_even,
-        rows=conditions.road_sample and len(conditions.road_sample.codes),
+        rows=len(conditions.road_sample.codes) if conditions.road_sample else None,
         max_rate=_checked(plan.flags.get("max_rate")),
         extensions=before["extensions"] + 1 if before else 0,
     )

@@ -128,7 +128,8 @@ def _conditions(results: Results) -> Iterator[str]:
             yield f"{'The session' if single else counted(count, 'session')} {words}."
     if fixed := [f"{name} = {value}" for name, value in record.fixed.items()]:
         yield f"The backend cannot vary everything, so every test had {listed(fixed)}."
-    if repeated := int((sessions["violating_runs"] - sessions["violations"]).sum()):
+    # An estimate draws a scenario as often as it comes up, and counts each run.
+    if not record.sampling and (repeated := int((sessions["violating_runs"] - sessions["violations"]).sum())):
         means = results.compared.groupby("generator", sort=False)["violating_runs"].mean()
         yield (
             f"Not counted: {counted(repeated, 'violating run')} of a scenario that had violated in the same session. "

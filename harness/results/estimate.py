@@ -205,7 +205,7 @@ class Estimate(Results):
         return breaches * (self.gated.feared > self.interval.feared) + remedy
 
     def to_json(self) -> dict[str, Any]:
-        content = super().to_json() | {
+        content: dict[str, Any] = super().to_json() | {
             **{
                 name: getattr(self.interval, name)
                 for name in ("rate", "low", "high", "basis", "effective", "unwarned")
@@ -277,9 +277,8 @@ class Estimate(Results):
 def _departure(variable: Variable, codes: Floats, parts: Floats, violated: Flags) -> float:
     """The Kullback-Leibler divergence of the failures' values from all, less what chance alone would give."""
     if variable.ordered and variable.size > _MOST_VALUES_APART:
-        codes = (
-            np.searchsorted(np.quantile(codes, _BIN_EDGES, weights=parts, method="inverted_cdf"), codes) + 0.0
-        )
+        edges = np.quantile(codes, _BIN_EDGES, weights=parts, method="inverted_cdf")
+        codes = np.searchsorted(edges, codes).astype(float)
     bins = np.unique(codes, return_inverse=True)[1]
     usual, failing = (np.bincount(bins, weights) / weights.sum() for weights in (parts, parts * violated))
     seen = failing > 0

@@ -80,7 +80,7 @@ class RiskForecaster:
         margins = np.column_stack(
             [r.margin(numbers[:, space.measures.index(r.measure)]) for r in space.targets]
         )
-        failed, order = (margins <= 0).any(axis=1), self._rng.permutation(len(points))
+        failed, order = np.asarray((margins <= 0).any(axis=1)), self._rng.permutation(len(points))
         halves = [order[failed[order] == side][: _MOST_HINTS // 2] for side in (False, True)]
         rows = self._rng.permutation(np.concatenate(halves))
         self.hinted_failures, inputs = points[halves[1]], self._scores.inputs(points[rows])
