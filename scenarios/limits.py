@@ -24,6 +24,7 @@ REQUIREMENTS = 1_000
 CONSTRAINTS = 1_000
 CONSTRAINT_DRAWS = 2_000_000  # of which a few must be allowed, where the scenarios cannot be listed
 COMBINATIONS = 100_000_000  # of variables that constraints tie together; beyond that they are not counted
+COVERED_COMBINATIONS = 20_000_000  # pairs or triples of bins, for the generator `cover`
 FORMULA_CHARACTERS, FORMULA_DEPTH = 2 * MB, 100
 #: Of the files that a scenario file names, so much is stored with its space.
 SOURCE_COPY_BYTES = 16 * MB

@@ -106,7 +106,7 @@ class OperatingConditions:
         rng, allowed, drawn = np.random.default_rng(0), 0, 0
         size = min(_ALLOWED_COUNTED, self._most_at_once)
         while allowed < _ALLOWED_COUNTED and drawn * len(self.space.names) < _MOST_CELLS_COUNTED:
-            allowed, drawn = allowed + len(self._allowed_of(rng, size)), drawn + size
+            allowed, drawn = allowed + len(self.allowed_among(rng, size)), drawn + size
         return allowed / drawn
 
     def check(self) -> None:
@@ -124,7 +124,7 @@ class OperatingConditions:
                     f"{found} of {drawn:,} draws. Change the distributions or the constraints."
                 )
             size = min(max(count - found, drawn, 1), self._most_at_once)
-            kept.append(self._allowed_of(rng, size))
+            kept.append(self.allowed_among(rng, size))
             found, drawn = found + len(kept[-1]), drawn + size
         return np.concatenate(kept)[:count]
 
@@ -132,7 +132,8 @@ class OperatingConditions:
     def _most_at_once(self) -> int:
         return _CELLS_AT_ONCE // len(self.space.names)
 
-    def _allowed_of(self, rng: np.random.Generator, count: int) -> Floats:
+    def allowed_among(self, rng: np.random.Generator, count: int) -> Floats:
+        """Those of so many draws that meet the constraints."""
         unit = rng.random((count, len(self.space.names)))
         points = self.space.from_unit(unit, repaired=False)
         for column in self.distributions:

@@ -109,7 +109,7 @@ class Space(Box):
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
         """Points with each variable drawn evenly, among those that the constraints allow. The pool plays no part."""
         points = self.from_unit(rng.random((count, len(self.names))))
-        for tie in self._ties:
+        for tie in self.ties:
             points[:, tie.columns] = tie.sample(rng, count)
         return points
 
@@ -129,29 +129,29 @@ class Space(Box):
     # Constraints
 
     @cached_property
-    def _ties(self) -> tuple[Tie, ...]:
+    def ties(self) -> tuple[Tie, ...]:
         return ties_of(self.variables, self.constraints) if self.constraints else ()
 
     @cached_property
     def tied(self) -> Flags:
         """Which variables a constraint bears on."""
-        return np.isin(np.arange(len(self.names)), [c for tie in self._ties for c in tie.columns])
+        return np.isin(np.arange(len(self.names)), [c for tie in self.ties for c in tie.columns])
 
     def allows(self, points: Floats) -> Flags:
         """Which points meet every constraint."""
         allowed = np.ones(len(points), dtype=bool)
-        for tie in self._ties:
+        for tie in self.ties:
             allowed &= tie.allows(points[:, tie.columns])
         return allowed
 
     def breach(self, point: Floats) -> str | None:
         """Says which constraint the point breaks, if any."""
-        return next(filter(None, (tie.breach(point[tie.columns]) for tie in self._ties)), None)
+        return next(filter(None, (tie.breach(point[tie.columns]) for tie in self.ties)), None)
 
     def allowed_near(self, points: Floats, parents: Floats | None = None) -> Floats:
         """Each point, or an allowed one close to it. That rather keeps the values which its parent lacks."""
-        points = points.copy() if self._ties else points
-        for tie in self._ties:
+        points = points.copy() if self.ties else points
+        for tie in self.ties:
             own = points[:, tie.columns]
             is_new = np.zeros(own.shape, dtype=bool) if parents is None else (own != parents[:, tie.columns])
             points[:, tie.columns] = tie.allowed_near(own, is_new)
@@ -169,7 +169,7 @@ class Space(Box):
     def listed_sets(self, but: Collection[int], most_rows: int) -> tuple[list[int], Floats]:
         """The columns that constraints of the form `(a, b) in [...]` tie, and their equally likely rows."""
         columns, rows = list[int](), np.empty((1, 0))
-        for tie in self._ties:
+        for tie in self.ties:
             if tie.is_a_plain_list and not set(but) & {*tie.columns} and len(rows) * tie.size <= most_rows:
                 own = tie.enumerate()
                 rows = np.hstack([np.repeat(rows, len(own), axis=0), np.tile(own, (len(rows), 1))])
@@ -177,7 +177,7 @@ class Space(Box):
         return columns, rows
 
     def refuse_if_empty(self, place: str) -> None:
-        for tie in self._ties:
+        for tie in self.ties:
             tie.refuse_if_empty(place)
 
     @cached_property
@@ -193,7 +193,7 @@ class Space(Box):
             return len(self.pool)
         if math.isinf(self._untied.size):
             return math.inf
-        return self._untied.size * math.prod(tie.size for tie in self._ties)
+        return self._untied.size * math.prod(tie.size for tie in self.ties)
 
     def enumerate(self) -> Floats:
         """Every point of a finite space, once."""
@@ -201,9 +201,9 @@ class Space(Box):
             return self.pool
         if math.isinf(self.size):
             raise InputError(f"The space '{self.name}' has too many scenarios to list. Take a sample.")
-        if not self._ties:
+        if not self.ties:
             return self._untied.enumerate()
-        parts = [(tie.columns, tie.enumerate()) for tie in self._ties]
+        parts = [(tie.columns, tie.enumerate()) for tie in self.ties]
         points = np.empty((int(self.size), len(self.names)))
         numbers = np.arange(len(points))
         for columns, rows in [(np.flatnonzero(~self.tied), self._untied.enumerate()), *parts]:

@@ -64,15 +64,15 @@ class Tie:
         return None
 
     def refuse_if_empty(self, place: str) -> None:
-        if len(self._anchors) >= (_FEWEST_ANCHORS if self._rows is None else 1):
+        if len(self.anchors) >= (_FEWEST_ANCHORS if self.listed is None else 1):
             return
         texts = " and ".join(dict.fromkeys(_short(rule.text) for rule in self._rules))
-        if self._rows is not None:
+        if self.listed is not None:
             raise InputError(
                 f"{place}: no scenario meets the constraints {texts:.400}. Loosen or remove one."
             )
         raise InputError(
-            f"{place}: {f'only {len(self._anchors)}' if len(self._anchors) else 'none'} of "
+            f"{place}: {f'only {len(self.anchors)}' if len(self.anchors) else 'none'} of "
             f"{limits.CONSTRAINT_DRAWS:,} random scenarios meet the constraints {texts:.400}. Loosen them, or narrow "
             "the ranges. A continuous variable is never exactly equal to anything: give it a step."
         )
@@ -82,18 +82,18 @@ class Tie:
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
         """As if each variable were drawn evenly, again and again until the constraints hold."""
         self.refuse_if_empty("The space")
-        if self._rows is not None:
-            return self._rows[np.searchsorted(self._weights, rng.random(count) * self._weights[-1], "right")]
+        if self.listed is not None:
+            return self.listed[np.searchsorted(self._weights, rng.random(count) * self._weights[-1], "right")]
         return self._drawn(rng, count, math.inf)
 
     @cached_property
     def _weights(self) -> Floats:
         """Cumulative. A listed row stands for every value of its inactive variables."""
-        assert self._rows is not None
-        weights = np.ones(len(self._rows))
+        assert self.listed is not None
+        weights = np.ones(len(self.listed))
         for column, variable in enumerate(self._box.variables):
             weights /= np.where(
-                self._box.active(self._rows, column), variable.size if variable.when else 1, 1
+                self._box.active(self.listed, column), variable.size if variable.when else 1, 1
             )
         return weights.cumsum()
 
@@ -113,12 +113,12 @@ class Tie:
     # Moving a point to where it is allowed
 
     @cached_property
-    def _anchors(self) -> Floats:
+    def anchors(self) -> Floats:
         """Allowed points from all over."""
         rng = np.random.default_rng(0)
-        if self._rows is None:
+        if self.listed is None:
             return self._drawn(rng, _ANCHORS, limits.CONSTRAINT_DRAWS)
-        return self._rows[rng.choice(len(self._rows), min(len(self._rows), _ANCHORS), replace=False)]
+        return self.listed[rng.choice(len(self.listed), min(len(self.listed), _ANCHORS), replace=False)]
 
     def allowed_near(self, points: Floats, is_new: Flags) -> Floats:
         """From the nearest anchor, as far towards each point as is allowed."""
@@ -126,7 +126,7 @@ class Tie:
         if not len(broken):
             return points
         self.refuse_if_empty("The space")
-        parts = np.array_split(broken, math.ceil(len(broken) * len(self._anchors) / _CELLS_AT_ONCE))
+        parts = np.array_split(broken, math.ceil(len(broken) * len(self.anchors) / _CELLS_AT_ONCE))
         near = np.concatenate([self._nearest_anchors(points[rows], is_new[rows]) for rows in parts])
         wanted = points[broken]
         for keeps in (is_new[broken], *np.eye(len(self.columns), dtype=bool)):
@@ -141,31 +141,31 @@ class Tie:
         return points
 
     def _nearest_anchors(self, points: Floats, is_new: Flags) -> Floats:
-        squares = np.zeros((len(points), len(self._anchors)))
-        units = (self._box.to_unit(rows).T for rows in (points, self._anchors))
+        squares = np.zeros((len(points), len(self.anchors)))
+        units = (self._box.to_unit(rows).T for rows in (points, self.anchors))
         for own, theirs, ordered, new in zip(*units, self._box.ordered, is_new.T, strict=True):
             gaps = own[:, np.newaxis] - theirs
             squares += (gaps**2 if ordered else gaps != 0) * np.where(new, _NEW_VALUES_WEIGHT, 1)[
                 :, np.newaxis
             ]
-        return self._anchors[squares.argmin(axis=1)]
+        return self.anchors[squares.argmin(axis=1)]
 
     # Counting
 
     @cached_property
     def size(self) -> float:
         """Infinite with a continuous variable, or with too many combinations to go through."""
-        if self._rows is not None:
-            return len(self._rows)
+        if self.listed is not None:
+            return len(self.listed)
         with suppress(_TooManyError):
             return sum(map(len, self._listing()))
         return math.inf
 
     def enumerate(self) -> Floats:
-        return np.concatenate([*self._listing()]) if self._rows is None else self._rows
+        return np.concatenate([*self._listing()]) if self.listed is None else self.listed
 
     @cached_property
-    def _rows(self) -> Floats | None:
+    def listed(self) -> Floats | None:
         """Every allowed point, where they are few enough to keep."""
         found, cells = [np.empty((0, len(self.columns)))], 0
         with suppress(_TooManyError):
