@@ -51,6 +51,9 @@ GENERATORS = Registry(
             "selectors.scout.generator:Scout", "seeks the most new distinct failures per second"
         ),
         "random": BuiltIn("selectors.random_choice:RandomChoice", "random scenarios, without repeats"),
+        "cover": BuiltIn(
+            "selectors.cover.generator:Cover", "tries every pair of bins in few tests, and ends"
+        ),
         "art": BuiltIn("selectors.art:Art", "adaptive random testing: spreads the tests out"),
         "art-mirror": BuiltIn("selectors.art:ArtMirror", "random tests, each with its mirror images"),
         "art-filter": BuiltIn("selectors.art:ArtFilter", "keeps the few farthest of many random tests"),

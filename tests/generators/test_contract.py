@@ -32,6 +32,11 @@ class TestRandom(BuiltInContract):
     generator = "random"
 
 
+class TestCover(BuiltInContract):
+    generator = "cover"
+    options: ClassVar = {"again": True, "effort": 0.0}
+
+
 class TestArt(BuiltInContract):
     generator = "art"
 

@@ -1,0 +1,1 @@
+"""Covering arrays: every allowed pair or triple of bins, in few tests."""
