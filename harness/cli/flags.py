@@ -23,6 +23,9 @@ Budget = Annotated[
     str | None, Option(metavar="TIME", help="Time per session, such as 90m or 2h. Default: 120m.")
 ]
 Tests = Annotated[int | None, Option(metavar="N", help="A budget in tests, in place of time.")]
+UntilDry = Annotated[
+    int | None, Option(metavar="N", help="End within the budget, once N tests have found no new way to fail.")
+]
 Target = Annotated[
     str | None, Option(metavar="REQ,…", help="The requirements to break. Default: the space's own target.")
 ]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..results.results import Results
 
 
-@flags.taking(flags.SEARCH, flags.GATE, dry_run=flags.DryRun)
+@flags.taking(flags.SEARCH, flags.GATE, until_dry=flags.UntilDry, dry_run=flags.DryRun)
 def run(
     generator: Annotated[
         str | None, Option(metavar="G", help="What chooses the tests. Default: scout.")
@@ -28,7 +28,7 @@ def run(
     _search("run", generator, **options)
 
 
-@flags.taking(flags.SEARCH, flags.GATE, census=flags.Census, dry_run=flags.DryRun)
+@flags.taking(flags.SEARCH, flags.GATE, until_dry=flags.UntilDry, census=flags.Census, dry_run=flags.DryRun)
 def compare(
     generators: Annotated[str, Option(metavar="G,G,…", help="The generators to compare.")] = "",
     repetitions: Annotated[

@@ -193,6 +193,7 @@ class Plan(BaseModel):
     rig: Rig
     rigs: int = 1  # how many tests one session has in flight
     budget: Budget
+    until_dry: int | None = None  # tests without a new mode that end a session within its budget
     prior: Prior = Prior()
     seed: int = 0
     max_errors: int = DEFAULT_MAX_ERRORS

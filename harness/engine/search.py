@@ -91,8 +91,15 @@ class Searcher:
             )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         reference = self.reference_for(key, journal, assignment.references)
+        until_dry = plan.until_dry if key.role == "test" else None
         rules = SessionRules(
-            plan.budget_of(key), plan.rig.retries, plan.max_errors, seed_path, most_tests, reference
+            plan.budget_of(key),
+            plan.rig.retries,
+            plan.max_errors,
+            seed_path,
+            most_tests,
+            reference,
+            until_dry,
         )
         # The matrices are small, and a sum must not depend on how many threads took part in it.
         with threadpool_limits(1, user_api="blas"):

@@ -21,6 +21,7 @@ from ..budget import Budget
 from ..store.log import Ask, Asked, Ended, Entry, Journal, SessionKey, SessionLog, Tell, Timed, Told, Try
 from .attempt import Attempt, Attempts
 from .clock import Clock
+from .dry_spell import DrySpell
 from .executors import Executor, Order
 from .sources import Listed, Proposal, Source
 
@@ -46,6 +47,7 @@ class SessionRules:
     seed_path: Sequence[int | str] = ()
     most_tests: int | None = None  # whatever the budget
     reference: "Reference | None" = None
+    until_dry: int | None = None
 
 
 class Result(NamedTuple):
@@ -77,6 +79,7 @@ class Session:
         self._clock = Clock(executor.clock, past, rules.budget.seconds) if rules.budget else None
         caps = (rules.budget.tests if rules.budget else None, rules.most_tests)
         self._most_tests = min((cap for cap in caps if cap is not None), default=math.inf)
+        self._dry_spell = DrySpell(executor.space, rules.until_dry) if rules.until_dry else None
         # A pool answers "not recorded" for any number of scenarios without being broken.
         asks_beyond_a_pool = executor.space.pool is not None and rules.budget is None
         self._most_errors = rules.max_errors if rules.max_errors and not asks_beyond_a_pool else math.inf
@@ -116,7 +119,12 @@ class Session:
         clock.stop()
         self._write(Timed(clock.kind, clock.now))
         is_spent = clock.spent or self._tests_left <= 0
-        self._write(Ended("budget" if is_spent else "exhausted" if self._source.exhausted else "generator"))
+        if self._dry_spell and self._dry_spell.is_over:
+            self._write(Ended("dry"))
+        else:
+            self._write(
+                Ended("budget" if is_spent else "exhausted" if self._source.exhausted else "generator")
+            )
 
     def advance(self) -> None:
         """For as long as the source has tests, and the budget room for them."""
@@ -178,6 +186,8 @@ class Session:
                     cost_s = held.wall_s if held.duration_s is None else held.duration_s
                     held_up[ask.rig] = self._clock.pass_time(tell.ended_s + cost_s)
                     self._extra_runs += 1
+            if self._dry_spell:
+                self._dry_spell.hear(ask, tell)
             started = time.perf_counter()
             self._source.tell(outcome)
             self._choosing_s += time.perf_counter() - started
@@ -199,6 +209,8 @@ class Session:
             rig for rig, since_s in idle.items() if not clock or clock.has_time_at(clock.start_time(since_s))
         ]
         room = len(rigs) * (1 if clock else self._executor.batch_size)
+        if self._dry_spell:
+            room = min(room, self._dry_spell.most_tests - self._asked)
         if (wanted := int(min(room, self._tests_left))) <= 0:
             return
         if clock:

@@ -12,6 +12,7 @@ from ..budget import counted
 from ..engine.campaign import Campaign, enter
 from ..engine.changes import check_behaviour, check_files, check_scope, note_changes
 from ..output.writing import REPORT_NAME
+from ..results.coverage import pool_digest
 from ..store.store import Store, holds_results
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def working_in(
         along()
         if campaign.executor.fixed:
             store.set("fixed", campaign.executor.fixed)
+        if campaign.executor.space.pool is not None and store.setting("pool") is None:
+            store.set("pool", pool_digest(campaign.executor.space))
     store.set_space_aside()
     try:
         yield

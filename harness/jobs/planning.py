@@ -61,6 +61,7 @@ class SessionOptions(RigOptions, total=False):
     tests: int | None
     prior: PathLike | int | None
     rehearse: str | None
+    until_dry: int | None
 
 
 def make_plan(
@@ -89,6 +90,10 @@ def make_plan(
         fields["repetitions"] = max(asked, stored.repetitions if stored else 0)
     if "seed" in given:
         fields["seed"] = whole_number(given["seed"], "--seed", 0)
+    if "until_dry" in given:
+        if command not in ("run", "compare"):
+            raise InputError(f"--until-dry: ends a search, and {command} is none. Leave it out.")
+        fields["until_dry"] = whole_number(given["until_dry"], "--until-dry", 1)
     if "label" in given:
         fields["label"] = given["label"].encode(errors="replace").decode()
     if "prior" in given:
@@ -296,6 +301,7 @@ def refuse_changes(stored: Plan, plan: Plan, folder: Path, held: str = "a compar
         "--target": (old_space.target, new_space.target, ",".join(old_space.target)),
         "--space": (old_space, new_space, f"'{old_space.name}' as it was then"),
         "--budget or --tests": (stored.budget, plan.budget, stored.budget),
+        "--until-dry": (stored.until_dry, plan.until_dry, stored.until_dry or "none"),
         "--prior": (stored.prior, plan.prior, stored.prior),
         "--rehearse": (
             *map(_identity, (stored.rehearsal, plan.rehearsal)),

@@ -156,6 +156,7 @@ def dry_run(
         "space": backend.space.name,
         "target": list(backend.space.target),
         "budget": str(plan.budget),
+        "until_dry": plan.until_dry,
         "prior": str(plan.prior),
         "rehearse": plan.rehearsal and plan.rehearsal.backend.use,
         "reference": plan.reference and (plan.reference.driver or plan.reference.backend.use),

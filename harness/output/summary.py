@@ -7,6 +7,7 @@ from ..results.estimate import Estimate
 from ..results.results import METRICS, Results
 from ..results.statistics import fewest_repetitions
 from ..results.vacuity import never_tested
+from .coverage_text import coverage_lines, last_mode_lines
 from .rate_text import estimate_answers, estimate_opening, percent, plain_rate_sentence
 from .regression_text import regression_answers, regression_opening
 from .text import Answer, Opening, cell_noun, listed, names_cells, number, p_equals, title, ways
@@ -30,7 +31,8 @@ def opening(results: Results) -> Opening:
         lines = [line for metric in METRICS for line in _verdict(results, metric)]
         lines += _plain_rate(results)
         found = Opening(_headline(results), lines + _too_few_repetitions(results) + _shares(results), [])
-    return found._replace(headline=_dominant_errors(results) + found.headline)
+    lines = [*found.lines, *last_mode_lines(results), *coverage_lines(results)]
+    return found._replace(headline=_dominant_errors(results) + found.headline, lines=lines)
 
 
 def answers(results: Results) -> list[Answer]:

@@ -102,6 +102,12 @@ def mode_numbers(record: Record, modes: list[SeenMode]) -> Positions:
     return numbers
 
 
+def last_new_mode(numbers: Positions) -> float:
+    """After how many of these tests the last of their modes had come. NaN where they have none."""
+    modes, firsts = np.unique(numbers, return_index=True)
+    return float(firsts[modes > 0].max() + 1) if modes.any() else math.nan
+
+
 def with_modes(record: Record, numbers: Positions) -> pd.DataFrame:
     """The tests, with the columns `mode`, `avoidable` and `signature`."""
     return with_own_columns(

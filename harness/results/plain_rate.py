@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import pandas as pd
+
 from .rate import binomial_rate
 from .record import Record
 
@@ -43,6 +45,10 @@ def plain_rate(record: Record) -> PlainRate | None:
         return None
     names = [choice.name for choice in plan.generators if plan.independent or choice.use == _RANDOM][:1]
     parts = [part.tests[part.tests["generator"].isin(names)] for part in (record, record.late) if part]
+    if (
+        plan.until_dry
+    ):  # how long it went on after these depends on their results, which would bend the interval
+        parts = [pd.concat(parts).groupby("repetition").head(plan.until_dry)]
     if not plan.independent:
         space, has_prior = record.space, bool(plan.prior.source or plan.prior.random_runs)
         longest = parts[0].groupby("repetition").size().max() if len(parts[0]) else 0

@@ -60,6 +60,7 @@ class Record:
     clock: ClockKind | None = None
     versions: dict[str, str] = field(default_factory=dict)
     fixed: dict[str, Any] = field(default_factory=dict)  # variables that the backend could not honour
+    pool: Floats | None = None  # stands for the only scenarios that the backend has
     census: dict[str, Any] | None = None  # the failing cells that a census found
     findings: dict[str, Any] | None = None  # of a finished regression check
     sampling: dict[str, Any] | None = None  # of an estimate
@@ -240,6 +241,7 @@ def from_store(store: Store) -> Record:
         rechecked=rechecked(whole, store.log(VIOLATIONS_AGAIN).outcomes()),
         versions=store.setting("versions") or {},
         fixed=store.setting("fixed") or {},
+        pool=None if (pool := store.setting("pool")) is None else np.array(pool),
         census=store.setting("census"),
         findings=findings,
         sampling=store.setting("sampling"),

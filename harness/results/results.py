@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from . import counts
+from .coverage import Coverage
 from .gate import GREEN, Gate
-from .modes import MODE_COLUMNS, SeenMode, error_regions, mode_numbers, seen_modes, with_modes
+from .modes import MODE_COLUMNS, SeenMode, error_regions, last_new_mode, mode_numbers, seen_modes, with_modes
 from .plain_rate import PlainRate, plain_rate
 from .record import Record, gate_on
 from .reliability import reliability
@@ -17,6 +18,7 @@ from .statistics import Comparison, compare_generators, duels, mean_interval
 from .vacuity import vacuous_passes
 
 METRICS = ("modes", "violations", "distinct", "closeness", "diameter")
+_EXTENTS = ("coverage", "last_new_mode")
 _PER_SESSION = (
     "tests",
     "modes",
@@ -71,6 +73,20 @@ class Results:
         return self.sessions[["generator", "repetition"]].assign(diameter=counts.diameters(self.record))
 
     @cached_property
+    def coverage(self) -> Coverage:
+        """Of all sessions' tests together."""
+        return Coverage.of_record(self.record)
+
+    @cached_property
+    def extents(self) -> pd.DataFrame:
+        """Per session, its `coverage`, and after how many of its tests its `last_new_mode` came."""
+        rows = [
+            (self.coverage.of(tests).share, last_new_mode(self.mode_numbers[tests]))
+            for _, tests in counts.session_rows(self.record)
+        ]
+        return pd.DataFrame(rows, self.sessions.index, list(_EXTENTS))
+
+    @cached_property
     def over_time(self) -> pd.DataFrame:
         """Violations and modes so far, per session and step."""
         steps = counts.violations_over_time(self.record)
@@ -99,7 +115,10 @@ class Results:
 
     def _tabulated(self, metric: str) -> pd.DataFrame:
         sessions = self.compared
-        values = (self.diameters if metric == "diameter" else self.sessions).loc[sessions.index, metric]
+        source = (
+            self.diameters if metric == "diameter" else self.extents if metric in _EXTENTS else self.sessions
+        )
+        values = source.loc[sessions.index, metric]
         table = pd.Series(
             values.to_numpy(float), pd.MultiIndex.from_frame(sessions[["repetition", "generator"]])
         )
@@ -188,10 +207,17 @@ class Results:
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        plan, sessions = self.record.plan, self.compared.join(self.diameters["diameter"])
+        plan, sessions = self.record.plan, self.compared.join([self.diameters["diameter"], self.extents])
         content: dict[str, Any] = {}
         if self.is_run:
             content |= self.sessions.drop(columns="repetition").to_dict("records")[0]
+            content |= {
+                "last_new_mode": self.extents["last_new_mode"]
+                .astype("Int64")
+                .to_numpy(object, na_value=None)[0]
+            }
+            content |= {"ending": self.record.sessions["ending"].iloc[0]}
+        content |= self.coverage.to_json()
         content |= {
             "out": str(self.out),
             "report": self.report and str(self.report),
@@ -214,7 +240,7 @@ class Results:
         curves = self.over_time.groupby(["generator", unit])[["violations", "modes"]].mean()
         content["over_time"] = {unit: sorted(set(self.over_time[unit].tolist()))}
         content["generators"] = {
-            name: own[["repetition", *_PER_SESSION]].to_dict("list")
+            name: own[["repetition", *_PER_SESSION, *_EXTENTS]].to_dict("list")
             | {
                 "over_time": curves.loc[name, "violations"].tolist(),
                 "modes_over_time": curves.loc[name, "modes"].tolist(),

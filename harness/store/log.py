@@ -11,7 +11,7 @@ from ...scenarios.variables import Scenario
 
 #: Only a `test` is counted. A `recheck` shows whether the backend is still the one that ran the others.
 Role = Literal["test", "prior", "rehearsal", "verification", "recheck", "reference"]
-Ending = Literal["budget", "exhausted", "generator"]
+Ending = Literal["budget", "exhausted", "generator", "dry"]
 
 
 class SessionKey(Struct, frozen=True, order=True):
