@@ -37,12 +37,16 @@ def rate_of(statuses: Iterable[str]) -> PlainRate | None:
 
 
 def plain_rate(record: Record) -> PlainRate | None:
+    return rate_of(drawn_statuses(record))
+
+
+def drawn_statuses(record: Record) -> list[str]:
     """Of an evaluation of independent rows, or of the `random` sessions.
 
     Tests that ended past the budget count here: to leave them out would favour the short ones.
     """
     if (plan := record.plan) is None or record.findings is not None:
-        return None
+        return []
     names = [choice.name for choice in plan.generators if plan.independent or choice.use == _RANDOM][:1]
     parts = [part.tests[part.tests["generator"].isin(names)] for part in (record, record.late) if part]
     if (
@@ -56,5 +60,5 @@ def plain_rate(record: Record) -> PlainRate | None:
         # It also avoids a prior's scenarios, which may be the very ones that fail.
         may_run_out = math.isfinite(space.size) or not plan.rig.declared.is_self_contained
         if (has_prior and may_run_out) or (is_uneven and longest > _MOST_USED_UP * space.size):
-            return None
-    return rate_of(status for part in parts for status in part["status"])
+            return []
+    return [status for part in parts for status in part["status"]]

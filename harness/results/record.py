@@ -59,6 +59,7 @@ class Record:
     plan: Plan | None = None  # None for a table
     clock: ClockKind | None = None
     versions: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # those under test, each with its SHA-256
     fixed: dict[str, Any] = field(default_factory=dict)  # variables that the backend could not honour
     pool: Floats | None = None  # stands for the only scenarios that the backend has
     census: dict[str, Any] | None = None  # the failing cells that a census found
@@ -240,6 +241,7 @@ def from_store(store: Store) -> Record:
         whole,
         rechecked=rechecked(whole, store.log(VIOLATIONS_AGAIN).outcomes()),
         versions=store.setting("versions") or {},
+        files=store.setting("files") or {},
         fixed=store.setting("fixed") or {},
         pool=None if (pool := store.setting("pool")) is None else np.array(pool),
         census=store.setting("census"),
