@@ -11,5 +11,6 @@ RUN pip install --no-cache-dir --constraint /opt/hairpin/constraints.txt '/opt/h
 ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba MPLCONFIGDIR=/tmp/matplotlib PYTHONUNBUFFERED=1
 USER 1000:1000
 WORKDIR /work
+HEALTHCHECK NONE
 ENTRYPOINT ["hairpin"]
 CMD ["--help"]

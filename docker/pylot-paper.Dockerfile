@@ -3,3 +3,5 @@
 # the image to yourself.
 FROM erdosproject/pylot:v0.3.2
 COPY --chown=erdos pylot/ /home/erdos/workspace/pylot/pylot/
+USER erdos
+HEALTHCHECK NONE
