@@ -45,7 +45,7 @@ def demo(out: Path) -> Path:
 
 
 def make_pictures(report: Path, scratch: Path) -> None:
-    """The first screen with the viewer below it, and the two runs that the viewer opens on."""
+    """The verdict and the modes with the viewer below them, and the two runs that the viewer opens on."""
     picture, film = ROOT / "docs" / "report.png", ROOT / "docs" / "replay.gif"
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1200, "height": 800}, device_scale_factor=1.5)

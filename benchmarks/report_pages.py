@@ -1,4 +1,4 @@
-"""How large a report is, how soon it can be used, and how `report` grows with tests, rows and variables.
+"""How large a report is, how soon it opens and filters, and how `report` grows with tests, rows and variables.
 
 `pages` needs Playwright and chromium. Its baseline is a page that holds nothing.
 `growth` gives CPU seconds and peak memory of a process of its own, on Linux, after a small report has done the imports.
@@ -22,36 +22,42 @@ from _pages import chromium, demo
 from hairpin.harness import export, make_report
 
 VISITS = 3
-FILTER = """() => {
-    const box = document.querySelector("#filter-text");
-    if (!box) return null;
-    box.value = "status=pass";
-    box.dispatchEvent(new Event("input"));
-    return document.querySelector("#tests-table .status").textContent;
+#: A rule, arithmetic, and text to look for. Each is typed in place of the last.
+FILTERS = ["0.2 <= x0 <= 0.9 and x1 == 'near' and x2 in [1, 2, 3]", "hypot(x0, x3) > x2 / 9", "far"]
+TYPE = """(text) => {
+    const field = document.querySelector("#filter-text");
+    field.value = text;
+    field.dispatchEvent(new Event("input"));
+    return field.ariaInvalid;
 }"""
+PAINTED = "new Promise((go) => requestAnimationFrame(() => setTimeout(go)))"
 
 
-def visit(browser: Any, path: Path) -> list[float]:
-    """Seconds until a typed filter has taken effect, and until the page is painted.
+def visit(browser: Any, path: Path, filters: Sequence[str]) -> list[float]:
+    """Seconds until the page is painted with its table filled, and then until the slowest filter's rows are.
 
     Each comes on the wall clock and as the CPU time of the page's thread, which a busy machine changes less.
     """
     page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def cpu_s() -> float:
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return float(next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime"))
+
     started = time.perf_counter()
-
-    def now() -> list[float]:
-        wall_s, metrics = time.perf_counter() - started, tools.send("Performance.getMetrics")["metrics"]
-        return [wall_s, next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")]
-
     page.goto(path.resolve().as_uri())
-    assert page.evaluate(FILTER) in (None, "pass")
-    usable = now()
-    page.evaluate("new Promise((go) => requestAnimationFrame(() => setTimeout(go)))")
-    drawn = now()
+    page.evaluate(PAINTED)
+    opened, filtered = [time.perf_counter() - started, cpu_s()], [[0.0, 0.0]]
+    for text in filters:
+        page.locator("#tests").scroll_into_view_if_needed()
+        before, started = cpu_s(), time.perf_counter()
+        assert page.evaluate(TYPE, text) == "false"
+        page.evaluate(PAINTED)
+        filtered.append([time.perf_counter() - started, cpu_s() - before])
     page.close()
-    return usable + drawn
+    return [*opened, *map(max, zip(*filtered, strict=True))]
 
 
 def pages(home: Path) -> None:
@@ -61,9 +67,15 @@ def pages(home: Path) -> None:
     bare = home / "bare.html"
     bare.write_text("<!doctype html>", encoding="utf-8")
     reports = {
-        "An empty page": bare,
-        "`make demo`": demo(home / "demo"),
-        "100,000 tests of 16 variables": make_report(tables_scale.folder_of(home, 100_000, 16)).report,
+        "An empty page": (bare, []),
+        "`make demo`": (demo(home / "demo"), ["status == 'pass'"]),
+        **{
+            f"{tests:,} tests of 16 variables": (
+                make_report(tables_scale.folder_of(home, tests, 16)).report,
+                FILTERS,
+            )
+            for tests in (20_000, 100_000)
+        },
     }
     print_pages(reports)
 
@@ -71,12 +83,14 @@ def pages(home: Path) -> None:
 def print_pages(reports: dict[str, Any]) -> None:
     rows = []
     with chromium() as browser:
-        for title, path in reports.items():
-            times = map(statistics.median, zip(*(visit(browser, path) for _ in range(VISITS)), strict=True))
-            rows.append(
-                [title, f"{path.stat().st_size / 1e6:.1f} MB", *(f"{seconds:.1f} s" for seconds in times)]
+        for title, (path, filters) in reports.items():
+            times = map(
+                statistics.median, zip(*(visit(browser, path, filters) for _ in range(VISITS)), strict=True)
             )
-    print_table(["Page", "Size", "Usable after", "CPU", "Painted after", "CPU"], rows)
+            rows.append(
+                [title, f"{path.stat().st_size / 1e6:.1f} MB", *(f"{seconds:.2f} s" for seconds in times)]
+            )
+    print_table(["Page", "Size", "Opens in", "CPU", "Filters in", "CPU"], rows)
 
 
 def growth(home: Path) -> None:

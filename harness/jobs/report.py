@@ -9,17 +9,21 @@ from ...scenarios.errors import InputError
 from ...scenarios.plugin import Run
 from ...scenarios.space import Space
 from ..backends.logs import RUNS
+from ..engine.plan import Rig
 from ..output.provenance import command, public_results
 from ..output.writing import REPORT_NAME, guarded_folder
 from ..results.estimate import Estimate
+from ..results.old_runs import old_rig_of, with_findings_so_far
 from ..results.record import Record, load_record
 from ..results.results import Results
-from ..store.store import holds_results
+from ..store.store import Store, holds_results
 from .census import named_census
 from .replay import rerun
 from .setup import Names, PathLike, names, output_folder
 
 _FIGURES = "figures"
+#: Traced runs by row: on the folder's backend, and on the old one of a regression check.
+_Reruns = tuple[Mapping[int, Run], Mapping[int, Run]]
 
 
 def make_report(
@@ -59,11 +63,12 @@ def make_report(
 
         files = [REPORT_NAME, *(f"{_FIGURES}/{name}" for name in FIGURE_FILES)]
         with nullcontext() if in_place else guarded_folder(folder, files, "report", record.source):
-            _write(results, True, _rerun(record, replayed), again)
+            _write(results, True, _rerun(results.record, replayed), again)
     return results
 
 
 def results_of(record: Record, folder: Path, report: bool) -> Results:
+    record = with_findings_so_far(record)
     results = (Results if record.sampling is None else Estimate)(record, folder)
     if record.findings is not None:
         from ..results.regression import Regression  # brings in libraries that take a second
@@ -71,15 +76,15 @@ def results_of(record: Record, folder: Path, report: bool) -> Results:
         results = Regression(record, folder)
     if report:
         # Figures take seconds, but must not go stale. Before the first report, that folder is the user's own.
-        _write(results, (folder / _FIGURES).is_dir() and (folder / REPORT_NAME).exists(), {})
+        _write(results, (folder / _FIGURES).is_dir() and (folder / REPORT_NAME).exists(), ({}, {}))
     return results
 
 
-def _write(results: Results, figures: bool, reruns: Mapping[int, Run], command_line: str = "") -> None:
+def _write(results: Results, figures: bool, reruns: _Reruns, command_line: str = "") -> None:
     from ..output.page.report import write_report
 
     shown = public_results(results)
-    write_report(shown, results.out / REPORT_NAME, reruns, command_line)
+    write_report(shown, results.out / REPORT_NAME, *reruns, command_line)
     results.report = results.out / REPORT_NAME
     if figures:
         from ..output.charts import write_figures
@@ -87,10 +92,10 @@ def _write(results: Results, figures: bool, reruns: Mapping[int, Run], command_l
         write_figures(shown, results.out / _FIGURES)
 
 
-def _rerun(record: Record, tests: Sequence[int]) -> dict[int, Run]:
-    """Their traced runs, by row. Only these tests may start a rig or run the user's code."""
+def _rerun(record: Record, tests: Sequence[int]) -> _Reruns:
+    """Only these tests may start a rig or run the user's code."""
     if not tests:
-        return {}
+        return {}, {}
     if record.plan is None:
         raise InputError(
             f"--replay: {record.source} is a table, which has no backend. Name an output folder."
@@ -103,8 +108,13 @@ def _rerun(record: Record, tests: Sequence[int]) -> dict[int, Run]:
         (record.space.scenario(record.points[row]), int(record.details["seed"].iloc[row])) for row in rows
     ]
     rig.refuse_if_in_use(record.source)
-    runs = rerun(rig, record.space, asked, record.source / "replays" / RUNS)
-    return dict(zip(rows, runs, strict=True))
+    with Store(record.source, writing=False) as store:
+        old_rig = old_rig_of(store)
+
+    def runs_on(own: Rig) -> dict[int, Run]:
+        return dict(zip(rows, rerun(own, record.space, asked, record.source / "replays" / RUNS), strict=True))
+
+    return runs_on(rig), runs_on(old_rig) if old_rig else {}
 
 
 def _test_numbers(given: str | Sequence[int]) -> list[int]:

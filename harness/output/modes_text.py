@@ -17,7 +17,13 @@ class ModeText(NamedTuple):
     number: int
     rule: str
     support: str  # what the rule gives when it is applied to the tests
-    facts: str
+    broken: str  # the requirement, with the signature
+    count: str
+    first: str
+    avoidability: str  # these three are empty where there is nothing to say
+    recurrence: str
+    doubt: str
+    facts: str  # all of that in a line
     reach: dict[str, str]  # by generator, in a comparison: the sessions that found it
     example: object  # a test's number
 
@@ -49,16 +55,17 @@ def _text(results: Results, mode: SeenMode) -> ModeText:
     rule, support = failure.rule, f"{failure.hits:,} of {failure.tests:,} break {broken}{failure.legend}"
     if failure.mode.is_scattered:
         rule, support = "In no clear region", f"{len(failure.members):,} break {broken}"
-    facts = [
-        counted(len(failure.members), "violation") + _avoidability(mode),
+    count, avoidability = counted(len(failure.members), "violation"), _avoidability(mode)
+    first = (
         f"first at test {numbers.iloc[mode.first]}"
         if len(results.sessions) == 1
-        else f"first after {counted(mode.tests_to_first, 'test')} of a session",
-        _recurrence(mode),
-    ]
-    doubt = " Too few to be sure of the rule." * failure.is_a_guess
-    example = numbers.iloc[mode.example]
-    return ModeText(mode.number, rule, support, f"{'; '.join(facts)}.{doubt}", _reach(results, mode), example)
+        else f"first after {counted(mode.tests_to_first, 'test')} of a session"
+    )
+    recurrence, doubt = _recurrence(mode), "Too few to be sure of the rule." * failure.is_a_guess
+    again = f"recurs in {recurrence}" if recurrence else "each " * (len(failure.members) > 1) + "seen once"
+    facts = f"{count}{', ' * bool(avoidability)}{avoidability}; {first}; {again}. {doubt}".rstrip()
+    words = rule, support, broken, count, first, avoidability, recurrence, doubt, facts
+    return ModeText(mode.number, *words, _reach(results, mode), numbers.iloc[mode.example])
 
 
 def _avoidability(mode: SeenMode) -> str:
@@ -66,16 +73,16 @@ def _avoidability(mode: SeenMode) -> str:
     if not held:
         return ""
     if total == 1:
-        return ", avoidable" if mode.avoidable else ", not avoidable"
+        return "avoidable" if mode.avoidable else "not avoidable"
     share = "all" if mode.avoidable == total else f"{mode.avoidable:,}" if mode.avoidable else "none"
-    return f", {share} avoidable" + f" of the {held:,} checked" * (held < total)
+    return f"{share} avoidable" + f" of the {held:,} checked" * (held < total)
 
 
 def _recurrence(mode: SeenMode) -> str:
     if (again := mode.recurrence) is None:
-        return "seen once" if len(mode.failure.members) == 1 else "each seen once"
+        return ""
     interval = f"{again.violations / again.runs:.0%} [{again.low:.0%}, {again.high:.0%}]"
-    return f"recurs in {again.violations:,} of {counted(again.runs, 'rerun')}, {interval}"
+    return f"{again.violations:,} of {counted(again.runs, 'rerun')}, {interval}"
 
 
 def _reach(results: Results, mode: SeenMode) -> dict[str, str]:

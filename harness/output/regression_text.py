@@ -10,11 +10,13 @@ from ..results.statistics import LEVEL
 from .text import Answer, Opening, TextTable, listed, p_equals
 
 _MOST_TESTS_NAMED = 15
+_FEWEST_IN_A_REGION = 2
 _EVIDENCE = {
     "observed": "Observed on both versions",
     "probable": "Probable: the suite is worse, but this may be noise",
     "unconfirmed": "Unconfirmed: too few repeats",
     "unsettled": "Unsettled: the old verdict is not known",
+    "unchecked": "Unchecked: the check has not weighed it yet",
     "inferred": "Inferred: the old verdict is the oracle's",
     "flaky": "Flaky: within the rig's noise",
 }
@@ -28,6 +30,7 @@ _TITLES = {
     "probable": "Probably new",
     "unconfirmed": "Unconfirmed",
     "unsettled": "Unsettled",
+    "unchecked": "Unchecked",
 }
 _VERDICTS = ["Now fails", "Now passes", "Fails differently"]
 
@@ -36,7 +39,9 @@ def crashes(findings: Mapping[str, Any]) -> list[str]:
     """A sentence on the old passes that have no verdict now, if there are any."""
     count = len(findings.get("now_crashing", ()))
     verb = "crashes or gives" if count == 1 else "crash or give"
-    return [f"{counted(count, 'test')} that passed before now {verb} no verdict."] * bool(count)
+    every = len(findings.get("without_verdict", ()))
+    others = f" In all, {every:,} tests have none." * (every > count)
+    return [f"{counted(count, 'test')} that passed before now {verb} no verdict.{others}"] * bool(count)
 
 
 def regression_opening(findings: Mapping[str, Any]) -> Opening:
@@ -53,6 +58,7 @@ def regression_opening(findings: Mapping[str, Any]) -> Opening:
             f"{r['observed']:,}",
         ]
         for r in findings["regions"]
+        if r["hits"] >= _FEWEST_IN_A_REGION
     ]
     crashing = [[line] for line in _named("Tests", findings.get("now_crashing", ()))]
     tables = [
@@ -64,9 +70,11 @@ def regression_opening(findings: Mapping[str, Any]) -> Opening:
 
 
 def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
-    new, probable, unconfirmed, doubted = (len(worse(findings, (level,))) for level in (*FAILS, *IN_DOUBT))
+    new, probable, unconfirmed, doubted, unchecked = (
+        len(worse(findings, (level,))) for level in (*FAILS, *IN_DOUBT)
+    )
     mended, gate = _observed(findings, "newly_passing"), gate_of(findings)
-    undecided = probable + unconfirmed + doubted
+    undecided = probable + unconfirmed + doubted + unchecked
     more = f" {undecided:,} more may be new." * bool(undecided)
     if new:
         failing = counted(new, "scenario"), f"Each observed on both versions.{more}", "alarm"
@@ -87,6 +95,12 @@ def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
             f"{doubted:,} unsettled",
             "They violate, and the old version is not known to fail there.",
             "alarm",
+        )
+    elif unchecked:
+        failing = (
+            f"{unchecked:,} so far",
+            "They did better before. The check has not weighed them yet.",
+            "doubt",
         )
     else:
         failing = "None" if gate.is_green else "None seen", "Among the tests that gave a verdict.", ""
@@ -109,14 +123,14 @@ def regression_answers(findings: Mapping[str, Any]) -> list[Answer]:
 
 
 def change_rows(findings: Mapping[str, Any]) -> list[dict[str, str]]:
-    """What is new or may be, the gravest first."""
+    """What is new or may be, and what has no verdict, the gravest first."""
     rows = [
         r
         for r in changes_in(findings)
         if r["evidence"] in BLAMED or (r["is_worse"] and r["evidence"] != "flaky")
     ]
     rows.sort(key=lambda row: (not row["is_worse"], list(_EVIDENCE).index(row["evidence"])))
-    return [
+    changed = [
         {
             "test": str(row["test"]),
             "change": _CHANGES[row["change"]] if row["evidence"] in BLAMED else "May be new",
@@ -127,6 +141,22 @@ def change_rows(findings: Mapping[str, Any]) -> list[dict[str, str]]:
             "now": _broken(_ways(row, "breaks_now", "signatures_now"), row.get("failures"), row["runs"]),
         }
         for row in rows
+    ]
+    for_the_worse = sum(row["is_worse"] for row in rows)
+    return [*changed[:for_the_worse], *_rows_without_verdict(findings), *changed[for_the_worse:]]
+
+
+def _rows_without_verdict(findings: Mapping[str, Any]) -> list[dict[str, str]]:
+    crashing = set(findings.get("now_crashing", ()))
+    return [
+        {
+            "test": str(test),
+            "change": "Newly crashing" if test in crashing else "No verdict",
+            "evidence": "It passed before" if test in crashing else "It is not known to have passed before",
+            "before": "nothing" if test in crashing else "–",
+            "now": "no verdict",
+        }
+        for test in sorted(findings.get("without_verdict", ()), key=lambda test: test not in crashing)
     ]
 
 
@@ -175,7 +205,9 @@ def _headline(findings: Mapping[str, Any]) -> str:
         f"The new version no longer gives {measure} in {counted(len(tests), 'test')}."
         for measure, tests in findings.get("unmeasured", {}).items()
     ]
-    if doubted := len(worse(findings, IN_DOUBT)):
+    if unchecked := len(worse(findings, ("unchecked",))):
+        sentences.append(f"So far, {counted(unchecked, 'test')} did worse than before.")
+    if doubted := len(worse(findings, ("unsettled",))):
         sentences.append(f"{counted(doubted, 'violation')} unsettled, which may be new.")
     if findings.get("concluded", True) and findings["rerun"] < findings["old_tests"]:
         passes = "" if findings["passes_rerun"] else ", and none that passed before"

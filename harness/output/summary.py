@@ -44,11 +44,15 @@ def answers(results: Results) -> list[Answer]:
     return [_found(results), _winner(results), _sureness(results)]
 
 
+def errors_lead(results: Results) -> bool:
+    """They do where they are most of what happened."""
+    return bool(2 * (results.tests["status"] == "error").sum() > len(results.tests))
+
+
 def _dominant_errors(results: Results) -> str:
-    """Errors lead where they are most of what happened."""
     errors, tests = int((results.tests["status"] == "error").sum()), len(results.tests)
     share = "Every test" if errors == tests else f"{errors:,} of {tests:,} tests"
-    return f"{share} ended in an error. " * (2 * errors > tests)
+    return f"{share} ended in an error. " * errors_lead(results)
 
 
 def _headline(results: Results) -> str:

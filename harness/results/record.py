@@ -176,12 +176,13 @@ def results_folder(path: Path) -> Path | None:
     return path if path.is_dir() else None
 
 
-def from_store(store: Store) -> Record:
+def from_store(store: Store, findings: dict[str, Any] | None = None) -> Record:
+    """`findings` stand in for those that a regression check has stored."""
     plan, clock = Plan.of(store), store.clock()
     space = plan.load_space()
     parts = {part: _Rows(space) for part in ("counted", "late", "aside")}
     ran = [row for row in store.sessions() if _is_on_the_system_under_test(row)]
-    violated, findings = set(), store.setting("findings")
+    violated, findings = set(), findings or store.setting("findings")
     # A regression check runs an old test again after an error. That is still one test.
     spare = {position for key in ("made_up", "vain_retries") for position in (findings or {}).get(key, ())}
     for session in sorted(ran, key=lambda row: row.key.role == "recheck"):

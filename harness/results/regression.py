@@ -22,14 +22,15 @@ BLAMED = ("observed",)
 #: On which a change for the worse fails the gate: the old version was seen to do better, and noise does not explain it.
 FAILS = ("observed", "probable", "unconfirmed")
 #: On which it keeps the gate from passing.
-IN_DOUBT = ("unsettled",)
+IN_DOUBT = ("unsettled", "unchecked")
 #: On which it is neither called new nor cleared.
-MAY_BE_NEW = ("probable", "unconfirmed", "unsettled")
+MAY_BE_NEW = ("probable", "unconfirmed", *IN_DOUBT)
 
 _COLUMNS = ["test", "change", "evidence", "broke_before", "breaks_now", "runs", "scenario"]
 #: For a check that was stopped before it had stored any findings.
-_UNCONCLUDED: dict[str, Any] = {"concluded": False, "changes": [], "regions": [], "oracle": None}
-_UNCONCLUDED |= dict.fromkeys(("old_tests", "rerun", "now_errors", "new_tests"), 0)
+UNCONCLUDED: dict[str, Any] = {"concluded": False, "changes": [], "regions": [], "oracle": None}
+UNCONCLUDED |= dict.fromkeys(("old_tests", "rerun", "now_errors", "new_tests", "repeats"), 0)
+UNCONCLUDED |= {"no_search_because": None}
 
 
 class _RegressionGate(Gate):
@@ -104,7 +105,7 @@ class Regression(Results):
 
     @property
     def findings(self) -> dict[str, Any]:
-        return self.record.findings or _UNCONCLUDED
+        return self.record.findings or UNCONCLUDED
 
     @cached_property
     def changes(self) -> pd.DataFrame:

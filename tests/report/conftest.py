@@ -20,17 +20,17 @@ def browser():
 class Visit:
     """A file open in the browser, with no network, and whatever it complained of or asked for."""
 
-    def __init__(self, browser, path, width=1280):
+    def __init__(self, browser, path, width=1280, view=""):
         self.troubles, address = [], path.resolve().as_uri()
         self.page = page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
         page.on("console", lambda message: message.type == "error" and self.troubles.append(message.text))
         page.on("pageerror", self.troubles.append)
         page.on("dialog", self.troubles.append)
         page.on("request", lambda request: self._asked(request.url, address))
-        page.goto(address)
+        page.goto(address + view)
 
     def _asked(self, url, address):
-        if url != address and not url.startswith("data:"):
+        if url.partition("#")[0] != address and not url.startswith("data:"):
             self.troubles.append(url)
 
     def end(self):

@@ -49,7 +49,7 @@ def matching(page):
 
 
 def listed(page):
-    return [int(text) for text in page.locator("#tests-table button.test").all_inner_texts()]
+    return [int(text) for text in page.locator("#tests-table a.test").all_inner_texts()]
 
 
 def test_the_first_screen_gives_the_answers(page, printed, tests):
@@ -66,14 +66,17 @@ def test_the_first_screen_gives_the_answers(page, printed, tests):
             f"{np.mean(own[key]):.2f}" for key in ("modes", "distinct", "violations")
         ]
     for shown, mode in zip(page.locator(".mode").all_inner_texts(), printed["failure_modes"], strict=True):
-        assert f"{mode['rule']}: {mode['hits']} of {mode['tests']} break no_collision" in shown
-        assert f"hairpin replay '…/out' {mode['example']}" in shown
+        assert f"{mode['rule']} {mode['hits']} of {mode['tests']} break no_collision" in " ".join(
+            shown.split()
+        )
+        assert f"hairpin explain '…/out' --test {mode['example']}" in shown
         for name, own in tests[tests["mode"] == mode["mode"]].groupby("generator"):
             assert f"{name} {own['repetition'].nunique()}/3" in shown
     assert page.locator(".pane").first.get_attribute("data-key") == str(
         printed["failure_modes"][0]["example"]
     )
-    for part in ("#modes", ".stage"):
+    assert page.inner_text("#verdict > strong") == "Failed"
+    for part in ("#verdict", "#mode-1"):
         assert page.evaluate(f"document.querySelector('{part}').getBoundingClientRect().bottom") < 800
     assert "sim, the built-in simulator" in page.inner_text(".facts")
 
@@ -135,9 +138,9 @@ def test_the_map_counts_as_pandas_does_and_leads_to_the_tests(page, tests, folde
     assert shown == {cell: f"{failed} of {size}" for cell, (failed, size) in counts.iterrows()}
 
     row, column = counts["size"].idxmax()
-    page.locator("#map tbody tr").nth(4 - row).locator("td").nth(column).locator("button").press("Enter")
+    page.locator("#map tbody tr").nth(4 - row).locator("td").nth(column).locator("a").press("Enter")
     assert sorted(listed(page)) == sorted(tests["test"][(bins[0] == row) & (bins[1] == column)])
-    page.click("#filter-region")
+    page.go_back()
     assert matching(page) == 120
 
 
@@ -152,10 +155,10 @@ def test_the_table_filters_sorts_and_turns_pages(page, tests):
     for ascending in (True, False):
         page.get_by_role("button", name="friction").press("Enter")
         assert listed(page) == wanted.sort_values("friction", ascending=ascending)["test"].head(20).tolist()
-    rule = "0.5 <= friction <= 0.9 and generator in ['art', 'a, b'] and `repetition` == 2 and gap_m >= 12"
+    rule = "0.5 <= friction <= 0.9 and generator in ['art'] and `repetition` == 2 and gap_m >= 12"
     page.fill("#filter-text", rule)
     assert matching(page) == len(tests.query(f"status == 'pass' and {rule}")) > 0
-    page.fill("#filter-text", "no such text")
+    page.fill("#filter-text", "friction > 7")
     assert page.inner_text("#tests-count") == "No test matches."
 
 
@@ -196,7 +199,7 @@ def test_the_replay_opens_on_the_crash_and_moves_as_the_trace_does(page, folder)
 
 
 def test_a_test_without_a_film_shows_its_command(page, folder):
-    button = page.locator("#tests-table button.test:not(.playable)").first
+    button = page.locator("#tests-table a.test:not(.playable)").first
     number = button.inner_text()
     button.press("Enter")
     assert page.inner_text(".pane .shell code") == f"hairpin replay '…/out' {number}"
@@ -209,9 +212,29 @@ def test_it_says_how_to_get_the_same_results(page, printed):
     assert "hairpin 0." in page.inner_text("#origin dl")
 
 
-def test_it_fits_a_phone(page, folder):
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.evaluate("document.querySelector('#modes').getBoundingClientRect().bottom") < 740
+def test_everything_can_be_reached_on_a_phone(page, folder):
+    ranking = page.inner_text("#ranking").split()
+    page.set_viewport_size({"width": 390, "height": 740})
+    page.evaluate("scrollTo(0, 0); document.querySelectorAll('details').forEach((part) => part.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.querySelector('#mode-1').getBoundingClientRect().bottom") < 740
+    assert page.inner_text("#ranking").split() == ranking
+    edges = page.locator("nav a, #ranking td").evaluate_all(
+        "(all) => all.map((a) => a.getBoundingClientRect().right)"
+    )
+    assert 0 < min(edges) < max(edges) <= 390
+    pairs = page.locator("#statistics .scroll").first
+    assert pairs.evaluate("(table) => (table.scrollLeft = 999, table.scrollLeft)") > 0
+    assert pairs.locator("tbody th").first.bounding_box()["x"] == pytest.approx(pairs.bounding_box()["x"])
+
+    headings = page.locator("#tests-table th button")
+    headings.last.focus()
+    pinned = headings.first.bounding_box()
+    for _ in range(headings.count() - 2):
+        page.keyboard.press("Shift+Tab")
+        assert (
+            page.evaluate("document.activeElement.getBoundingClientRect().left")
+            > pinned["x"] + pinned["width"] - 1
+        )
     page.set_viewport_size({"width": 1280, "height": 800})
     assert (folder / "report.html").stat().st_size < 2e6

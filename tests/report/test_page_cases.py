@@ -1,5 +1,6 @@
 """Reports of hostile, empty, large and unfinished results, and of images."""
 
+import base64
 import html
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -51,10 +52,10 @@ def test_hostile_text_stays_text(tmp_path, visit, embedded, point_at):
     assert set(HOSTILE) < set(page.locator("#map th").all_text_contents())
     assert "<b>$$x$$" in page.locator("#spread-diameter text").all_text_contents()
     assert "<b>$$x$$: 100%" in point_at(page, "closeness", *embedded(results.report, "closeness")[-1][:2])
-    page.fill("#filter-text", "</script><b>x</b> status!=error __proto__<-1")
+    page.fill("#filter-text", "'</script><b>x</b>' status!=error __proto__<-1")
     wanted = results.tests[(results.tests["status"] != "error") & (results.tests["__proto__"] < -1)]
     assert page.locator("#tests-table tbody tr").count() == (wanted[HOSTILE[1]] == 0).sum() > 0
-    page.locator("#tests-table button.test").first.click()
+    page.locator("#tests-table a.test").first.click()
     assert HOSTILE[0] in page.locator(".pane dd").all_inner_texts()
     assert "replay '<b>out' " in page.inner_text(".pane code")
     assert "No test has a trace" in page.inner_text("#replay")
@@ -110,7 +111,7 @@ def test_empty_cases_read_well(tmp_path, monkeypatch, sessions, expected):
 @pytest.mark.extra
 def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, distances):
     page = visit(report_of(table(tmp_path, ("a", 1, distances)), tmp_path, monkeypatch), width=360)
-    page.locator("#tests-table button.test").click()
+    page.locator("#tests-table a.test").click()
     assert page.inner_text(".pane .status") == {None: "error", 1: "pass"}[distances[0]]
     assert page.locator(".plot").count() == page.locator(".plot svg").count()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -157,7 +158,8 @@ def test_a_large_report_says_what_it_sampled(tmp_path, monkeypatch, embedded):
     errors, passes = statuses.count("error"), statuses.count("pass")
     assert len(statuses) <= 40
     assert f"all 4 violations, {errors} of 40 errors and {passes} of 156 passes" in words_of(report)
-    assert 0.5 in columns["min_distance_m"]["values"]  # the closest pass is never left out
+    distances = np.frombuffer(base64.b64decode(columns["min_distance_m"]["packed"]), "<f8")
+    assert 0.5 in distances  # the closest pass is never left out
     assert "4 of 200 tests" in words_of(report)
 
 
@@ -210,6 +212,14 @@ def test_the_pages_of_a_selection_and_its_faults(tmp_path, visit, embedded, poin
     assert "hairpin images report picks.csv" in words_of(selection.report)
     assert "--seed 3" in words_of(selection.report)
     assert selection.report.read_text().count("<figure><img") == 6
+
+    selection.table.assign(label=[HOSTILE[0]] * 2 + [""] * 4).to_csv("picks.csv", index=False)
+    partly = report_selection("picks.csv", out="picks.html").report.read_text()
+    waiting = re.search('<section id="picks">.*?</section>', partly, re.DOTALL)[0]
+    assert [int(re.search(r"\d+", name)[0]) for name in re.findall('alt="(.*?)"', waiting)] == [
+        *selection.table["id"][2:]
+    ]
+    assert "→" not in waiting
 
     selection.table.assign(label=HOSTILE[0]).to_csv("picks.csv", index=False)
     page = visit(report_selection("picks.csv", out="picks.html").report, width=360)

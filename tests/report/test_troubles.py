@@ -84,6 +84,7 @@ def test_a_troubled_region_is_named(gives, where, words, tag, green):
         edge = float(re.search(r"always happens where x (?:<|&lt;)= ([\d.]+) ", text)[1])
         assert inside["x"].max() - 1e-3 <= edge < tests["x"].drop(inside.index).min()
     assert cases_with(xml, tag) == inside["test"].tolist()
+    assert ("verdict good" in page) == green
     assert ("answer good" in page) == (xml.get("failures") == xml.get("errors") == "0") == green
 
 
@@ -115,6 +116,8 @@ def test_errors_lead_when_they_dominate():
     printed, page, _ = shown("a")
     assert printed.startswith("8 of 10 tests ended in an error.")
     assert "<h1>8 of 10 tests ended in an error." in page
+    assert "<strong>No proof</strong>" in page
+    assert " good" not in page
     export("a", "bad.xml", violations=True)
     assert JUnitXml.fromfile("bad.xml").errors == 1
 
@@ -128,6 +131,7 @@ def test_without_a_verdict_or_an_end_nothing_is_green(tmp_path):
     for ending, green in (("budget", True), (None, False)):
         results = results_of(replace(record, sessions=record.sessions.assign(ending=ending)), tmp_path, True)
         junit.write_junit(results.record, tmp_path / "b.xml", results.gate)
+        assert ("verdict good" in results.report.read_text()) == green
         assert (
             ("answer good" in results.report.read_text()) == (not JUnitXml.fromfile("b.xml").errors) == green
         )

@@ -188,7 +188,9 @@ def report_selection(
         found = Faults(table, grouping, len(selected) - len(ids), caution, front, page)
         if page is not None:
             flags = {"images": images, "classes": classes, "features": features, "seed": seed} | stated
-            write_page(found, matcher.images, page, provenance(["report", selection], flags, record))
+            made = provenance(["report", selection], flags, record)
+            waiting = selected[(labels[selected] == UNLABELLED) & np.isin(selected, matcher.images.readable)]
+            write_page(found, matcher.images, page, made, waiting.tolist(), path.name)
     return found
 
 

@@ -26,6 +26,7 @@ _MOST_PER_GALLERY = 24
 _MOST_IN_ALL = 800
 _MOST_PICKS = 300
 _LARGEST_KEPT_SHARP = 64
+_UNDER_A_MISTAKE = "Under each image: its label → the model's prediction."
 
 
 class Made(NamedTuple):
@@ -33,6 +34,15 @@ class Made(NamedTuple):
 
     command_line: str
     facts: dict[str, str]
+
+
+class _Shelf(NamedTuple):
+    """A section of galleries."""
+
+    id: str
+    title: str
+    note: str
+    galleries: list[dict[str, Any]]
 
 
 def made_by(
@@ -53,7 +63,10 @@ def made_by(
     )
 
 
-def write_page(found: Faults, images: Images, path: Path, made: Made) -> None:
+def write_page(
+    found: Faults, images: Images, path: Path, made: Made, waiting: Sequence[int] = (), table: str = ""
+) -> None:
+    """`waiting` are the picks that the selection's `table` has no label for yet. Labelling goes on from this page."""
     wrong, faults = len(found.mistakes), found.faults
     labelled = counted(len(found.table), "labelled image")
     answers = [Answer("What was found", "No mistake", f"In {labelled}.", "good")]
@@ -92,18 +105,18 @@ def write_page(found: Faults, images: Images, path: Path, made: Made) -> None:
         headline=found.headline,
         caution=found.caution,
         answers=answers,
-        galleries_title="Faults",
-        galleries_note="Under each image: its label → the model's prediction.",
-        galleries=galleries(found, images),
+        next_command=made.command_line if waiting else "",
+        shelves=[
+            *([_to_label("Still to label", waiting, images, table)] if waiting else []),
+            *([_Shelf("faults", "Faults", _UNDER_A_MISTAKE, galleries(found, images))] if wrong else []),
+        ],
     )
 
 
 def write_selection_page(
     picks: pd.DataFrame, method: str, front: pd.DataFrame | None, images: Images, table: Path, made: Made
 ) -> Path:
-    """Beside the `table`, where `images report` will replace it with the faults."""
-    shown = picks["id"].head(_MOST_PICKS).tolist()
-    tiles = [_tile(images, image, f"id {image}" if images.names else "") for image in shown]
+    """Beside the `table`, where `images report` will add the faults, and leave the picks that have no label yet."""
     picked = counted(len(picks), "image")
     _write(
         table.with_suffix(".html"),
@@ -119,11 +132,17 @@ def write_selection_page(
             ),
         ],
         next_command=command("images", "report", table),
-        galleries_title="The picks",
-        galleries_note="The model's predictions are left out, so that they sway no one.",
-        galleries=[{"title": "Best first", "size": _size(len(picks), len(tiles)), "tiles": tiles}],
+        shelves=[_to_label("The picks", picks["id"].tolist(), images, table.name)],
     )
     return table.with_suffix(".html")
+
+
+def _to_label(title: str, ids: Sequence[int], images: Images, table: str) -> _Shelf:
+    tiles = [_tile(images, image, f"id {image}" if images.names else "") for image in ids[:_MOST_PICKS]]
+    note = f"Their labels go into {table}. The model's predictions are left out, so that they sway no one."
+    return _Shelf(
+        "picks", title, note, [{"title": "Best first", "size": _size(len(ids), len(tiles)), "tiles": tiles}]
+    )
 
 
 def write_comparison_page(result: SelectorComparison, path: Path, made: Made) -> None:
@@ -194,7 +213,7 @@ def galleries(found: Faults, images: Images) -> list[dict[str, Any]]:
 
 def _write(path: Path, front: pd.DataFrame | None, made: Made, **content: Any) -> None:
     charts = {} if front is None else {"front": front_chart(front)}
-    blank: dict[str, Any] = {"caution": None, "next_command": "", "rankings": {}, "galleries": []}
+    blank: dict[str, Any] = {"caution": None, "next_command": "", "rankings": {}, "shelves": []}
     document.write_page("images.html", path, charts=charts, made=made, **blank | content)
 
 

@@ -18,6 +18,7 @@ from ...engine.campaign import GIVEN_PRIOR, Campaign
 from ...engine.plan import Plan, Prior, Rig
 from ...output.regression_text import crashes
 from ...plugins.config import Choice, Config
+from ...results.old_runs import OLD_RIG, ON_THE_OLD_BACKEND, old_rig_of
 from ...results.record import Record, from_store
 from ...results.regression import Regression, gate_of
 from ...store.log import Ended, SessionKey
@@ -30,9 +31,6 @@ from ..setup import Names, PathLike, choose_rig, names, output_folder
 if TYPE_CHECKING:
     from ....selectors.oracle import Oracle
     from .stages import NewVersion, SessionView
-
-_ON_THE_OLD_BACKEND = SessionKey("verification", "old backend", 1)
-_OLD_RIG = "old rig"
 
 
 def regress(
@@ -85,7 +83,7 @@ def regress(
                 refuse_occupied(folder)
             with working_in(store, campaign, outcomes, seeds):
                 if old_rig:
-                    store.set(_OLD_RIG, old_rig.model_dump(mode="json"))
+                    store.set(OLD_RIG, old_rig.model_dump(mode="json"))
                 carry_out_check(store, campaign, progress)
             record = from_store(store)
     results = results_of(record, folder, report)
@@ -101,8 +99,8 @@ def carry_out_check(store: Store, campaign: Campaign, progress: bool = False) ->
 
     plan, space = campaign.plan, campaign.executor.space
     session = next(row for row in store.sessions() if row.key.role == "test")
-    old_rig = (stored := store.setting(_OLD_RIG)) and Rig.model_validate(stored)
-    old_is_new = bool(old_rig) and old_rig.subject == plan.rig.subject
+    old_rig = old_rig_of(store)
+    old_is_new = old_rig is not None and old_rig.subject == plan.rig.subject
     suite = in_rerun_order(store.log(GIVEN_PRIOR), space)
     new_tests = math.inf if plan.budget.tests is None else plan.budget.tests
     expected = Budget(tests=len(suite) + int(new_tests)) if plan.budget.seconds is None else plan.budget
@@ -177,7 +175,7 @@ def _ask_the_old_backend(store: Store, plan: Plan, rig: Rig, check: "NewVersion"
 
     limits = {"timeout_s": plan.rig.timeout_s, "retries": plan.rig.retries, "directory": plan.rig.directory}
     plan = plan.model_copy(update={"rig": rig.model_copy(update=limits)})
-    session = _view_of(store, _ON_THE_OLD_BACKEND, plan)
+    session = _view_of(store, ON_THE_OLD_BACKEND, plan)
     source = OldVersion(check.space, list(check.cases.values()), session)
     if not (runs := source.runs_in_sight()):
         return
@@ -188,7 +186,7 @@ def _ask_the_old_backend(store: Store, plan: Plan, rig: Rig, check: "NewVersion"
         if campaign.executor.space.pool is not None:  # it may lack any number of scenarios, and be sound
             campaign.plan = plan.model_copy(update={"max_errors": 0})
         try:
-            campaign.run(_ON_THE_OLD_BACKEND, source, expected, ())
+            campaign.run(ON_THE_OLD_BACKEND, source, expected, ())
         except BackendUnusableError as stop:
             raise BackendUnusableError(f"--old-backend: {stop}") from None
 

@@ -1,111 +1,107 @@
-// The table of tests: sorting, filtering, pages, and the way from a test's number to the viewer.
+// The table of tests: its filter, order and page, all of which the address holds.
 "use strict";
 
-const testTable = (() => {
-  const PAGE = 20;
-  const { columns, variables, replay } = dataOf("tests");
-  const named = new Map(columns.map((column) => [column.name, column]));
-  const numbers = named.get("test"), everyRow = [...numbers.values.keys()];
-  const table = byId("tests-table"), search = byId("filter-text"), chip = byId("filter-region");
-  const menus = ["status", "generator"].map((name) => [named.get(name), byId(`filter-${name}`)]);
-  const urgency = (row) => ["violation", "error", "invalid", "pass"].indexOf(cellText(named.get("status"), row));
-  let ordered = [...everyRow].sort((a, b) => urgency(a) - urgency(b)), rows = ordered, start = 0, region = [];
+const listing = (() => {
+  const { columns, constants, ...rest } = dataOf("tests");
+  const shown = columns.map(unpacked), count = shown[0].values.length;
+  const spread = (column) => ({ ...column, values: new Float64Array(count).fill(column.values[0]) });
+  const [numbers, statuses] = shown;
+  return { ...rest, columns: shown, filterable: [...shown, ...constants.map(unpacked).map(spread)], numbers, statuses };
+})();
 
-  const markPlayable = (button) => button.classList.toggle("playable", viewer.canPlay(button.dataset.test));
+const markPlayable = (link) => link.classList.toggle("playable", viewer.canPlay(link.dataset.test));
+
+(() => {
+  const PAGE = 20;
+  const { columns, numbers, statuses } = listing, everyRow = [...numbers.values.keys()];
+  const named = new Map(columns.map((column) => [column.name, column]));
+  const table = byId("tests-table"), field = byId("filter-text"), message = byId("filter-message");
+  const [previous, next] = ["previous", "next"].map((name) => byId(`tests-${name}`));
+  const menus = ["status", "generator"].filter((name) => named.has(name));
+  const hasTwins = new Set(numbers.values).size < everyRow.length; // a table may give several tests one number
+  let ordered, rows, page, isWrong;
+
   const alignment = (column) => (column.labels ? {} : { class: "number" });
 
   function cell(column, row) {
     const text = cellText(column, row);
-    if (column !== numbers) return html("td", alignment(column), column.name === "status" ? statusMark(text) : text);
-    const button = html("button", { type: "button", class: "test", "data-test": text, "data-row": row }, text);
-    markPlayable(button);
-    return html("td", {}, button);
-  }
-
-  function turnTo(first) {
-    start = first;
-    const shown = rows.slice(start, start + PAGE), count = (number) => number.toLocaleString("en");
-    table.tBodies[0].replaceChildren(...shown.map((row) => html("tr", {}, ...columns.map((column) => cell(column, row)))));
-    byId("tests-count").textContent = rows.length
-      ? `${count(start + 1)} to ${count(start + shown.length)} of ${count(rows.length)}` : "No test matches.";
-    byId("tests-previous").disabled = start === 0;
-    byId("tests-next").disabled = start + PAGE >= rows.length;
-  }
-
-  function filter() {
-    const chosen = menus.filter(([, menu]) => menu.value !== "");
-    const conditions = [
-      ...chosen.map(([column, menu]) => (row) => column.values[row] === Number(menu.value)),
-      ...region, ...parseFilter(search.value, columns),
-    ];
-    rows = ordered.filter((row) => conditions.every((holds) => holds(row)));
-    chip.hidden = !region.length;
-    turnTo(0);
+    if (column !== numbers) return html("td", alignment(column), column === statuses ? statusMark(text) : text);
+    const href = address.linkTo("replay", { test: text, row: hasTwins && String(row) });
+    const link = html("a", { class: "test", href, "data-test": text }, text);
+    markPlayable(link);
+    return html("td", {}, link);
   }
 
   function heading(column) {
     const button = html("button", { type: "button" }, column.name);
     const title = html("th", { scope: "col", ...alignment(column) }, button);
     button.onclick = () => {
-      const descending = title.getAttribute("aria-sort") === "ascending";
-      table.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
-      title.setAttribute("aria-sort", descending ? "descending" : "ascending");
-      ordered = [...everyRow].sort(rowOrder(column, descending ? -1 : 1));
-      filter();
+      const down = title.getAttribute("aria-sort") === "ascending" && "1";
+      address.amend({ at: "tests", sort: column.name, down, page: "" });
     };
     return title;
   }
 
-  function describe(key, row) {
-    const pairs = (chosen) => chosen.map((column) => [column.name, cellText(column, row)]).filter(([, text]) => text);
-    const rest = columns.filter(({ name }) => !variables.includes(name) && !["test", "status", "error"].includes(name));
-    const error = named.has("error") ? cellText(named.get("error"), row) : "";
-    return {
-      key, title: `Test ${cellText(numbers, row)}`, status: cellText(named.get("status"), row), film: null,
-      variables: pairs(variables.map((name) => named.get(name))), measures: pairs(rest),
-      note: error || (replay ? "This page holds no replay of it. The command below runs it again." : ""),
-      command: replay && `${replay} ${key}`,
-    };
+  // The gravest status comes first, unless a column is chosen.
+  function sort({ sort: name, down }) {
+    const column = named.get(name), order = column ? rowOrder(column, down ? -1 : 1) : (a, b) => statuses.values[a] - statuses.values[b];
+    ordered = [...everyRow].sort(order);
+    table.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
+    table.tHead.rows[0].cells[columns.indexOf(column)]?.setAttribute("aria-sort", down ? "descending" : "ascending");
   }
 
-  // `bins` holds a variable's name and a bin of the map, for each of its axes.
-  function showRegion(bins) {
-    region = bins.map(([name, bin]) => inBin(named.get(name), bin));
-    chip.textContent = `${bins.map(([name, bin]) => `${name}: ${bin.text}`).join(", ")} ✕`;
-    search.value = "";
-    menus.forEach(([, menu]) => (menu.value = ""));
-    filter();
-    byId("tests").scrollIntoView();
+  function filter(view) {
+    if (field.value !== (view.filter ?? "")) field.value = view.filter ?? "";
+    const chosen = menus.flatMap((name) => {
+      const { labels, values } = named.get(name), code = labels.indexOf(view[name]);
+      byId(`filter-${name}`).value = labels[code] ?? "";
+      return code < 0 ? [] : (row) => values[row] === code;
+    });
+    try {
+      const { holds, sought } = compileFilter(field.value, listing.filterable);
+      rows = ordered.filter((row) => chosen.every((is) => is(row)) && holds(row));
+      message.textContent = sought.length ? `Looking for the text ${sought.map((word) => `“${word}”`).join(", ")}.` : "";
+      isWrong = false;
+    } catch (error) {
+      if (!(error instanceof FilterError)) throw error;
+      [rows, isWrong, message.textContent] = [[], true, error.message];
+    }
+    message.classList.toggle("wrong", isWrong);
+    field.setAttribute("aria-invalid", isWrong);
   }
+
+  function turn(view) {
+    const last = Math.max(Math.ceil(rows.length / PAGE), 1), count = (number) => number.toLocaleString("en");
+    page = Math.min(Math.max(parseInt(view.page) || 1, 1), last);
+    const start = (page - 1) * PAGE, shown = rows.slice(start, start + PAGE), focused = document.activeElement;
+    table.tBodies[0].replaceChildren(...shown.map((row) => html("tr", {}, ...columns.map((column) => cell(column, row)))));
+    const scope = listing.sampled ? " in the sample" : "";
+    byId("tests-count").textContent = isWrong ? "The filter cannot be read."
+      : rows.length ? `${count(start + 1)} to ${count(start + shown.length)} of ${count(rows.length)}${scope}` : `No test${scope} matches.`;
+    previous.disabled = page === 1;
+    next.disabled = page === last;
+    if (focused.disabled) (focused === next ? previous : next).focus();
+  }
+
+  // Each step feeds the next, so one is done again if its own choices have changed, or an earlier one's.
+  const steps = [[sort, "sort", "down"], [filter, "filter", ...menus], [turn, "page"]];
+  let painted = null;
+  address.watch((view) => {
+    const first = steps.findIndex(([, ...names]) => !painted || names.some((name) => (view[name] || "") !== (painted[name] || "")));
+    painted = view;
+    if (first >= 0) steps.slice(first).forEach(([step]) => step(view));
+  });
+  address.onArrival("tests", (isNew) => (isNew ? table.querySelector("a.test") : null));
 
   table.tHead.append(html("tr", {}, ...columns.map(heading)));
-  for (const [column, menu] of menus) {
-    menu.append(option("", "all"), ...(column?.labels ?? []).map((label, code) => option(code, label)));
-    menu.parentElement.hidden = !column;
-    menu.onchange = filter;
+  byId("filter-generator").parentElement.hidden = !named.has("generator");
+  for (const name of menus) {
+    const menu = byId(`filter-${name}`);
+    menu.append(option("", "all"), ...named.get(name).labels.map((label) => option(label, label)));
+    menu.onchange = () => address.amend({ at: "tests", [name]: menu.value, page: "" });
   }
-  search.oninput = filter;
-  chip.onclick = () => {
-    region = [];
-    filter();
-    search.focus();
-  };
-  byId("tests-previous").onclick = () => turnTo(start - PAGE);
-  byId("tests-next").onclick = () => turnTo(start + PAGE);
+  field.oninput = () => address.amend({ at: "tests", filter: field.value, page: "" });
+  previous.onclick = () => address.amend({ at: "tests", page: String(page - 1) });
+  next.onclick = () => address.amend({ at: "tests", page: String(page + 1) });
   document.querySelectorAll("[data-test]").forEach(markPlayable);
-  document.addEventListener("click", ({ target }) => {
-    const { test, row } = target.dataset;
-    if (test === undefined) return;
-    // A table of runs may give several tests one number.
-    const place = Number(row ?? everyRow.find((each) => cellText(numbers, each) === test));
-    const key = replay ? test : `row ${place}`;
-    if (!viewer.has(key)) viewer.offer(describe(key, place));
-    viewer.choose(key);
-    for (const part of document.querySelectorAll("[data-of-test]")) part.hidden = part.dataset.ofTest !== key;
-    byId("viewer").scrollIntoView();
-    if (viewer.canPlay(key)) viewer.start();
-  });
-  turnTo(0);
-  performance.mark("usable");
-  return { showRegion };
 })();

@@ -1,66 +1,73 @@
-"""The tests as the page lists them: column by column in its table, counted in its map, and in short lists."""
+"""The tests as the page lists them: column by column in its table, and in short lists."""
 
-from collections.abc import Iterable, Sequence
-from itertools import combinations_with_replacement, pairwise
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ....scenarios.variables import RANGE_BINS, Categorical, Floats, Variable
+from ....scenarios.io.spelling import column_key
 from ...budget import counted
 from ...results.counts import Positions, nearness
 from ...results.record import Record
 from ..text import listed
-from ..writing import plain_json
+from .columns import plain_column, variable_column
 
-# A cell takes about nine bytes, which keeps a page well within what can be mailed.
+# A cell takes at most eleven bytes, which keeps a page within what can be mailed.
 _MOST_ROWS, _MOST_CELLS = 20_000, 1_000_000
 _LONGEST_TEXT = 200
 _NEAR_MISSES = 5
 _MOST_MESSAGES, _TESTS_PER_MESSAGE = 20, 5
-_MOST_VARIABLES = 16
-_MOST_VALUES = 24
-_TESTS_FOR_FINER_BINS = 500
 _PLURALS = {"violation": "violations", "error": "errors", "invalid": "invalid tests", "pass": "passes"}
 
 
-def listing(record: Record, modes: Positions, always: Iterable[int] = ()) -> dict[str, Any]:
-    """Every test, or else a sample that holds the rows in `always`, with a sentence on what was sampled."""
-    names = _column_names(record)
+def listing(
+    record: Record, modes: Positions, changes: Mapping[str, pd.Series], always: Iterable[int] = ()
+) -> dict[str, Any]:
+    """Every test, or else a sample that holds the rows in `always`, with a sentence on what was sampled.
+
+    A column of ours has its `role`, since its name gives way to one of the user's.
+    """
+    names, space = _column_names(record), record.space
     rows = _sample(record, min(_MOST_ROWS, _MOST_CELLS // len(names)), always)
-    tests, variables = (
-        record.tests.iloc[rows],
-        {variable.name: variable for variable in record.space.variables},
-    )
-    columns = [{"name": name, **_column(tests[name], variables.get(name))} for name in names]
-    if len(record.space.targets) > 1 or record.breaks_gate.any():
-        space = record.space
+    taken = set(map(column_key, record.tests))
+
+    def theirs(name: str, chosen: Positions) -> dict[str, Any]:
+        if name in space.names:
+            return {"name": name, "role": "variable", **variable_column(record, space.column(name), chosen)}
+        known = tuple(_PLURALS) * (name == "status")
+        return {"name": name, **plain_column(record.tests[name].iloc[chosen], known)}
+
+    def ours(columns: Mapping[str, pd.Series]) -> list[dict[str, Any]]:
+        return [
+            {"name": role + "_" * (column_key(role) in taken), "role": role}
+            | plain_column(values.iloc[rows], ("violation", "pass") * (role == "old_status"))
+            for role, values in columns.items()
+            if values.notna().any()
+        ]
+
+    columns = [theirs(name, rows) for name in names]
+    columns[2:2] = ours({**changes, **_remarks(record, modes)})
+    errors = _messages(record).map(lambda own: own[0][:_LONGEST_TEXT]).reindex(record.tests.index)
+    return {
+        "columns": columns + ours({"error": errors.astype(object)}),
+        "constants": [theirs(name, rows[:1]) for name in _constant_names(record)],
+        "sampled": _sampled(record, rows),
+    }
+
+
+def _remarks(record: Record, modes: Positions) -> dict[str, pd.Series]:
+    space, tests, details = record.space, record.tests, record.details
+    remarks = {"mode": pd.Series(modes).replace(0, np.nan)}
+    if len(space.targets) > 1 or record.breaks_gate.any():
         held = [
             r for r in space.requirements if r.name in (*space.target, *space.gate) and r.measure in tests
         ]
         broken = np.column_stack([r.margin(tests[r.measure].to_numpy(float)) <= 0 for r in held])
         titles = np.array([requirement.name for requirement in held], dtype=object)
-        breaks = pd.Series([", ".join(titles[row]) or None for row in broken], dtype=object)
-        columns.insert(2, {"name": "breaks", **_column(breaks)})
-    if modes.any():
-        columns.insert(
-            2,
-            {"name": "mode" + "_" * ("mode" in names), **_column(pd.Series(modes[rows]).replace(0, np.nan))},
-        )
-    if ((tries := record.details["tries"].iloc[rows]) > 1).any():
-        columns.insert(2, {"name": "tries", **_column(tries)})
-    if (
-        (errors := _messages(record).map(lambda own: own[0][:_LONGEST_TEXT]).reindex(tests.index))
-        .notna()
-        .any()
-    ):
-        columns.append({"name": "error", **_column(errors.astype(object))})
-    return {
-        "columns": columns,
-        "variables": [name for name in record.space.names if name in names],
-        "sampled": _sampled(record, rows),
-    }
+        remarks["breaks"] = pd.Series([", ".join(titles[row]) or None for row in broken], dtype=object)
+    remarks |= {name: details[name].astype(object) for name in ("avoidable", "signature")}
+    return remarks | ({"tries": details["tries"]} if (details["tries"] > 1).any() else {})
 
 
 def near_misses(record: Record) -> Positions:
@@ -86,11 +93,11 @@ def error_groups(record: Record) -> tuple[list[dict[str, Any]], list[int], int]:
     messages = _messages(record).explode().dropna()
     counts, groups, rows = messages.value_counts(), [], []
     for message, count in counts.head(_MOST_MESSAGES).items():
-        own = messages.index[messages == message][:_TESTS_PER_MESSAGE].tolist()
+        every = messages.index[messages == message]
+        own, mended = every[:_TESTS_PER_MESSAGE].tolist(), int(record.judged[every].sum())
+        words = counted(count, "test") + f", of which {mended:,} gave a verdict all the same" * bool(mended)
         tests = record.tests["test"][own].tolist()
-        groups.append(
-            {"message": message, "count": counted(count, "test"), "tests": tests, "more": count > len(own)}
-        )
+        groups.append({"message": message, "count": words, "tests": tests, "more": count > len(own)})
         rows += own
     return groups, rows, len(counts) - len(groups)
 
@@ -105,46 +112,25 @@ def _messages(record: Record) -> pd.Series:
     return pd.Series([[text for text in own if isinstance(text, str)] for own in said], details.index, object)
 
 
-def failure_map(record: Record, first: Sequence[str] = ()) -> dict[str, Any] | None:
-    """Of every test with a verdict. `first` names the variables that matter most. None where none varied."""
-    space, status = record.space, record.tests["status"].to_numpy()
-    judged = record.judged
-    violated = status[judged] == "violation"
-    axes: list[dict[str, Any]] = []
-    places = []
-    for name in dict.fromkeys([*first, *space.distinct_by, *space.names]):
-        codes = record.points[judged, space.column(name)]
-        known = codes[~np.isnan(codes)]
-        if len(axes) < _MOST_VARIABLES and len(known) and np.ptp(known) > 0:
-            bins, place = _binned(space.variables[space.column(name)], codes)
-            axes.append({"name": name, "bins": bins})
-            places.append(place)
-    counts = {}
-    for a, b in combinations_with_replacement(range(len(axes)), 2):
-        shape = len(axes[a]["bins"]), len(axes[b]["bins"])
-        inside = (places[a] >= 0) & (places[b] >= 0)
-        cells = places[a] * shape[1] + places[b]
-        counts[f"{a},{b}"] = [
-            np.bincount(cells[chosen], minlength=shape[0] * shape[1]).reshape(shape).tolist()
-            for chosen in (inside & violated, inside)
-        ]
-    return {"axes": axes, "counts": counts} if axes else None
-
-
 def _column_names(record: Record) -> list[str]:
     """What tells most comes first."""
-    space, tests = record.space, record.tests
-    several = [name for name in ("generator", "repetition") if tests[name].nunique() > 1]
+    space, tests, constant = record.space, record.tests, _constant_names(record)
     first = [
         "test",
         "status",
-        *several,
-        *(requirement.measure for requirement in space.targets),
+        "generator",
+        "repetition",
+        *(r.measure for r in space.targets),
         *space.distinct_by,
     ]
-    constant = {"generator", "repetition"} - set(several) | {v.name for v in space.variables if v.size == 1}
     names = dict.fromkeys([*first, *tests.columns])
     return [name for name in names if name not in constant and (name in first or tests[name].notna().any())]
+
+
+def _constant_names(record: Record) -> list[str]:
+    """The table leaves them out, but a filter may name them."""
+    fixed = (variable.name for variable in record.space.variables if variable.size == 1)
+    return [name for name in ("generator", "repetition", *fixed) if record.tests[name].nunique() <= 1]
 
 
 def _sample(record: Record, most: int, always: Iterable[int]) -> Positions:
@@ -174,53 +160,3 @@ def _sampled(record: Record, rows: Positions) -> str:
         f"This table is a sample of {len(rows):,} of the {len(status):,} tests, evenly spaced: {listed(parts)}. "
         "The counts, charts and map use every test, and an export holds them all."
     )
-
-
-def _column(values: pd.Series, variable: Variable | None = None) -> dict[str, Any]:
-    """Numbers, or positions in a list of labels. None is an empty cell."""
-    is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-    if is_number and not isinstance(variable, Categorical):
-        if pd.api.types.is_integer_dtype(values) and values.notna().all():
-            return {"values": values.tolist()}
-        rounded = (float(f"{value:.6g}") if value % 1 else value for value in values.astype(float).tolist())
-        return {"values": [value if abs(value) < np.inf else plain_json(value) for value in rounded]}
-    codes, different = pd.factorize(values)
-    labels = [variable.label(value) if variable else str(value) for value in different.tolist()]
-    column = {"values": [None if code < 0 else code for code in codes.tolist()], "labels": labels}
-    if isinstance(variable, Categorical) and variable.labels:  # a rule names the values, not their labels
-        column["unlabelled"] = [*map(str, different.tolist())]
-    return column
-
-
-def _binned(variable: Variable, codes: Floats) -> tuple[list[dict[str, Any]], Positions]:
-    """The bins, each with what the table of tests can filter by, and each code's bin; -1 outside the space."""
-    outside = np.isnan(codes)
-    codes = np.where(outside, variable.low, codes)
-    if isinstance(variable, Categorical):
-        labels = [variable.label(value) for value in variable.values]
-        together = -(-len(labels) // _MOST_VALUES)
-        groups = [labels[start : start + together] for start in range(0, len(labels), together)]
-        bins: list[dict[str, Any]] = [
-            {"text": group[0] if len(group) == 1 else f"{group[0]} … {group[-1]}", "labels": group}
-            for group in groups
-        ]
-        return bins, np.where(outside, -1, codes.astype(np.intp) // together)
-    count = RANGE_BINS * (2 if len(codes) >= _TESTS_FOR_FINER_BINS else 1)
-    if variable.log:
-        edges = np.unique(variable.at(np.linspace(0, 1, count + 1)))
-        texts = [f"{a:.3g} to {b:.3g}" for a, b in pairwise(edges)]
-        edges[-1] += variable.integer
-    elif variable.integer:
-        count = int(variable.size) if variable.size <= 2 * RANGE_BINS else count
-        edges = np.linspace(variable.low, variable.high + 1, count + 1).round()
-        texts = [f"{a:.0f}" if b == a + 1 else f"{a:.0f} to {b - 1:.0f}" for a, b in pairwise(edges)]
-    else:
-        edges = np.linspace(variable.low, variable.high, count + 1)
-        digits = 3 + max(0, int(np.log10(np.abs(edges).max() / (variable.high - variable.low))))
-        ends = [np.format_float_positional(edge, digits, fractional=False, trim="-") for edge in edges]
-        texts = [f"{a} to {b}" for a, b in pairwise(ends)]
-    edges[-1] = np.nextafter(edges[-1], np.inf) if not variable.integer else edges[-1]
-    bins = [
-        {"text": text, "from": edges[n].item(), "below": edges[n + 1].item()} for n, text in enumerate(texts)
-    ]
-    return bins, np.where(outside, -1, np.searchsorted(edges, codes, side="right") - 1)

@@ -1,31 +1,28 @@
 """Which runs a report can play, and which run opens beside which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ....scenarios.errors import InputError
 from ....scenarios.outcome import VERDICTS
 from ....scenarios.plugin import Run
 from ....scenarios.variables import Scenario
 from ...budget import counted
-from ...engine.plan import Plan
 from ...results.counts import cell_numbers
+from ...results.old_runs import OldRun
 from ...results.record import Record
-from ...results.regression import BLAMED
-from ...store.store import Store
 from ..provenance import command, public
 from ..viewer.clips import Clip, same_measures
 from ..viewer.stored_traces import StoredTraces, stored_traces
+from .changes import changed_rows, old_clips
 from .fixes import fix_clips
 from .listing import near_misses
 
 _ALL_UP_TO = 30
-_MOST_FAILURES = 12
+_MOST_FAILURES, _MOST_CHANGES = 12, 24
 _MOST_PASSES_SEARCHED = 20_000
 _WEIGHT_OF_AN_IDLE_VARIABLE = 0.1
 
@@ -46,15 +43,18 @@ def replays_of(
     reruns: Mapping[int, Run] | None = None,
     examples: Sequence[int] = (),
     causes: Sequence[str] = (),
+    old: Mapping[int, OldRun] | None = None,
+    old_reruns: Mapping[int, Run] | None = None,
 ) -> Replays:
-    """It starts no rig and runs none of the user's code. `examples` are rows, and `reruns` are by row."""
+    """It starts no rig and runs none of the user's code. `examples` are rows, and the mappings go by row."""
     if record.plan is None:
         return Replays()
     with stored_traces(record.plan.rig, record.space, record.source) as traces:
         selection = _Selection(record, traces, causes)
         selection.add_reruns(reruns or {})
+        if record.findings is not None:
+            selection.add_changes(reruns or (), old or {}, old_reruns or {})
         selection.add_fixes()
-        selection.add_changed_verdicts()
         selection.add_failures(examples)
         for row in range(len(record.tests)) if len(record.tests) <= _ALL_UP_TO else near_misses(record):
             selection.add(row)
@@ -105,38 +105,20 @@ class _Selection:
             if test in self.numbers and clips:
                 self.add(self.numbers.get_loc(test))
                 self.replays.clips |= {clip.key: clip for clip in clips}
-                self.replays.partners[str(test)] = clips[0].key
+                self.replays.partners.setdefault(str(test), clips[0].key)
                 self.chosen["each test that has a verified fix, beside it"] = None
 
-    def add_changed_verdicts(self) -> None:
-        """A regression check shows the new version beside the old one, which its old folder names."""
-        changes = [
-            change
-            for change in (self.record.findings or {}).get("changes", ())
-            if change["evidence"] in BLAMED and change["test"] in self.numbers
-        ]
-        changes.sort(key=lambda change: change["change"] != "newly_failing")
-        rows = [self.numbers.get_loc(change["test"]) for change in changes[:_MOST_FAILURES]]
-        keys = [self.add(row) for row in rows]
-        if not any(keys):
-            return
-        self.chosen["the first tests whose verdict changed"] = None
-        old = Path(self.plan.rig.home, (self.plan.prior.source or "").split(", ")[0])
-        try:
-            with Store(old, writing=False) as store:
-                before = Plan.of(store)
-        except InputError:  # a table, or a folder that has moved
-            return
-        if not before.rig.is_free:
-            return
-        with stored_traces(before.rig, self.record.space, old) as traces:
-            for row, key in zip(rows, keys, strict=True):
-                scenario, seed = self._test(row)
-                if key and (run := traces(scenario, seed, {})):
-                    title = f"Test {key} on the old version" + f", {public(before.label or '')}" * bool(
-                        before.label
-                    )
-                    self._pair(key, Clip(f"{key} before", title, self.record.space, scenario, run))
+    def add_changes(
+        self, asked: Collection[int], old: Mapping[int, OldRun], old_reruns: Mapping[int, Run]
+    ) -> None:
+        """A regression check shows the new version beside the old one."""
+        rows = [*dict.fromkeys([*asked, *changed_rows(self.record)[:_MOST_CHANGES]])]
+        for row in rows:
+            if self.add(row) and row not in asked:
+                self.chosen["the first tests whose verdict changed"] = None
+        for row, clip in old_clips(self.record, rows, old, old_reruns):
+            self.replays.clips[clip.key] = clip
+            self.replays.partners.setdefault(str(self.numbers[row]), clip.key)
 
     def add_failures(self, examples: Sequence[int]) -> None:
         """The viewer opens on the first."""
@@ -156,7 +138,8 @@ class _Selection:
         if not count:
             if not rig.declared.gives_traces:
                 return f"The backend {public(rig.backend.name)} gives no traces. Choose a test below to see its values."
-            first = self.numbers[np.argsort(self.status != "violation", kind="stable")[:3]]
+            rows = changed_rows(self.record) or np.argsort(self.status != "violation", kind="stable")
+            first = self.numbers[rows[:3]]
             self.replays.command = command("report", self.record.source, replay=",".join(map(str, first)))
             return "A report starts no rig and runs none of your code unasked. This runs tests again, to play here:"
         if count == len(self.numbers):
@@ -169,10 +152,6 @@ class _Selection:
 
     def _test(self, row: int) -> tuple[Scenario, int]:
         return self.record.space.scenario(self.record.points[row]), int(self.record.details["seed"].iloc[row])
-
-    def _pair(self, key: str, partner: Clip) -> None:
-        self.replays.clips[partner.key] = partner
-        self.replays.partners[key] = partner.key
 
     def _one_of_each_failure(self) -> list[int]:
         rows = np.flatnonzero(self.status == "violation")
