@@ -59,6 +59,7 @@ def export(
     own = own if own and own.kind == OPENSCENARIO else None
     violations = violations or (own is not None and test is None)  # the user's own file lists all the others
     results = results_of(whole, whole.source, report=False)
+    whole = results.record  # with what an unfinished regression check has seen
     numbers = pd.Series(results.mode_numbers, whole.details.index, object)
     record = _selected(
         replace(whole, details=whole.details.assign(mode=numbers.where(numbers > 0))), test, violations

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import at_test, cli, interrupted, write
 
-from hairpin.harness import make_report, regress, run
+from hairpin.harness import export, make_report, regress, run
 from hairpin.scenarios import InputError
 from hairpin.scenarios.constraints import read_constraints
 
@@ -238,6 +238,7 @@ def test_a_regression_check_shows_each_change_beside_the_old_result(results, vis
     else:
         regress(results.out, out="new", **options)
     printed, tests = cli("report", "new").stdout, make_report("new", report=False).tests
+    assert export("new", "new.csv")["test"].tolist() == tests["test"].tolist()
     page = visit(Path("new/report.html"))
     headline = page.inner_text("h1")
     assert headline in " ".join(printed.split())

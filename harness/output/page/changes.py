@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -57,6 +58,7 @@ def old_clips(
                 found = (traces(scenario, seed, then.measures) for traces in sources)
                 run = next((run for run in found if run and _is_the_same(run, then)), None)
             if run is not None:
+                run = replace(run, error=run.error and public(run.error, rigs[0][0]))
                 test = record.tests["test"].iloc[row]
                 title = f"Test {test} on the old version" + f", {label}" * bool(label)
                 yield row, Clip(f"{test} before", title, record.space, scenario, run)
@@ -69,7 +71,7 @@ def _is_the_same(run: Run, then: OldRun) -> bool:
 
 
 def _old_rigs(record: Record) -> tuple[list[tuple[Rig, Path]], str]:
-    """Each with the folder that keeps its runs, and the old version's label."""
+    """Each with the folder that keeps its runs, the named one first, and the old version's label."""
     assert record.plan is not None
     with Store(record.source, writing=False) as store:
         named = old_rig_of(store)
