@@ -17,6 +17,7 @@ _MOST_INPUTS_FOR_BRANCHES = 60
 _TYPICAL_RELEVANCE, _BRANCH_RELEVANCE = 0.1, 0.5  # of all inputs together, and of what the branches predict
 #: A margin's scale comes from the first runs, since the later ones crowd round 0.
 _RUNS_FOR_SCALE = 60
+_SAME, _FURTHEST = 1e-9, 100.0  # a spread that only rounding gives, and an input in spreads
 _UNEXPECTED = 1.5  # in the model's standard deviations
 
 
@@ -63,7 +64,10 @@ class MarginModel:
         exact, best = sides == EXACTLY, np.argsort(-self._worth[known], kind="stable")
         self._scale = _scale_of(np.abs(values[exact]))
         eased = np.arcsinh(values / self._scale)
-        self._centre, self._spread = eased[:_RUNS_FOR_SCALE].mean(), eased.std() or 1.0
+        self._centre, self._spread = (
+            eased[:_RUNS_FOR_SCALE].mean(),
+            eased.std() if eased.std() > _SAME else 1.0,
+        )
         if exact.sum() >= 2 * _FEWEST_RUNS and inputs.shape[1] <= _MOST_INPUTS_FOR_BRANCHES:
             rows = best[exact[best]][:_MOST_RUNS_FOR_BRANCHES]
             self._learn_branches(inputs[known[rows]], values[rows] / self._scale)
@@ -96,9 +100,8 @@ class MarginModel:
     def _with_branches(self, inputs: Floats) -> Floats:
         if self._branches is None:
             return np.column_stack([inputs, np.zeros(len(inputs))])
-        return np.column_stack(
-            [inputs, (np.arcsinh(self._branches.predict(inputs)) - self._centre) / self._spread]
-        )
+        eased = (np.arcsinh(self._branches.predict(inputs)) - self._centre) / self._spread
+        return np.column_stack([inputs, eased.clip(-_FURTHEST, _FURTHEST)])
 
     def _judge_news(self, inputs: Floats, margins: Floats) -> None:
         """A run is worth keeping as far as its verdict was not foreseen."""

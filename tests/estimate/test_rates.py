@@ -177,3 +177,32 @@ def test_the_tests_that_are_said_to_settle_it_just_do(violations, limit):
 
     times = binomial_rate(violations, 0, 1000).times_the_tests(limit, 0.025, 0.025)
     assert is_settled(1.1 * times) and not is_settled(0.8 * times)
+
+
+ODD_SPACES = {
+    "one value": {"a": {"values": [1]}},
+    "two values": {"a": {"values": [0, 1], "weights": [1, 1e-9]}},
+    "words only": {"a": {"values": list(range(200))}, "b": {"values": ["x", "y"]}},
+    "huge and tiny": {"a": {"min": 0, "max": 1e200}, "b": {"min": 1e-9, "max": 1, "log": True}},
+    "steps": {"a": {"min": 0, "max": 1, "step": 0.1, "distribution": "beta", "alpha": 0.5, "beta": 3}},
+    "counts": {"a": {"min": 0, "max": 1e9, "integer": True, "distribution": "poisson", "mean": 0.5}},
+}
+
+
+@pytest.mark.parametrize("name", ODD_SPACES)
+@pytest.mark.parametrize(
+    "margin",
+    [
+        lambda a, **_: -1,
+        lambda a, **_: 0.5 - a,
+        lambda a, **_: np.inf if a else 1e-300,
+        lambda a, **_: "error",
+    ],
+)
+def test_any_space_and_rig_get_bounds_in_order(name, margin):
+    tests = sampled(make_space(ODD_SPACES[name]), margin, 40)
+    found = tests.rate()
+    assert np.isfinite(tests.weights).all()
+    assert 0 <= found.low <= (found.low if found.rate is None else found.rate) <= found.high <= 1
+    if (tests.statuses != "pass").all():
+        assert found.high > 0.99
