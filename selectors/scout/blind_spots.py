@@ -9,9 +9,7 @@ from ...scenarios.variables import Floats
 
 _DRAWN, _FEWEST_LEFT = 20_000, 7000
 _FIRST_SHARE = 0.004  # of the space, in each region. It halves whenever few are left.
-# The share of conditions that reach to an end of their range: as drawn, and as weighed for the two kinds of test.
-# With any more than the even share, the middle of a range is tested less than by chance.
-_DRAWN_AT_AN_END, _EVEN_AT_AN_END, _EXTREME_AT_AN_END = 0.25, 0.115, 0.4
+_DRAWN_AT_AN_END = 0.25  # the share of conditions that reach to an end of their range
 _MOST_REDRAWS = 10
 
 
@@ -28,15 +26,14 @@ class BlindSpots:
     def cover(self, point: Floats) -> None:
         self._tests.append(point)
 
-    def shares(self, points: Floats, extreme: bool = False) -> Floats:
+    def shares(self, points: Floats, at_an_end: float = _DRAWN_AT_AN_END) -> Floats:
         """How many of the regions each point hits, as a share of all that are left.
 
-        If `extreme`, regions at the ends of ranges count for more.
+        They are weighed as if the share `at_an_end` of their conditions reached to an end of a range.
         """
         self._update()
         ends, middles = np.divmod(np.arange(16), 4)
-        share = _EXTREME_AT_AN_END if extreme else _EVEN_AT_AN_END
-        end, middle = share / _DRAWN_AT_AN_END, (1 - share) / (1 - _DRAWN_AT_AN_END)
+        end, middle = at_an_end / _DRAWN_AT_AN_END, (1 - at_an_end) / (1 - _DRAWN_AT_AN_END)
         weights = (end**ends * middle**middles)[self._patterns]
         return self._hits(points, weights)[0] / max(weights.sum(), 1)
 

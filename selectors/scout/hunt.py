@@ -24,8 +24,10 @@ _POOL_ROWS_SCORED = 1000
 _BLIND_WORTH = 5.0  # of hitting all blind spots at once, against a sure lead
 # Bugs often need extremes, such as darkness and speed. The odds that a test goes there: at first, and at first with
 # mere verdicts, where no margin leads to a bug in the middle; then a factor for each condition of a known mode.
-_EXTREME_ODDS, _BLIND_EXTREME_ODDS, _FOR_AN_END, _FOR_A_MIDDLE = 0.7, 0.25, 2.5, 0.6
+_EXTREME_ODDS, _BLIND_EXTREME_ODDS, _FOR_AN_END, _FOR_A_MIDDLE = 0.7, 0.15, 2.5, 0.6
 _EXTREME_SHARES, _TESTS_PER_REVIEW = (0.05, 0.6), 15
+# The share of a bug's conditions at an end of a range that such a test expects, and that others do.
+_EXTREME_AT_AN_END, _AT_AN_END, _BLIND_AT_AN_END = 0.4, 0.115, 0.09
 # A mode gets so many probes at first, and one more for each so many tests.
 _FIRST_PROBES, _TESTS_PER_PROBE, _MOST_PROBES = 6, 40, 24
 _NEAR_MISSES, _BESIDE, _RETRY_WORTH = 60, 0.25, 0.75
@@ -75,11 +77,12 @@ class Hunt:
         self._turns += follow_leads
         basins = self._fitted(self._turns % len(self._basins))
         follow_leads &= basins.is_graded or self._prior > 0
-        extreme = self._goes_to_extremes()
+        usual = _AT_AN_END if self.is_graded else _BLIND_AT_AN_END
+        at_an_end = _EXTREME_AT_AN_END if self._goes_to_extremes() else usual
         unlearnt = np.vstack([running, self._history.points[basins.fitted_to :]])
 
         def score(points: Floats) -> Floats:
-            chances = _BLIND_WORTH * self.blind_spots.shares(points, extreme) + 1e-6
+            chances = _BLIND_WORTH * self.blind_spots.shares(points, at_an_end) + 1e-6
             if follow_leads:
                 chances += basins.promise(points, unlearnt)
             return chances * basins.novelty(points) * self._worth(points)
