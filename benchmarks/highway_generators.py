@@ -1,4 +1,4 @@
-"""Every built-in generator on highway-env, a simulator that Hairpin's authors did not write."""
+"""The generators other than `scout` on highway-env, a simulator that Hairpin's authors did not write."""
 
 from _common import compared, print_findings
 
@@ -7,7 +7,7 @@ from hairpin.harness.plugins.registry import GENERATORS
 REPETITIONS, TESTS = 12, 40
 
 if __name__ == "__main__":
-    rivals = [name for name in GENERATORS.built_in if name != "scout"]  # scout_rivals.py has that
+    rivals = [name for name in GENERATORS.built_in if name != "scout"]
     results = compared(
         ",".join(rivals), REPETITIONS, backend="highway", target="no_collision", tests=TESTS, workers=1
     )
