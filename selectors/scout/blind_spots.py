@@ -7,6 +7,8 @@ from ...scenarios.compiling import compiled
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats
 
+_Singles = NDArray[np.float32]
+
 _DRAWN, _FEWEST_LEFT = 20_000, 7000
 _FIRST_SHARE = 0.004  # of the space, in each region. It halves whenever few are left.
 _DRAWN_AT_AN_END = 0.25  # the share of conditions that reach to an end of their range
@@ -18,10 +20,10 @@ class BlindSpots:
         self._space, self._rng = space, rng
         self._tests: list[Floats] = []
         self._checked = self._redraws = 0
-        self._columns, self._bounds = np.empty((0, 3), dtype=np.intp), np.empty((0, 3, 2), np.float32)
-        self._patterns = np.empty(
-            0, dtype=np.intp
-        )  # 4 for each condition at an end, 1 for each in the middle
+        self._columns: NDArray[np.intp] = np.empty((0, 3), np.intp)
+        self._bounds: _Singles = np.empty((0, 3, 2), np.float32)
+        # For each region: 4 for each condition at an end of its range, and 1 for each in the middle.
+        self._patterns: NDArray[np.intp] = np.empty(0, np.intp)
 
     def cover(self, point: Floats) -> None:
         self._tests.append(point)
@@ -79,7 +81,9 @@ def _triples(count: int, rng: np.random.Generator) -> NDArray[np.intp]:
 
 
 @compiled
-def _hits(units: Floats, columns: NDArray[np.intp], bounds: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _hits(
+    units: _Singles, columns: NDArray[np.intp], bounds: _Singles, weights: _Singles
+) -> tuple[_Singles, Floats]:
     """For each point, a column of `units`, the weight of the regions that it lies in; and which regions hold one."""
     by_point, by_region = np.zeros(units.shape[1], np.float32), np.zeros(len(columns))
     for region in range(len(columns)):
