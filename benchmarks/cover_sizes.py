@@ -18,7 +18,7 @@ from hairpin.scenarios.sources.toml import load_space, space_from_dict
 from hairpin.scenarios.space import Space
 from hairpin.scenarios.variables import Floats
 
-_RANDOM_TESTS = 20_000
+_RANDOM_TESTS = 4000
 
 
 class Problem(NamedTuple):

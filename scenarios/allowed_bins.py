@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from .bins import INSIDE, NO_BIN, NO_COLUMN, Bins, Combinations, Integers, column_sets
 from .box import Box
@@ -18,7 +18,7 @@ FREE = -1
 _MOST_KEYS_LISTED = 2**22
 # For all groups of a space together, so that a wide one costs no more.
 _KEYS_PER_ROUND, _ROWS_PER_ROUND, _FEWEST_ROWS_PER_ROUND = 2**18, 2048, 64
-_MOST_ROUNDS, _MOST_IDLE_ROUNDS = 30, 3
+_MOST_ROUNDS, _MOST_IDLE_ROUNDS, _COLUMNS_IN_ALL_ROUNDS = 30, 3, 2000
 _PARENTS_COMPARED = 8
 
 
@@ -36,12 +36,11 @@ class Linked:
 class AllowedBins:
     """For the `sets` of columns. A combination is allowed if its part in each linked group is.
 
-    `known` are points that are allowed, such as those that ran.
+    `known` are points that are allowed, such as those that ran. `patience` lengthens the search for witnesses.
     """
 
-    def __init__(self, space: Space, bins: Bins, sets: Integers, known: Floats | None = None) -> None:
+    def __init__(self, space: Space, bins: Bins, sets: Integers, known: Floats, patience: int = 1) -> None:
         self.space, self.bins = space, bins
-        known = np.empty((0, len(space.names))) if known is None else known
         groups = list(_groups(space))
         self.group_of = np.full(len(bins.counts), FREE)
         #: Each linked column's place in its group.
@@ -57,7 +56,9 @@ class AllowedBins:
         for number, (columns, make) in enumerate(groups):
             singles = column_sets(range(len(columns)), [1], sets.shape[1])
             own_sets = np.unique([*singles, *wanted[number]], axis=0)
-            search = _Witnesses(Box(space.variables[column] for column in columns), own_sets, len(groups))
+            search = _Witnesses(
+                Box(space.variables[column] for column in columns), own_sets, len(groups), patience
+            )
             search.add(known[:, columns])
             is_settled = make(search)
             self.groups.append(Linked(columns, search.points, search.bins, is_settled))
@@ -116,24 +117,26 @@ def _groups(space: Space) -> Iterator[tuple[Integers, Callable[["_Witnesses"], b
 
 def _families(space: Space) -> list[Integers]:
     """The columns that only `when` links."""
-    parents = {v.name: [condition.variable for condition in v.when] for v in space.variables if v.when}
-    family_of: dict[str, set[str]] = {}
-    for name in TopologicalSorter(parents).static_order():
-        family = {name}.union(*(family_of[parent] for parent in parents.get(name, ())))
-        family_of |= dict.fromkeys(family, family)
-    families = {min(family): sorted(map(space.column, family)) for family in family_of.values()}
-    return [np.array(columns) for columns in sorted(families.values()) if not space.tied[columns[0]]]
+    links = [
+        (c, space.column(on.variable)) for c, variable in enumerate(space.variables) for on in variable.when
+    ]
+    families = DisjointSet(column for link in links for column in link)
+    for link in links:
+        families.merge(*link)
+    return [np.array(own) for own in sorted(map(sorted, families.subsets())) if not space.tied[own[0]]]
 
 
 class _Witnesses:
     """Of one group: the points that were the first to show a combination."""
 
-    def __init__(self, box: Box, sets: Integers, groups: int) -> None:
+    def __init__(self, box: Box, sets: Integers, groups: int, patience: int) -> None:
         self._box, self._bins, self._rng = box, Bins(box), np.random.default_rng(0)
         self._combinations = Combinations(self._bins, sets)
         self._most_listed = _MOST_KEYS_LISTED // (groups * len(sets))
         rows = min(_KEYS_PER_ROUND // (groups * len(sets)), _ROWS_PER_ROUND)
         self._rows = max(rows, _FEWEST_ROWS_PER_ROUND)
+        rounds = min(max(_COLUMNS_IN_ALL_ROUNDS // (groups * len(box.names)), 1), _MOST_ROUNDS)
+        self._most_rounds, self._most_idle_rounds = patience * rounds, patience * _MOST_IDLE_ROUNDS
         self._seen = np.empty(0, dtype=np.int64)
         self.points = np.empty((0, len(box.names)))
         self.bins = self._bins.of(self.points)
@@ -159,12 +162,12 @@ class _Witnesses:
             if len(listed) <= self._most_listed:
                 return True
         idle, size = 0, self._combinations.size
-        for _ in range(_MOST_ROUNDS):
-            if len(self._seen) == size or idle == _MOST_IDLE_ROUNDS or not len(self.points):
+        for _ in range(self._most_rounds):
+            if len(self._seen) == size or idle == self._most_idle_rounds or not len(self.points):
                 return True
             points = self._box.repair(self._aimed_at(self._unseen()))
             idle = 0 if self.add(points[allows(points)]) else idle + 1
-        return idle > 0
+        return idle > 0 or len(self._seen) == size
 
     def _unseen(self) -> Integers:
         ranks = self._rng.integers(self._combinations.size - len(self._seen), size=self._rows)

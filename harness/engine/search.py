@@ -16,6 +16,7 @@ from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
 from ...scenarios.variables import Scenario
 from ..plugins.config import Choice
+from ..plugins.registry import STOP_RULES
 from ..store.log import Journal, SessionKey, SessionLog
 from .executors import Executor, Order, close_together
 from .executors.local import LocalExecutor, run_on
@@ -91,15 +92,11 @@ class Searcher:
             )
         most_tests = NUMBERS_PER_SESSION - 1 if plan.command == "compare" else None
         reference = self.reference_for(key, journal, assignment.references)
-        until_dry = plan.until_dry if key.role == "test" else None
+        stop = (
+            STOP_RULES.load("dry")(space, plan.until_dry) if plan.until_dry and key.role == "test" else None
+        )
         rules = SessionRules(
-            plan.budget_of(key),
-            plan.rig.retries,
-            plan.max_errors,
-            seed_path,
-            most_tests,
-            reference,
-            until_dry,
+            plan.budget_of(key), plan.rig.retries, plan.max_errors, seed_path, most_tests, reference, stop
         )
         # The matrices are small, and a sum must not depend on how many threads took part in it.
         with threadpool_limits(1, user_api="blas"):

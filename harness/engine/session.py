@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ...scenarios.errors import BackendUnusableError, HairpinError
 from ...scenarios.outcome import Outcome, is_avoidable
@@ -21,7 +21,6 @@ from ..budget import Budget
 from ..store.log import Ask, Asked, Ended, Entry, Journal, SessionKey, SessionLog, Tell, Timed, Told, Try
 from .attempt import Attempt, Attempts
 from .clock import Clock
-from .dry_spell import DrySpell
 from .executors import Executor, Order
 from .sources import Listed, Proposal, Source
 
@@ -37,6 +36,19 @@ class ErrorLimitError(BackendUnusableError):
     """Too many errors came in a row."""
 
 
+class StopRule(Protocol):
+    """Ends a session within its budget. Like a source, it is told the stored results again on a resume."""
+
+    @property
+    def most_tests(self) -> int:
+        """How many may have been asked for by now."""
+
+    @property
+    def is_met(self) -> bool: ...
+
+    def hear(self, position: int, outcome: Outcome) -> None: ...
+
+
 @dataclass(frozen=True)
 class SessionRules:
     #: None for tests that all run whatever they cost. No clock runs then, and a rig takes them in batches.
@@ -47,7 +59,7 @@ class SessionRules:
     seed_path: Sequence[int | str] = ()
     most_tests: int | None = None  # whatever the budget
     reference: "Reference | None" = None
-    until_dry: int | None = None
+    stop: StopRule | None = None
 
 
 class Result(NamedTuple):
@@ -79,7 +91,6 @@ class Session:
         self._clock = Clock(executor.clock, past, rules.budget.seconds) if rules.budget else None
         caps = (rules.budget.tests if rules.budget else None, rules.most_tests)
         self._most_tests = min((cap for cap in caps if cap is not None), default=math.inf)
-        self._dry_spell = DrySpell(executor.space, rules.until_dry) if rules.until_dry else None
         # A pool answers "not recorded" for any number of scenarios without being broken.
         asks_beyond_a_pool = executor.space.pool is not None and rules.budget is None
         self._most_errors = rules.max_errors if rules.max_errors and not asks_beyond_a_pool else math.inf
@@ -119,7 +130,7 @@ class Session:
         clock.stop()
         self._write(Timed(clock.kind, clock.now))
         is_spent = clock.spent or self._tests_left <= 0
-        if self._dry_spell and self._dry_spell.is_over:
+        if self._rules.stop and self._rules.stop.is_met:
             self._write(Ended("dry"))
         else:
             self._write(
@@ -186,8 +197,8 @@ class Session:
                     cost_s = held.wall_s if held.duration_s is None else held.duration_s
                     held_up[ask.rig] = self._clock.pass_time(tell.ended_s + cost_s)
                     self._extra_runs += 1
-            if self._dry_spell:
-                self._dry_spell.hear(ask, tell)
+            if self._rules.stop and not tell.late:
+                self._rules.stop.hear(ask.position, result.outcome)
             started = time.perf_counter()
             self._source.tell(outcome)
             self._choosing_s += time.perf_counter() - started
@@ -209,8 +220,8 @@ class Session:
             rig for rig, since_s in idle.items() if not clock or clock.has_time_at(clock.start_time(since_s))
         ]
         room = len(rigs) * (1 if clock else self._executor.batch_size)
-        if self._dry_spell:
-            room = min(room, self._dry_spell.most_tests - self._asked)
+        if self._rules.stop:
+            room = min(room, self._rules.stop.most_tests - self._asked)
         if (wanted := int(min(room, self._tests_left))) <= 0:
             return
         if clock:

@@ -75,6 +75,8 @@ GENERATORS = Registry(
     },
 )
 
+STOP_RULES = Registry("stop rule", {"dry": BuiltIn("causal.modes.dry_spell:DrySpell", "no new mode comes")})
+
 BACKENDS = Registry(
     "backend",
     {

@@ -49,9 +49,8 @@ def drawn_statuses(record: Record) -> list[str]:
         return []
     names = [choice.name for choice in plan.generators if plan.independent or choice.use == _RANDOM][:1]
     parts = [part.tests[part.tests["generator"].isin(names)] for part in (record, record.late) if part]
-    if (
-        plan.until_dry
-    ):  # how long it went on after these depends on their results, which would bend the interval
+    if plan.until_dry:
+        # How long it went on after these depends on their results, which would bend the interval.
         parts = [pd.concat(parts).groupby("repetition").head(plan.until_dry)]
     if not plan.independent:
         space, has_prior = record.space, bool(plan.prior.source or plan.prior.random_runs)

@@ -22,6 +22,7 @@ from .rows import Drafter
 # After so many tests without a verdict, a combination gets a test of its own, and then it is given up.
 _MISSES_UNTIL_ALONE, _MOST_MISSES = 2, 4
 _OWN_DRAWS, _BASES_COMPARED = 256, 32
+_PATIENCE = 5  # a report must be quick, but a plan must miss nothing
 
 
 class Cover(PointGenerator):
@@ -121,7 +122,7 @@ class Cover(PointGenerator):
         space, rng = self.space, np.random.default_rng(self._seed)
         # Witnesses of its own, so that another seed tries other values.
         known = space.sample(rng, _OWN_DRAWS) if space.pool is None else rng.permutation(space.pool)
-        allowed = AllowedBins(space, self._bins, self._combinations.sets, known)
+        allowed = AllowedBins(space, self._bins, self._combinations.sets, known, _PATIENCE)
         if space.pool is not None:  # any row will do, not only a witness
             allowed.groups = [replace(allowed.groups[0], points=known, bins=self._bins.of(known))]
         return allowed

@@ -5,9 +5,9 @@ import pytest
 from support import at_test, cli, interrupted, make_space, rig
 
 from hairpin import harness
-from hairpin.harness.engine import dry_spell
+from hairpin.causal.modes import dry_spell
 from hairpin.harness.output.summary import opening
-from hairpin.harness.store.log import Ask, Tell
+from hairpin.scenarios import Outcome
 from hairpin.scenarios.errors import InputError
 
 SPACE = """
@@ -63,11 +63,8 @@ def spell_of(signatures, tests):
     while count < spell.most_tests:
         count += 1
         signature = signatures.get(count)
-        status, gap = ("violation", -1.0) if signature else ("pass", 1.0)
-        spell.hear(
-            Ask(count, {"x": 1 / count}, 0), Tell(count, status, {"gap": gap}, 1.0, signature=signature)
-        )
-    assert spell.is_over
+        spell.hear(count, Outcome({"x": 1 / count}, {"gap": -1.0 if signature else 1.0}, signature=signature))
+    assert spell.is_met
     return count
 
 
