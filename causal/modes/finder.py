@@ -169,7 +169,8 @@ class _Search:
         if (kept := self._above_the_noise(wholes)) is None:
             kept = self._beyond_flukes(wholes, counts)
         lone = (~kept).sum() + len(self._failing) - counts.sum()
-        kept |= lone <= (_MOST_LONE_GROUPS_IF_NOISY if is_noisy else _MOST_LONE_GROUPS)
+        if not self._are_carved_from_noise(list(compress(wholes, ~kept))):
+            kept |= lone <= (_MOST_LONE_GROUPS_IF_NOISY if is_noisy else _MOST_LONE_GROUPS)
         return [region for _, region in compress(found, kept) if region.box or not len(self._passes)]
 
     def _boxes(self) -> tuple[list[Group], Rows]:
@@ -238,6 +239,14 @@ class _Search:
             rate = (lone + 1) / (lone + len(self._evidence.passes) + 2)
             clear, before = clear & (totals - sampled * math.log(rate) > _ODDS_AGAINST_FLUKES), lone
         return clear
+
+    def _are_carved_from_noise(self, unclear: Sequence[Group]) -> bool:
+        """Many flukes can always be shared out among a few boxes, which then explain them worse than one rate does."""
+        failures, passes = sum(len(group.rows) for group in unclear), len(self._evidence.passes)
+        if not 2 * _MOST_LONE_GROUPS < failures < passes:
+            return False
+        at_one_rate = math.lgamma(failures + 1) + math.lgamma(passes + 1) - math.lgamma(failures + passes + 2)
+        return sum(group.total for group in unclear) + math.lgamma(len(unclear) + 1) < at_one_rate
 
     def _some(self, rows: Rows, most: int) -> Rows:
         return rows if len(rows) <= most else np.sort(self._rng.choice(rows, most, replace=False))
