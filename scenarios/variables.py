@@ -139,6 +139,8 @@ class Range:
 
     def code(self, value: object) -> float:
         """The value's code, or NaN where the variable cannot take it. Rounding error does not count."""
+        if type(value) is float and not self.integer and self.low <= value <= self.high:
+            return value + 0.0  # the usual case, and every value of every test comes here twice
         if not isinstance(value, _NUMBERS):
             return math.nan
         number = float(value) if isinstance(value, _FLOATS) else int(value)
