@@ -28,7 +28,8 @@ def as_finding(run: Run, signature: str) -> Run:
 
 def as_survived(run: Run) -> Run:
     """The user's code may say for itself that its stack failed. Of a run without an answer nothing is known."""
-    return replace(run, measures={STACK_FAILED: 0.0, **run.measures}) if run.measures else run
+    has_answered = run.measures or run.trace is not None
+    return replace(run, measures={STACK_FAILED: 0.0, **run.measures}) if has_answered else run
 
 
 def signature_of_exit(ending: str, exit_code: int, stderr: str) -> str | None:

@@ -137,6 +137,13 @@ def test_two_crashes_within_an_installed_planner_are_told_apart(tmp_path):
     assert found == [f"AssertionError at rig.py:5 > planner.py:{line}" for line in (2, 3)]
 
 
+def test_an_answer_that_is_only_a_trace_shows_that_the_stack_survived(tmp_path):
+    backend = opened(rig(tmp_path, "return {'trace': {'time_s': [0, 1], 'gap': [2, 1]}}"))
+    answered = backend.run_traced(SCENARIO, 0)
+    backend.close()
+    assert answered.measures == {"stack_failed": 0.0}
+
+
 def test_only_the_flag_makes_a_crash_a_violation(tmp_path):
     options = rig(tmp_path, "assert s['gap_m'] > 30\nreturn {'min_distance_m': 1}") | QUICK
     plain = run("random", tests=6, **options).to_json()
