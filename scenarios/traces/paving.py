@@ -99,8 +99,14 @@ def bounds_of(outlines: Sequence[Floats]) -> Floats:
 def in_sight(bounds: Floats, path: Floats) -> Flags:
     """Which of the boxes lie near a point of the path."""
     seen = np.zeros(len(bounds), dtype=bool)
-    for point in (
-        np.unique((path[np.isfinite(path).all(axis=1)] / _PATH_STEP_M).round(), axis=0) * _PATH_STEP_M
-    ):
-        seen |= np.maximum(bounds[:, :2] - point, point - bounds[:, 2:]).max(axis=1) < _SEEN_FROM_M
+    points = np.unique((path[np.isfinite(path).all(axis=1)] / _PATH_STEP_M).round(), axis=0) * _PATH_STEP_M
+    # Most of a long road is far from the whole path, and need not be held against each point.
+    low, high = points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+    near = np.flatnonzero(_is_near(bounds, low, high))
+    for point in points:
+        seen[near] |= _is_near(bounds[near], point, point)
     return seen
+
+
+def _is_near(bounds: Floats, low: Floats, high: Floats) -> Flags:
+    return np.maximum(bounds[:, :2] - high, low - bounds[:, 2:]).max(axis=1) < _SEEN_FROM_M
