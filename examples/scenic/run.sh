@@ -5,11 +5,5 @@ set -eu
 here=$(dirname "$0")
 program=junction
 case "${1:--}" in -*) ;; *) program=$1 && shift ;; esac
-environment=${SCENIC_ENV:-$here/.venv}
-
-if ! [ -x "$environment/bin/scenic" ]; then
-  echo "Installing Scenic in $environment." >&2
-  python3 -m venv "$environment"
-  "$environment/bin/pip" install --quiet scenic==3.1.1
-fi
+environment=${SCENIC_ENV:-$(sh "$here/../environment.sh" "$here")}
 exec hairpin run --backend scenic --space "$here/$program.scenic" --python "$environment" --tests 40 "$@"
