@@ -180,7 +180,10 @@ def test_the_replay_opens_on_the_crash_and_moves_as_the_trace_does(page, folder)
         crash.locator('[data-name="Speed"] output').inner_text()
         == f"{3.6 * trace.ego.speed_mps[frame]:.1f} km/h"
     )
-    assert crash.locator('[data-name="Gap"] output').inner_text() == f"{trace.signals['gap_m'][frame]:.1f} m"
+    assert (
+        crash.locator('[data-name="Bumper gap"] output').inner_text()
+        == f"{trace.signals['gap_m'][frame]:.1f} m"
+    )
     assert crash.locator('g[data-name="violation"]').is_hidden()
 
     def poses():

@@ -108,8 +108,9 @@ def trace_of(result: Mapping[str, Any], order: Mapping[str, Any]) -> Trace:
         "speed_mps": ego.speed_mps,
         "braking_mps2": np.maximum(-acceleration, 0),
         "lane_offset_m": steps[:, 0],
-        **({"gap_m": steps[:, 1]} if "front" in tracks else {}),
     }
+    if lead := tracks.get("front"):  # from bumper to bumper, as on the other backends
+        signals["gap_m"] = np.hypot(lead.x - ego.x, lead.y - ego.y) - (lead.length_m + ego.length_m) / 2
     conditions = {"town": order["town"], "weather": order["weather"]}
     conditions["time_of_day"] = (
         "night" if order["night"] else "noon" if "Noon" in order["weather"] else "sunset"

@@ -1,6 +1,10 @@
 // The view from above. A film holds every shape, pose and camera position; this only paints them.
 "use strict";
 
+const EPSILON_S = 1e-3; // a film's times are rounded to this
+const momentText = (moment) => `${moment.time_s.toFixed(1)} s · ${moment.text}`;
+const momentKind = (moment) => (moment.violation ? "violation" : moment.is_mishap ? "mishap" : "event");
+
 // The frame at or before a time, and how far the time lies towards the next one.
 function placeInTime(times, time) {
   let frame = times.findLastIndex((at) => at <= time + 1e-6);
@@ -26,7 +30,8 @@ function makeStage(film, title, { paint, aspect }) {
     viewBox: `${-aspect / 2} -0.5 ${aspect} 1`, role: "img", "aria-label": `${title}, seen from above`,
     style: `background: ${paint.ground}`,
   }, world);
-  const moment = html("span", { class: "moment" });
+  const moment = html("span", { class: "moment" }), lastTime = film.time.at(-1);
+  const ending = html("span", { class: "ending" }, `The run ended at ${lastTime.toFixed(1)} s`);
 
   function wholeRoute() {
     const [xs, ys, spans] = film.camera;
@@ -41,10 +46,11 @@ function makeStage(film, title, { paint, aspect }) {
 
   function show(time, whole) {
     const place = placeInTime(film.time, time);
-    const past = film.moments.filter((each) => each.time_s <= time + 1e-6);
-    const told = past.findLast((each) => each.violation) ?? past.at(-1);
-    moment.textContent = told ? `${told.time_s.toFixed(1)} s · ${told.text}` : "";
-    moment.classList.toggle("violation", Boolean(told?.violation));
+    const told = film.moments.findLast((each) => each.time_s <= time + EPSILON_S);
+    moment.textContent = told ? momentText(told) : "";
+    moment.className = `moment ${told ? momentKind(told) : ""}`;
+    ending.hidden = time < lastTime - EPSILON_S;
+    node.classList.toggle("over", time > lastTime + EPSILON_S);
     if (!sprites.length) return;
     const [x, y, span] = whole ? wholeRoute() : film.camera.map((series) => valueAt(series, place));
     const scale = aspect / span;
@@ -57,6 +63,6 @@ function makeStage(film, title, { paint, aspect }) {
     });
   }
 
-  const node = sprites.length ? html("div", { class: "stage" }, picture, moment) : html("div", { class: "stage bare" }, moment);
+  const node = html("div", { class: sprites.length ? "stage" : "stage bare" }, sprites.length > 0 && picture, moment, ending);
   return { node, show };
 }

@@ -6,6 +6,7 @@ function makeStrips(film, everyone, end, seek) {
   const WIDTH = 1000, HEIGHT = 100, PADDING = 8;
   const across = (time) => (time / (end || 1)) * WIDTH;
   const upright = (time, kind) => svg("path", { class: kind, d: `M${across(time)} 0V${HEIGHT}` });
+  const lastTime = film.time.at(-1);
   const digits = (value) => `${Number(value.toPrecision(4))}`;
 
   const strips = film.strips.map((strip) => {
@@ -25,7 +26,8 @@ function makeStrips(film, everyone, end, seek) {
     const plot = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true },
       svg("path", { class: "zero", d: `M0 ${up(0)}H${WIDTH}` }),
       ...strip.levels.map((level) => svg("path", { class: "level", d: `M0 ${up(level)}H${WIDTH}` })),
-      ...film.moments.filter((moment) => moment.violation).map((moment) => upright(moment.time_s, "violation")),
+      lastTime < end && svg("path", { class: "after", d: `M${across(lastTime)} 0H${WIDTH}V${HEIGHT}H${across(lastTime)}Z` }),
+      ...film.moments.map((moment) => upright(moment.time_s, momentKind(moment))),
       strip.perceived && line(strip.perceived, "perceived"), line(strip.values, "actual"), cursor);
     plot.onpointerdown = plot.onpointermove = (event) => {
       const { left, width } = plot.getBoundingClientRect();
@@ -39,6 +41,7 @@ function makeStrips(film, everyone, end, seek) {
       const value = valueAt(strip.values, strip.unit ? place : { ...place, share: 0 }), perceived = strip.perceived && valueAt(strip.perceived, place);
       reading.textContent = value === null ? "–" : strip.unit ? `${value.toFixed(1)} ${strip.unit}` : digits(value);
       if (strip.perceived) seen.textContent = perceived === null ? ", not seen" : `, seen ${perceived.toFixed(1)}`;
+      if (time > lastTime + EPSILON_S) [reading.textContent, seen.textContent] = ["ended", ""];
       cursor.setAttribute("transform", `translate(${across(time)} 0)`);
     }
     return { node, show };
@@ -46,8 +49,14 @@ function makeStrips(film, everyone, end, seek) {
 
   const dashed = film.strips.some((strip) => strip.perceived) && html("span", {}, "dashed: as seen");
   const axis = html("div", {}, html("span", {}, "0 s"), dashed, html("span", {}, `${end.toFixed(1)} s`));
+  const events = [...film.moments, { time_s: lastTime, text: "End" }].map((moment) => {
+    const button = html("button", { type: "button", class: momentKind(moment) }, momentText(moment));
+    button.onclick = () => seek(moment.time_s);
+    return button;
+  });
   return {
-    node: html("div", {}, ...strips.map((strip) => strip.node), html("div", { class: "strip axis" }, axis)),
+    node: html("div", {}, ...strips.map((strip) => strip.node), html("div", { class: "strip axis" }, axis),
+      html("div", { class: "events", role: "group", "aria-label": "Events" }, ...events)),
     show: (time) => strips.forEach((strip) => strip.show(time, placeInTime(film.time, time))),
   };
 }

@@ -11,6 +11,7 @@ from ....scenarios.io.text import replacing
 from ....scenarios.variables import Floats
 from ...lettering import fitted, font
 from .film import ASPECT, Film
+from .moments import Moment
 from .shapes import PAINT, Shape, placed
 from .strips import Strip
 
@@ -24,8 +25,13 @@ _INK, _QUIET, _PAPER, _LINE = PAINT["dark"], "#55616e", "#ffffff", "#0072b2"
 
 
 def write_gif(films: Sequence[tuple[str, Film]], path: Path) -> None:
-    """Ends soon after the last violation. What takes over ten seconds until then is sped up."""
-    ends = [film.violation.time_s + _AFTER_VIOLATION_S for _, film in films if film.violation]
+    """Ends soon after the last violation or mishap. What takes over ten seconds until then is sped up."""
+    ends = [
+        moment.time_s + _AFTER_VIOLATION_S
+        for _, film in films
+        for moment in film.moments
+        if moment.violation or moment.is_mishap
+    ]
     end_s = min(max(ends, default=math.inf), max(float(film.time_s[-1]) for _, film in films))
     times = np.linspace(0, end_s, min(round(end_s * 1000 / _FRAME_MS), _MOST_FRAMES) + 1)
     width, strips = _WIDTHS[len(films)], max(len(film.strips) for _, film in films)
@@ -81,14 +87,14 @@ class _Pane:
             picture.paste(self._view(frame), (0, _HEADER))
         pen = ImageDraw.Draw(picture)
         past = [moment for moment in film.moments if moment.time_s <= time_s + 1e-6]
-        told = next((moment for moment in past if moment.violation), past[-1] if past else None)
-        words = fitted(
-            f"{time_s:4.1f} s   {told.text if told else film.conditions}", self.width - 2 * _GAP, 12
-        )
-        pen.text((_GAP, 23), words, PAINT["violation"] if told and told.violation else _QUIET, font(12))
+        told, is_over = past[-1] if past else None, time_s > film.time_s[-1] + 1e-6
+        words = f"{told.time_s:.1f} s: {told.text}" if told else film.conditions
+        clock = f"Ended at {film.time_s[-1]:.1f} s" if is_over else f"{time_s:4.1f} s"
+        paint = PAINT["violation"] if told and (told.violation or told.is_mishap) else _QUIET
+        pen.text((_GAP, 23), fitted(f"{clock}   {words}", self.width - 2 * _GAP, 12), paint, font(12))
         for row, strip in enumerate(film.strips):
             value = f"{strip.values[frame]:.1f} {strip.unit}" if strip.unit else f"{strip.values[frame]:.3g}"
-            value = value if np.isfinite(strip.values[frame]) else "–"
+            value = value if np.isfinite(strip.values[frame]) and not is_over else "–"
             name = fitted(strip.name, _LABELS - 2 * _GAP - round(font(11).getlength(value)), 11)
             pen.text((_GAP, self._top(row) + 8), f"{name} {value}", _INK, font(11))
         x = _LABELS + self._along(time_s)
@@ -111,9 +117,10 @@ class _Pane:
         pen.line([(0, zero := np.interp(0, limits, rows)), (plot.width, zero)], PAINT["verge"], _FINER)
         for level in np.interp(strip.levels, limits, rows):
             pen.line([(0, level), (plot.width, level)], PAINT["other"], _FINER)
-        if self.film.violation:
-            x = self._along(self.film.violation.time_s) * _FINER
-            pen.line([(x, 0), (x, plot.height)], PAINT["violation"], 2 * _FINER)
+        for moment in (*self.film.moments, Moment(float(self.film.time_s[-1]), "End")):
+            x = self._along(moment.time_s) * _FINER
+            paint = PAINT["violation"] if moment.violation or moment.is_mishap else _QUIET
+            pen.line([(x, 0), (x, plot.height)], paint, (1 + moment.violation) * _FINER)
         for values, paint in ((strip.perceived, PAINT["other"]), (strip.values, _LINE)):
             if values is not None:
                 across = self.film.time_s * self._along(1.0) * _FINER

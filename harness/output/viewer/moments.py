@@ -21,7 +21,7 @@ _EVENTS = {
     "ran_red_light": "Ran a red light",
     "arrived": "Arrived",
 }
-_MOST_EVENTS, _MOST_VALUES = 6, 2
+_MOST_EVENTS, _MOST_VALUES = 60, 2
 _OF_NEARNESS = re.compile("gap|dist|clear|colli|crash|ttc", re.IGNORECASE)
 
 
@@ -29,6 +29,7 @@ class Moment(NamedTuple):
     time_s: float
     text: str
     violation: bool = False
+    is_mishap: bool = False
 
 
 def distance_to(trace: Trace, other: Track) -> Floats:
@@ -43,9 +44,9 @@ def with_collisions(trace: Trace) -> Trace:
     signals = Signals(trace)
     touching = {other.name: signals.distance_to(other) <= 0 for other in trace.actors}
     events = [
-        Event(float(trace.time_s[met.argmax()]), "collision", name)
+        Event(float(time_s), "collision", name)
         for name, met in touching.items()
-        if met.any()
+        for time_s in trace.time_s[met > np.append(False, met[:-1])]
     ]
     return replace(trace, events=tuple(sorted(events, key=lambda event: event.time_s)))
 
@@ -71,8 +72,17 @@ def moments_of(trace: Trace, broken: Sequence[Requirement]) -> list[Moment]:
     violations = [
         Moment(at.time_s, f"{at.text}: breaks {', '.join(names)}", True) for at, names in breaches.items()
     ]
-    others = [moment for moment in _events(trace, *_EVENTS) if moment not in breaches]
-    return sorted(triggers + violations + others[:_MOST_EVENTS], key=lambda moment: moment.time_s)
+    harmless = _events(trace, "arrived")
+    others = [
+        moment._replace(is_mishap=moment not in harmless)
+        for moment in _events(trace, *_EVENTS)
+        if moment not in breaches
+    ]
+    if rest := others[_MOST_EVENTS + 1 :]:
+        last = others[_MOST_EVENTS]
+        others[_MOST_EVENTS:] = [last._replace(text=f"{last.text}, then {len(rest):,} more")]
+    # Of those at one time, the last is announced.
+    return sorted(triggers + others + violations, key=lambda moment: moment.time_s)
 
 
 def _events(trace: Trace, *kinds: str) -> list[Moment]:

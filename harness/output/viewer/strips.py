@@ -15,6 +15,7 @@ from ....scenarios.trace import Trace
 from ....scenarios.traces.signals import Signals
 from ....scenarios.variables import Floats
 
+BUMPER_GAP = "Bumper gap"
 _KMH = 3.6
 _MOST_STRIPS = 7
 #: Beyond these nothing is near, and the plot would show nothing else.
@@ -68,7 +69,8 @@ def _usual(trace: Trace) -> Iterator[tuple[str, Strip]]:
     if "gap_m" in signals:
         seen = _near("gap_m", signals["perceived_gap_m"]) if "perceived_gap_m" in signals else None
         if np.isfinite(gap := _near("gap_m", signals["gap_m"])).any():
-            yield "gap_m", Strip("Gap", "m", gap, seen)
+            # What the user's own rig means by a gap is not known.
+            yield "gap_m", Strip(BUMPER_GAP if trace.road.segments else "Gap", "m", gap, seen)
     elif trace.actors and not trace.road.segments:
         yield "distance_m", Strip("Distance", "m", _near("distance_m", Signals(trace).find("distance_m")))
     if "braking_mps2" in signals:
