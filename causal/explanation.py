@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
-from .effects.causes import FEWEST_OF_A_VERDICT, Cause, either, find_causes, shown_causes
+from .effects.causes import FEWEST_OF_A_VERDICT, NOT_KNOWN, Cause, either, find_causes, shown_causes
 from .effects.dataset import (
     MOST_SCENARIOS,
     MOST_VARIABLES,
@@ -25,6 +25,7 @@ from .effects.settling import FurtherRuns, Settling
 from .modes import FailureMode, failure_modes
 
 FEWEST_SCENARIOS = 12
+_ANY = "any requirement"
 _SCENARIOS_PER_VARIABLE = 4
 _MOST_SCENARIOS_PER_REQUIREMENT = 1000
 
@@ -49,17 +50,46 @@ class Explanation:
             return "There is no test to explain."
         if not self.violations:
             return f"None of the {self.tests:,} tests violates." if self.tests > 1 else "The one test passes."
+        if "" not in self.effects:
+            own = {name: [*map(either, shown_causes(causes))] for name, causes in self.effects.items()}
+            if parts := [f"For {name}: {_listed(names)}." for name, names in own.items() if names]:
+                return f"{found}. The causes go by requirement. {' '.join(parts)}"
         if groups := shown_causes(self.causes):
             names = [*map(either, groups)]
             perhaps = [cause.variable for cause in self.causes if cause.finding == "possible"]
             listed = f"{', '.join(names[:-1])}, and {names[-1]}" if len(groups[-1]) > 1 else _listed(names)
             shown = f"The causes are {listed}." if len(names) > 1 else f"The cause is {names[0]}."
             return f"{found}. {shown}" + (f" The signs also point to {_listed(perhaps)}." if perhaps else "")
-        if names := [cause.variable for cause in self.causes if cause.matters]:
+        if names := self.variables_that_matter:
             return f"{found}. No cause is certain; the signs point to {_listed(names)}."
         return f"{found}. " + (
             "No variable shows an effect." if self.enough_data else "They are too few to say why."
         )
+
+    @cached_property
+    def effects(self) -> dict[str, tuple[Cause, ...]]:
+        """The tables to show: one for each broken requirement, by its name, or a single one with no name."""
+        tables = {name: causes for name, causes in self.by_requirement.items() if causes}
+        overall = tuple(cause for cause in self.causes if cause.matters)
+        if not tables or list(self.by_requirement.values()) == [overall]:
+            return {"": self.causes}
+        named = {cause.variable for causes in tables.values() for cause in causes}
+        others = tuple(cause for cause in overall if cause.variable not in named)
+        return tables | ({_ANY: others} if others else {})
+
+    @property
+    def variables_that_matter(self) -> list[str]:
+        """Strongest first."""
+        causes = [cause for table in self.effects.values() for cause in table if cause.matters]
+        if len(self.effects) > 1:
+            causes.sort(key=lambda cause: (not cause.is_shown, -cause.effect))
+        return list(dict.fromkeys(cause.variable for cause in causes))
+
+    @property
+    def idle(self) -> list[str]:
+        """The variables that no table of effects has."""
+        named = {cause.variable for table in self.effects.values() for cause in table}
+        return [cause.variable for cause in self.causes if cause.variable not in named]
 
     @cached_property
     def graph(self) -> nx.DiGraph:
@@ -88,6 +118,28 @@ class Explanation:
             "modes": [mode.to_json() for mode in self.modes],
             "notes": list(self.notes),
         }
+
+    @classmethod
+    def without_modes(cls, space: Space, content: Mapping[str, Any]) -> "Explanation":
+        """From what `to_json` gave."""
+
+        def causes(rows: Sequence[dict[str, Any]]) -> tuple[Cause, ...]:
+            return tuple(
+                Cause(
+                    **row
+                    | {end: NOT_KNOWN for end in ("worst", "safest") if row[end] is None}
+                    | {"goes_with": tuple(row["goes_with"])}
+                )
+                for row in rows
+            )
+
+        return cls(
+            space,
+            **{key: content[key] for key in ("tests", "violations", "enough_data", "further_runs")},
+            causes=causes(content["causes"]),
+            by_requirement={name: causes(rows) for name, rows in content["by_requirement"].items()},
+            notes=tuple(content["notes"]),
+        )
 
 
 def judged_rows(points: Floats, margins: Floats) -> Flags:
@@ -158,7 +210,9 @@ def _effects(
         settling = Settling(space, data, causes, further, seed)
         causes = settling.causes(causes, tuple(range(len(space.targets))))
         for place, requirement in enumerate(space.targets):
-            found = settling.causes(own.get(requirement.name, ()), (place,))
+            found = (
+                settling.causes(own.get(requirement.name, ()), (place,)) if len(space.targets) > 1 else causes
+            )
             if requirement.name in own or any(cause.matters for cause in found):
                 own[requirement.name] = found
     return tuple(causes), {name: tuple(c for c in found if c.matters) for name, found in own.items()}, data
@@ -171,6 +225,9 @@ def _by_requirement(
         found, known = causes, ~np.isnan(own)
         if len(space.targets) > 1:
             if not (own <= 0).any():
+                continue
+            if (margins <= 0).any(axis=0).sum() == 1:  # the causes of any violation are its own
+                yield requirement.name, causes
                 continue
             data = gather(points[known], own[known, np.newaxis], seed, _MOST_SCENARIOS_PER_REQUIREMENT)
             enough = len(data.points) >= FEWEST_SCENARIOS

@@ -22,6 +22,13 @@ _FEWEST_TO_LEARN_FROM = 4
 _ROUNDS = 6
 _MARGIN_WEIGHT = 0.3
 _DISTANCE_WEIGHT = 0.02
+_STURDY_SHARE, _FEWEST_MARGINS = 0.1, 5
+
+
+def _sturdy(margins: Floats) -> float:
+    """A share of the usual margin. Each value counts once, since one such as 1000 may only mean "nobody there"."""
+    sizes = np.unique(np.abs(margins[np.isfinite(margins)]))
+    return _STURDY_SHARE * float(np.median(sizes)) if len(sizes) >= _FEWEST_MARGINS else 0.0
 
 
 class Counterfactuals:
@@ -48,6 +55,8 @@ class Counterfactuals:
             # What never varied is not known to be idle.
             self.columns = [c for c in self.columns if c in model.predictors or c not in model.varied]
         self.passing = data.points[~data.failing]
+        #: For each targeted requirement, the margin below which a pass is a narrow one.
+        self.sturdy = {r.name: _sturdy(own) for r, own in zip(space.targets, margins.T, strict=True)}
         self._points, self._margins = points, margins
         self.learn(())
 
@@ -73,6 +82,11 @@ class Counterfactuals:
     def changed(self, points: Floats, base: Floats | None = None) -> Flags:
         """Where each point differs. A variable that a change makes inactive follows by itself, and does not count."""
         return np.asarray((points != (self.original if base is None else base)) & self._active(points))
+
+    def size(self, point: Floats) -> tuple[int, float]:
+        """How many variables it changes, and how far."""
+        step = distances(self.space, self.original[np.newaxis], point[np.newaxis])
+        return int(self.changed(point[np.newaxis]).sum()), float(step[0, 0])
 
     def proposals(self) -> Floats:
         """Every change of one variable, and those of two and three that build on the most promising."""

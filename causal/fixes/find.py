@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...scenarios.geometry import distances
+from ...scenarios.outcome import Outcome
 from ...scenarios.space import Space
 from ...scenarios.variables import Floats, Scenario
 from .counterfactuals import Counterfactuals
@@ -33,6 +33,8 @@ class Change:
     passes: int
     predicted: float | None  # the model's chance of a pass, for what is unverified
     measures: Mapping[str, float] | None  # with the test's own seed
+    margins: Mapping[str, float] | None = None  # to each targeted requirement, the least of its runs
+    narrow: tuple[str, ...] = ()  # the requirements that it meets by much less than tests usually do
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -42,7 +44,9 @@ class Change:
 class Fixes:
     original: Change  # the unchanged test; verified where it failed again
     broken: tuple[str, ...]
-    fixes: tuple[Change, ...]  # verified ones first, then by the number and size of their changes
+    fixes: tuple[
+        Change, ...
+    ]  # verified ones first, of those the sturdy ones, then by the number and size of their changes
     simplest: Change | None
     needs: tuple[str, ...]  # the variables that `simplest` does not have at their first value
     flaky: bool
@@ -61,16 +65,23 @@ def find_fixes(
     repeats: int | None = None,
     frozen: Sequence[int] = (),
     seed: int = 0,
+    checked: Sequence[Outcome] = (),
+    verified: Sequence[Scenario] = (),
 ) -> Fixes:
-    """`points` and `margins` are the earlier runs, and `original` broke the requirements in `broken`."""
+    """`points` and `margins` are the earlier runs, and `original` broke the requirements in `broken`.
+
+    `checked` are the runs of earlier checks of this test on this rig, which count as this one's own.
+    `verified` are the fixes that those found.
+    """
     model = Counterfactuals(space, points, margins, original, frozen, seed)
-    trials = Trials(space, verify or _no_backend, runs_left if verify else lambda: 0, repeats)
+    trials = Trials(space, verify or _no_backend, runs_left if verify else lambda: 0, repeats, checked)
     search, notes, simplest = FixSearch(model, trials, seed), [], None
     in_pool = space.pool is None or bool((space.pool == original).all(axis=1).any())
     with suppress(BudgetSpentError):
         trials.reproduce(original, rerun=in_pool)
     rerun = trials.tally(original)
     if rerun.failures or not in_pool:
+        search.take_up_earlier([space.point(fix) for fix in verified] if repeats is None else [])
         left = trials.runs_left()
         trials.reserve = int(left * (_SHARE_FOR_SIMPLIFYING + _SHARE_FOR_SHORTENING * trials.ample))
         search.search()
@@ -89,6 +100,7 @@ def find_fixes(
     def change(point: Floats, verified: bool) -> Change:
         tally, scenario = trials.tally(point), space.scenario(point)
         changed = model.changed(point[np.newaxis])[0]
+        least = trials.margins(point)
         return Change(
             {name: scenario[name] for name, differs in zip(space.names, changed, strict=True) if differs},
             scenario,
@@ -97,9 +109,11 @@ def find_fixes(
             tally.passes,
             None if verified else float(model.chance_to_pass(point[np.newaxis])[0]),
             dict(tally.outcomes[0].measures) if tally.own_seed_ran else None,
+            least or None,
+            tuple(name for name, margin in least.items() if 0 < margin < model.sturdy[name]),
         )
 
-    fixes = [change(point, True) for point in sorted(search.found, key=lambda point: _size(model, point))]
+    fixes = [change(point, True) for point in sorted(search.found, key=search.rank)]
     fixes += [change(point, False) for point in _unverified(model, trials, search)]
     shown = _simplest_predicted(model, trials) if simplest is None else simplest
     needs = model.changed((original if shown is None else shown)[np.newaxis], space.low)[0]
@@ -120,11 +134,6 @@ def _no_backend(scenario: Scenario, repeat: int) -> Any:
     raise BudgetSpentError
 
 
-def _size(model: Counterfactuals, point: Floats) -> tuple[int, float]:
-    step = distances(model.space, model.original[np.newaxis], point[np.newaxis])
-    return int(model.changed(point[np.newaxis]).sum()), float(step[0, 0])
-
-
 def _unverified(model: Counterfactuals, trials: Trials, search: FixSearch) -> list[Floats]:
     """What the model expects to work, or passed too few runs, and no run has refuted."""
     begun = [tally.point for tally in trials.tallies.values() if tally.passes and not tally.failures]
@@ -136,9 +145,8 @@ def _unverified(model: Counterfactuals, trials: Trials, search: FixSearch) -> li
     hopeful = [
         (size, chance < _SURE, step if chance >= _SURE else -chance, row)
         for row, (point, chance) in enumerate(zip(points, model.chance_to_pass(points), strict=True))
-        for size, step in [_size(model, point)]
-        if chance >= _LIKELY
-        and (not search.found or size <= min(_size(model, fix)[0] for fix in search.found))
+        for size, step in [model.size(point)]
+        if chance >= _LIKELY and (not search.found or size <= min(model.size(fix)[0] for fix in search.found))
     ]
     chosen: list[int] = []
     changed = model.changed(points)
@@ -168,8 +176,12 @@ def _simplest_verified(
 ) -> Floats | None:
     space, steps = model.space, [model.original]
 
+    def needs(point: Floats) -> int:
+        return int(model.changed(point[np.newaxis], space.low).sum())
+
     def seems_to_fail(point: Floats) -> bool:
-        if trials.runs_left() < trials.repeats:  # runs must be left to check the result
+        # Runs must be left to check the result.
+        if not trials.tally(point).runs and trials.runs_left() < trials.repeats:
             raise BudgetSpentError
         return trials.fails(point, broken, None if trials.flaky else 1)
 
@@ -187,9 +199,16 @@ def _simplest_verified(
         else:
             steps += islice(filter(seems_to_fail, _simpler_rows(model)), 1)
         finished = True
-    with suppress(BudgetSpentError):
-        for point in reversed(steps[1:]):
-            if trials.fails(point, broken):
+    shown_before = [
+        tally.point
+        for tally in trials.tallies.values()
+        if tally.failures
+        and tally.runs >= trials.repeats
+        and ((tally.point == model.original) | (tally.point == space.low)).all()
+    ]
+    for point in sorted([*reversed(steps[1:]), *shown_before], key=needs):
+        with suppress(BudgetSpentError):
+            if needs(point) < needs(model.original) and trials.fails(point, broken):
                 return point
     return model.original if finished and trials.tally(model.original).failures else None
 

@@ -24,6 +24,7 @@ _RANDOM_SCENARIOS = 200
 _SHARE_FOR_SINGLE_CHANGES = 0.6
 _MOST_RUNS_PER_HALVING = 4
 _MOST_HALVINGS = 8
+_GAIN = 0.1  # in sturdiness, that is worth a larger change
 
 
 class FixSearch:
@@ -37,6 +38,31 @@ class FixSearch:
         self._misses = 0
         self._proposals = model.proposals()
 
+    def take_up_earlier(self, verified: Sequence[Floats]) -> None:
+        """What was `verified` stands until a run refutes it, and gets one more. What else has passed may join it."""
+        trials, standing = self._trials, {point.tobytes() for point in verified}
+
+        def order(point: Floats) -> tuple[object, ...]:
+            is_short = trials.tally(point).runs < trials.repeats
+            return point.tobytes() not in standing, is_short, self._model.size(point)[0], self.rank(point)
+
+        passed = [tally.point for tally in trials.tallies.values() if tally.passes > 1 and not tally.failures]
+        for point in sorted(passed, key=order):
+            with suppress(BudgetSpentError):
+                if self.is_new(point[np.newaxis])[0] and (
+                    point.tobytes() in standing or trials.passes(point)
+                ):
+                    self.found.append(point)
+                    self._drop_larger()
+        with suppress(BudgetSpentError):
+            for point in sorted(self.found, key=lambda point: trials.tally(point).runs):
+                trials.passes(point, trials.tally(point).runs + 1)
+        self._drop_refuted()
+
+    def rank(self, point: Floats) -> tuple[bool, int, float]:
+        """A sturdy fix comes before a narrow one, and then a small one before a large one."""
+        return self._sturdiness(point) < 1, *self._model.size(point)
+
     def search(self) -> None:
         with suppress(BudgetSpentError):
             for point in self._from_the_pool() if self._space.pool is not None else self._candidates():
@@ -46,16 +72,17 @@ class FixSearch:
                     self._missed()
 
     def shorten(self) -> None:
-        """Bring each fix's numbers nearer to the test's own, and check it with seeds that played no part in that."""
+        """Bring each fix's numbers as near to the test's own as leaves it sturdy, and check it with fresh seeds."""
         with suppress(BudgetSpentError):
             for position in range(len(self.found)):
                 for column in np.flatnonzero(self._changed(self.found[position]) & self._space.ordered):
                     if self._space.pool is None:
+                        self._strengthen(position, int(column))
                         self._shorten(position, int(column))
             # The rig may have turned out flaky after a fix was accepted.
             for point in self.found:
                 self._trials.passes(point)
-        self.found = [point for point in self.found if not self._trials.tally(point).failures]
+        self._drop_refuted()
 
     def is_new(self, points: Floats) -> Flags:
         """Which points do not merely add to the variables of a verified fix."""
@@ -67,6 +94,14 @@ class FixSearch:
 
     def _changed(self, point: Floats) -> Flags:
         return np.asarray(self._model.changed(point[np.newaxis])[0])
+
+    def _sturdiness(self, point: Floats) -> float:
+        """1 where its runs kept a sturdy margin to every requirement, and less where they did not."""
+        sturdy, margins = self._model.sturdy, self._trials.margins(point)
+        return min([1.0, *(margin / sturdy[name] for name, margin in margins.items() if sturdy[name])])
+
+    def _drop_refuted(self) -> None:
+        self.found = [point for point in self.found if not self._trials.tally(point).failures]
 
     def _candidates(self) -> Iterator[Floats]:
         trials = self._trials
@@ -140,11 +175,33 @@ class FixSearch:
                 self._space, self._model.original, wanted, idle_first.tolist(), self._trials.passes
             ):
                 self.found[-1] = smaller
+        self._drop_larger()
+
+    def _drop_larger(self) -> None:
+        """Those that only add to the variables of the latest fix."""
         latest = self._changed(self.found[-1])
         self.found[:-1] = [fix for fix in self.found[:-1] if not self._changed(fix)[latest].all()]
 
+    def _strengthen(self, position: int, column: int) -> None:
+        """Takes a narrow fix further the way that it went: half way to the variable's end, or all the way."""
+        point, variable = self.found[position], self._space.variables[column]
+        end = variable.high if point[column] > self._model.original[column] else variable.low
+        for code in (rounded(variable, (point[column] + end) / 2, 3), end):
+            moved, so_far = point.copy(), self._sturdiness(self.found[position])
+            moved[column] = code
+            moved = self._space.repair(moved[np.newaxis])[0]
+            is_open = so_far < 1 and (self._changed(moved) == self._changed(point)).all()
+            if is_open and all(
+                self._holds(moved, runs, so_far + _GAIN) for runs in (1, self._trials.repeats)
+            ):
+                self.found[position] = moved
+
+    def _holds(self, point: Floats, times: int, sturdiness: float) -> bool:
+        return self._trials.passes(point, times) and self._sturdiness(point) >= min(sturdiness, 1.0)
+
     def _shorten(self, position: int, column: int) -> None:
         trials, point = self._trials, self.found[position]
+        sturdiness = self._sturdiness(point)
 
         def seems_to_pass(moved: Floats) -> bool:
             # Runs must be left to check the result.
@@ -153,11 +210,12 @@ class FixSearch:
                 or (self._changed(moved) > self._changed(point)).any()
             ):
                 return False
-            return trials.passes(moved, min(trials.repeats, _MOST_RUNS_PER_HALVING) if trials.flaky else 1)
+            times = min(trials.repeats, _MOST_RUNS_PER_HALVING) if trials.flaky else 1
+            return self._holds(moved, times, sturdiness)
 
         steps = list(_smaller_steps(self._space, self._model.original, point, column, seems_to_pass))
         for step in reversed(steps):
-            if trials.passes(step, trials.repeats + trials.tally(step).runs * trials.flaky):
+            if self._holds(step, trials.repeats + trials.tally(step).runs * trials.flaky, sturdiness):
                 self.found[position] = step
                 return
 

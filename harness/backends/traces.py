@@ -50,13 +50,7 @@ class TraceKeeper(Backend):
         if not (self.keeps_traces and root and is_wanted and self._bytes_kept < _MOST_BYTES):
             return
         self._passes_kept += not violates
-        packed = zlib.compress(msgspec.msgpack.encode(run.trace, enc_hook=_packed), 1)
-        with suppress(OSError, InputError):  # a full disk must not cost the verdict
-            folder = kept_folder(root, scenario, seed)  # where this try may have left its logs
-            if folder is None or (folder / _FILE).exists():
-                folder = new_folder(root, scenario, seed)
-            self._bytes_kept += (folder / _FILE).write_bytes(packed)
-            (folder / _MEASURES).write_text(_as_text(run.measures))
+        self._bytes_kept += write_trace(root, scenario, seed, run)
 
     @classmethod
     def kept_trace(cls, kept: Path) -> Trace | None:
@@ -65,6 +59,18 @@ class TraceKeeper(Backend):
             return msgspec.msgpack.decode(packed, type=Trace, dec_hook=_unpacked)
         except (OSError, zlib.error, msgspec.DecodeError, ValueError, TypeError):
             return None
+
+
+def write_trace(root: Path, scenario: Scenario, seed: int, run: Run) -> int:
+    """Returns the bytes that it took."""
+    packed = zlib.compress(msgspec.msgpack.encode(run.trace, enc_hook=_packed), 1)
+    with suppress(OSError, InputError):  # a full disk must not cost the verdict
+        folder = kept_folder(root, scenario, seed)  # where this try may have left its logs
+        if folder is None or (folder / _FILE).exists():
+            folder = new_folder(root, scenario, seed)
+        (folder / _FILE).write_bytes(packed)
+        (folder / _MEASURES).write_text(_as_text(run.measures))
+    return len(packed)
 
 
 def folder_of_run(root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]) -> Path | None:

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from ..output.explanation_text import changes_text, idle_text, label, margin_text, support_text
 from . import flags
 from .output import print_json, print_table, say, working
 
 if TYPE_CHECKING:
     from ...causal.explanation import Explanation
-    from ...causal.fixes.find import Change
     from ...scenarios.space import Space
-    from ...scenarios.variables import Scenario
     from ..jobs.explain.result import ExplainedTest
 
 
@@ -90,28 +89,24 @@ def explain(
                 result.test, source, [str(word) for flag in given.items() if flag[1] for word in flag]
             )
     say(f"Wrote {', '.join(path.name for path in result.files)} to {result.files[0].parent}")
+    if result.report:
+        say(f"The report shows it too: {result.report}")
 
 
 def _print_explanation(found: Explanation) -> None:
-    from ...causal.effects.causes import either, percent, shown_causes
+    from ...causal.effects.causes import percent
 
     say(f"{found.headline()}\n")
-    if found.causes:
-        say(f"{found.effect_label}:")
+    for requirement, causes in found.effects.items() if found.causes else ():
+        say(f"{requirement}. " * bool(requirement) + f"{found.effect_label}:")
         rows = [
             [c.variable, percent(c.effect) if c.has_size else "", c.interval()]
             + ([c.worst, c.safest] if c.has_direction else ["", ""])
             + [c.describe()]
-            for c in found.causes
+            for c in causes
         ]
         print_table(["Variable", "Effect", "95% interval", "Worst", "Safest", "Finding"], rows, numeric=False)
-    if len(found.by_requirement) > 1:
-        rows = []
-        for name, causes in found.by_requirement.items():
-            sizes = [(either(group), max(group, key=lambda c: c.effect)) for group in shown_causes(causes)]
-            named = [names + f" ({percent(cause.effect)})" * cause.has_size for names, cause in sizes]
-            rows.append([name, ", ".join(named) or "none shown"])
-        print_table(["Requirement", "Causes"], rows, numeric=False)
+    _print_paragraph([idle_text(found)])
     _print_paragraph([f"  {mode.describe()}" for mode in found.modes], "Failure modes:")
     _print_paragraph(found.notes)
 
@@ -125,20 +120,29 @@ def _print_test(test: ExplainedTest, space: Space) -> None:
     )
     say(f"Test {test.number} breaks {', '.join(found.broken)}.{rerun}\n")
     if found.fixes:
-        rows = [[_changes(space, original.scenario, fix), _support(fix, passing=True)] for fix in found.fixes]
-        print_table(["Smallest changes that make it pass", ""], rows, numeric=False)
+        rows = [
+            [
+                changes_text(space, original.scenario, fix),
+                margin_text(space, found.broken, fix),
+                support_text(fix),
+            ]
+            for fix in found.fixes
+        ]
+        print_table(["Smallest changes that make it pass", "Least margin", ""], rows, numeric=False)
     else:
         say("No change was found that makes it pass.\n")
     if found.simplest is not None:
-        needs = ", ".join(f"{name} = {_label(space, found.simplest.scenario, name)}" for name in found.needs)
+        needs = ", ".join(f"{name} = {label(space, found.simplest.scenario, name)}" for name in found.needs)
         rest = f"{'all else' if needs else 'every variable'} at its first value" * (
             len(found.needs) < len(space.names)
         )
-        say(f"Simplest scenario that still fails ({_support(found.simplest, passing=False)}):")
+        say(f"Simplest scenario that still fails ({support_text(found.simplest, passing=False)}):")
         say(f"  {'; '.join(filter(None, [needs, rest]))}\n")
     if test.backend is not None:
-        spent = f"{counted(len(test.runs), 'run')} and {format_duration(test.spent_s)}"
+        spent = f"{counted(len(test.runs) - test.earlier_runs, 'run')} and {format_duration(test.spent_s)}"
         say(f"Used {spent} on {test.backend}, of at most {test.budget}.")
+    if test.earlier_runs:
+        say(f"The counts include {counted(test.earlier_runs, 'run')} of earlier checks.")
     _print_paragraph(found.notes)
 
 
@@ -147,24 +151,6 @@ def _print_replay(test: ExplainedTest, source: Path, rig_flags: list[str]) -> No
         changes = [word for name, value in fix.set.items() for word in ("--set", f"{name}={value}")]
         command = ["hairpin", "replay", str(source), str(test.number), *changes, *rig_flags]
         say(f"Watch the first change with: {shlex.join(command)}")
-
-
-def _changes(space: Space, original: Scenario, fix: Change) -> str:
-    return ", ".join(
-        f"{name}: {_label(space, original, name)} → {_label(space, fix.set, name)}" for name in fix.set
-    )
-
-
-def _label(space: Space, scenario: Scenario, name: str) -> str:
-    return space.variables[space.column(name)].label(scenario[name])
-
-
-def _support(change: Change, passing: bool) -> str:
-    count, verb = (change.passes, "passed") if passing else (change.runs - change.passes, "failed")
-    runs = f"{verb} {count} of {change.runs}"
-    if change.verified:
-        return f"verified: {runs}"
-    return f"UNVERIFIED: {runs}, which is too few" if change.runs else "UNVERIFIED: only predicted"
 
 
 def _print_paragraph(lines: Iterable[str], title: str = "") -> None:

@@ -97,7 +97,15 @@ def _print_replay(result: Replay) -> None:
     from ...scenarios.requirements import VACUOUS, vacuous_in  # brings in NumPy
 
     space, stored = result.space, result.stored or {}
-    print_table(["Variable", "Value"], [[v.name, v.label(result.scenario[v.name])] for v in space.variables])
+    old = {
+        v.name: f"{v.label(result.old_values[v.name])} → "
+        for v in space.variables
+        if v.name in result.old_values
+    }
+    print_table(
+        ["Variable", "Value"],
+        [[v.name, old.get(v.name, "") + v.label(result.scenario[v.name])] for v in space.variables],
+    )
     rows = []
     for name, value in result.measures.items():
         broken = [r.name for r in space.requirements if r.measure == name and r.margin(value) <= 0]
@@ -105,6 +113,8 @@ def _print_replay(result: Replay) -> None:
     if rows:
         print_table(["Measure", "Now", "Stored", "Breaks"], rows)
     say(f"Status: {result.status}" + (f" ({result.error})" if result.error else ""))
+    if result.old_status and not result.matches:
+        say(f"Stored status: {result.old_status}")
     if vacuous := vacuous_in(space.targets, result.measures):
         say(f"It passes {', '.join(vacuous)} vacuously: {VACUOUS}.")
     if result.matches is not None:

@@ -17,6 +17,7 @@ from ..output.viewer.stored_traces import Fix, verified_fixes
 from ..plugins.config import Choice
 from ..plugins.registry import BACKENDS
 from ..results.record import results_folder
+from ..store.log import Tell
 from ..store.store import Store
 from .setup import PathLike
 
@@ -35,6 +36,7 @@ class Original:
     ran_on: str | None = None  # what a file names, where that is not taken from it
     folder: Path | None = None
     fix: Fix | None = None
+    tell: Tell | None = None  # of a stored test
 
     @property
     def title(self) -> str:
@@ -82,6 +84,7 @@ def _from_store(store: Store, test: int) -> Original:
                     plan.rig,
                     folder=store.folder,
                     fix=verified_fixes(store).get(test),
+                    tell=tell,
                 )
     raise InputError(
         f"{store.folder}: has no finished test {test}. The report and `hairpin export` show the numbers."

@@ -29,11 +29,11 @@ from ..engine.session import ErrorLimitError, Result
 from ..engine.sources import Proposal
 from ..output.provenance import backend_name, command, settings
 from ..output.viewer.clips import Clip, same_measures, write_viewer
-from ..output.viewer.stored_traces import stored_traces
+from ..output.viewer.stored_traces import keep_for_pages, stored_traces
 from ..output.writing import guarded_file
 from ..plugins.config import Config
 from ..results.gate import Gate
-from ..results.record import gate_on, results_folder
+from ..results.record import gate_on, load_record, results_folder
 from .folders import keeping_checks_in
 from .originals import Original, find_original
 from .planning import check_plan
@@ -42,6 +42,8 @@ from .setup import PathLike, choose_rig, choose_space, output_folder
 log = logging.getLogger(__name__)
 
 _MOST_REPEATS = 1_000_000
+_DIFFERENCES_NAMED = 3
+_NOT_KEPT = "These are its stored values. No trace of it was kept."
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,25 @@ class Replay:
     trace: Trace | None
     space: Space
     files: list[Path]  # what was written to show the run
+    old_values: Scenario  # of the variables that were changed
+    old_status: Status | None  # None where none is stored
 
     @property
     def gate(self) -> Gate:
         return gate_on([self.runs], self.space)
 
     def to_json(self) -> dict[str, Any]:
-        keys = ("scenario", "measures", "status", "error", "matches", "stored", "files")
+        keys = (
+            "scenario",
+            "measures",
+            "status",
+            "error",
+            "matches",
+            "stored",
+            "files",
+            "old_values",
+            "old_status",
+        )
         runs = self.runs.to_dict("records")
         return {key: getattr(self, key) for key in keys} | {"seed": runs[0]["seed"], "runs": runs}
 
@@ -133,6 +147,9 @@ def replay(
                 campaign, original, Proposal(scenario, "verification", first_seed, traced=True), repeat
             )
         first, tell = _as_judged(results[0]), results[0].tell
+        if original.folder and out is None and same_rig and not (rig.is_free or rig.declared.keeps_traces):
+            keep_for_pages(original.folder, scenario, first_seed, first)
+        stored = _as_stored(original, original.space or chosen)
         matches = None
         if original.measures is not None:
             matches = first.error is None and same_measures(first.measures, original.measures)
@@ -154,7 +171,7 @@ def replay(
             elif as_it_was:
                 clips += _its_fix(original, chosen)
             else:
-                clips[:0] = _as_it_was(original, before, original.space or chosen)
+                clips[:0] = _before(original, before, original.space or chosen, same_rig, stem.parent)
             facts = {
                 "Backend": backend_name(rig),
                 "Driver": rig.driver,
@@ -162,7 +179,9 @@ def replay(
                 "Seed": str(first_seed),
             }
             try:
-                files += write_viewer(clips, stem, line, facts, first.files, [rig, before])
+                files += write_viewer(
+                    clips, stem, line, facts, first.files, [rig, before], _causes(original, clips)
+                )
             except InputError as error:  # the run may have taken minutes, and its result must not be lost
                 log.warning("%s", error)
     runs = pd.DataFrame(
@@ -181,6 +200,8 @@ def replay(
         first.trace,
         chosen,
         files,
+        {name: value for name, value in unchanged.items() if value != scenario[name]},
+        stored and stored.status,
     )
 
 
@@ -245,11 +266,51 @@ def _run_beside(other: Original, out: Path) -> Clip:
     return Clip("before", other.title, other.space, dict(other.scenario), run)
 
 
+def _as_stored(original: Original, space: Space) -> Clip | None:
+    """Without a film."""
+    if original.measures is None or (
+        original.tell is None and {r.measure for r in space.targets} - set(original.measures)
+    ):
+        return None
+    tell = original.tell
+    run = Run(original.measures, error=tell and tell.error, invalid=bool(tell and tell.status == "invalid"))
+    return Clip("before", original.title, space, _scenario_of(original, space), run, _NOT_KEPT)
+
+
+def _before(original: Original, rig: Rig, space: Space, is_running: bool, out: Path) -> list[Clip]:
+    """A simulator that `is_running` the user's driver anyway runs the original too. No rig does."""
+    stored = _as_stored(original, space)
+    if stored and stored.run.error:
+        return [stored]
+    if (free := _as_it_was(original, rig, space)) or stored is None:
+        return free
+    if is_running and rig.declared.is_self_contained:
+        (run,) = rerun(rig, stored.space, [(stored.scenario, original.seed or 0)], out / RUNS)
+        if not same_measures(run.measures, stored.run.measures):
+            return [replace(stored, note="These are its stored values. Run again, it gave other measures.")]
+        if original.folder:
+            keep_for_pages(original.folder, stored.scenario, original.seed or 0, run)
+        return [replace(stored, run=run, note="")]
+    return [stored]
+
+
+def _causes(original: Original, clips: Sequence[Clip]) -> list[str]:
+    """Only where two runs differ in more than the viewer names."""
+    first, second = clips[0].scenario, clips[-1].scenario
+    if not original.folder or sum(first[name] != second.get(name) for name in first) <= _DIFFERENCES_NAMED:
+        return []
+    from ..results.explanation import standing_explanation  # scikit-learn takes a second to import
+
+    return standing_explanation(load_record(original.folder)).explanation.variables_that_matter
+
+
+def _scenario_of(original: Original, space: Space) -> Scenario:
+    return space.scenario(space.point(_as_values(original.scenario, space, original.place), original.place))
+
+
 def _as_it_was(original: Original, rig: Rig, space: Space) -> list[Clip]:
     """Nothing where that would start a rig or run the user's code once more."""
-    scenario = space.scenario(
-        space.point(_as_values(original.scenario, space, original.place), original.place)
-    )
+    scenario = _scenario_of(original, space)
     with stored_traces(rig, space, original.folder) as traces:
         run = traces(scenario, original.seed or 0, original.measures or {})
     return [Clip("before", original.title, space, scenario, run)] if run else []

@@ -11,6 +11,7 @@ from ...scenarios.space import Space
 from ..backends.logs import RUNS
 from ..engine.plan import Rig
 from ..output.provenance import command, public_results
+from ..output.viewer.stored_traces import keep_for_pages
 from ..output.writing import REPORT_NAME, guarded_folder
 from ..results.estimate import Estimate
 from ..results.old_runs import old_rig_of, with_findings_so_far
@@ -114,7 +115,10 @@ def _rerun(record: Record, tests: Sequence[int]) -> _Reruns:
     def runs_on(own: Rig) -> dict[int, Run]:
         return dict(zip(rows, rerun(own, record.space, asked, record.source / "replays" / RUNS), strict=True))
 
-    return runs_on(rig), runs_on(old_rig) if old_rig else {}
+    runs = runs_on(rig)
+    for (scenario, seed), run in zip(asked, () if rig.is_free else runs.values(), strict=False):
+        keep_for_pages(record.source, scenario, seed, run)
+    return runs, runs_on(old_rig) if old_rig else {}
 
 
 def _test_numbers(given: str | Sequence[int]) -> list[int]:

@@ -49,7 +49,8 @@ def draw_graph(explanation: Explanation) -> Figure:
     ]
     gaps = [_GAP / 2.5] * bool(bystanders) + [_GAP, 0.0]
     width, body = max(sum(widths) + sum(gaps) + 0.2, 5.0), _ROW * max(map(len, columns))
-    idle = [cause.variable for cause in explanation.causes if ("variable", cause.variable) not in details]
+    drawn = {name for kind, name in details if kind == "variable"}.union(explanation.variables_that_matter)
+    idle = [cause.variable for cause in explanation.causes if cause.variable not in drawn]
     footer = textwrap.wrap(
         f"No effect shown: {', '.join(map(_short, idle))}." * bool(idle), int(width / 0.068), max_lines=4
     )
@@ -89,25 +90,20 @@ def draw_graph(explanation: Explanation) -> Figure:
 
 
 def draw_effects(explanation: Explanation) -> Figure:
-    causes = explanation.causes[:_MOST_VARIABLES]
+    """With several targets, a panel for each."""
+    tables = {name: table[:_MOST_VARIABLES] for name, table in explanation.effects.items()}
+    causes = [cause for table in tables.values() for cause in table]
     if not causes:
         return _message(explanation.headline())
     with styled():
-        figure = Figure(figsize=(7.5, 1.1 + 0.29 * len(causes)), layout="constrained")
-        axes = figure.subplots()
-        axes.axvline(0, color="#333333", linewidth=0.8)
-        for row, cause in enumerate(causes):
-            colour = COLOURS[0] if cause.matters else _GREY
-            style = _LINES["unsure" if cause.undecided else "cause"][0]
-            axes.plot([cause.low, cause.high], [row, row], color=colour, linewidth=2, linestyle=style)
-            if cause.has_size:
-                face = colour if cause.finding == "cause" else "white"
-                axes.plot(cause.effect, row, "o", color=colour, mfc=face)
-        axes.set_yticks(range(len(causes)), [_short(cause.variable) for cause in causes], fontsize=10)
-        axes.set_ylim(len(causes) - 0.4, -0.6)
-        axes.xaxis.set_major_formatter(PercentFormatter(1.0))
-        axes.grid(axis="x", color="#e6e6e6")
-        left_out = len(explanation.causes) - len(causes)
+        heights = [len(table) for table in tables.values()]
+        height = 1.1 + 0.29 * len(causes) + 0.45 * sum(map(bool, tables))
+        figure = Figure(figsize=(7.5, height), layout="constrained")
+        panels = figure.subplots(len(tables), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+        for axes, (requirement, table) in zip(panels, tables.items(), strict=True):
+            axes.set_title(_short(requirement), loc="left", fontsize=10.5, fontweight="bold")
+            _intervals(axes, table)
+        left_out = sum(map(len, explanation.effects.values())) - len(causes)
         keys = {
             "Bars: 95% intervals.": True,
             "Dashed: too few data to tell.": any(cause.undecided for cause in causes),
@@ -117,6 +113,21 @@ def draw_effects(explanation: Explanation) -> Figure:
         key = " ".join(text for text, applies in keys.items() if applies)
         figure.supxlabel(f"{explanation.effect_label}\n{key}", fontsize=10)
     return figure
+
+
+def _intervals(axes: Axes, causes: Sequence[Cause]) -> None:
+    axes.axvline(0, color="#333333", linewidth=0.8)
+    for row, cause in enumerate(causes):
+        colour = COLOURS[0] if cause.matters else _GREY
+        style = _LINES["unsure" if cause.undecided else "cause"][0]
+        axes.plot([cause.low, cause.high], [row, row], color=colour, linewidth=2, linestyle=style)
+        if cause.has_size:
+            face = colour if cause.finding == "cause" else "white"
+            axes.plot(cause.effect, row, "o", color=colour, mfc=face)
+    axes.set_yticks(range(len(causes)), [_short(cause.variable) for cause in causes], fontsize=10)
+    axes.set_ylim(len(causes) - 0.4, -0.6)
+    axes.xaxis.set_major_formatter(PercentFormatter(1.0))
+    axes.grid(axis="x", color="#e6e6e6")
 
 
 def _arrows(

@@ -42,7 +42,10 @@ def test_a_verified_fix_replays_as_a_pass_and_its_runs_are_stored_but_never_coun
 
     fix = next(fix for fix in found["fixes"] if "gap_m" in fix["set"])
     assert fix["verified"] is True
-    assert 0 < fix["set"]["gap_m"] - 20 - found["scenario"]["cars"] < 0.5
+    (margin,) = fix["margins"].values()
+    assert (
+        0.5 < margin == pytest.approx(fix["set"]["gap_m"] - 20 - found["scenario"]["cars"]) and margin < 2.5
+    )
     assert harness.replay(folder, made[2], changes=fix["set"]).status == "pass"
     assert {ask.role for ask in verification_runs(folder)} == {"verification"}
     assert len(verification_runs(folder)) == found["verification"]["runs"]
@@ -62,7 +65,7 @@ def test_a_check_that_was_cut_short_does_not_pay_twice(made, folder, monkeypatch
     run = Verifier.__call__
 
     def interrupted(self, scenario, repeat):
-        if len(self.rows()) == 4:
+        if len(self.runs) == 4:
             raise KeyboardInterrupt
         return run(self, scenario, repeat)
 
@@ -73,6 +76,20 @@ def test_a_check_that_was_cut_short_does_not_pay_twice(made, folder, monkeypatch
     assert len(verification_runs(folder)) == 4
     found = harness.explain(folder, made[2], runs=12, write=False)
     assert len(verification_runs(folder)) == len(found.runs) > 4
+
+
+def test_a_second_check_adds_to_the_first(made, folder):
+    def counts(found):
+        return {repr(fix.set): fix.passes for fix in found.test.found.fixes if fix.verified}
+
+    first = harness.explain(folder, made[2], write=False)
+    assert counts(harness.explain(folder, made[2], runs=0, write=False)) == counts(first) != {}
+    again = harness.explain(folder, made[2], runs=3, write=False)
+    assert counts(again) == {fix: passes + 1 for fix, passes in counts(first).items()}
+    assert again.simplest.verified and again.simplest.scenario == first.simplest.scenario
+    assert len(again.runs) == len(verification_runs(folder)) <= len(first.runs) + 3
+    with Store(folder, writing=False) as store:
+        assert stored_fixes(store)[made[2]]["fixes"][0]["passes"] == again.fixes["passes"][0]
 
 
 def test_a_table_is_verified_only_on_a_backend_that_the_user_names(made):

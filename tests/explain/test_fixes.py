@@ -43,7 +43,7 @@ def fixes_of(distance, runs=500, earlier=30, space=SPACE, flaky=lambda s, rng: F
     assert len(calls) <= runs
     for fix in found.fixes:
         assert fix.scenario == SPACE.scenario(SPACE.point(test | fix.set))
-        assert fix.runs <= calls.count(fix.scenario)
+        assert fix.runs <= calls.count(fix.scenario) + len(options.get("checked", ()))
         assert not fix.verified or (distance(fix.scenario) > 0 and fix.passes == fix.runs > 0)
     return found
 
@@ -54,15 +54,45 @@ def verified(found):
 
 def test_the_fixes_are_the_smallest_and_the_simplest_failure_keeps_only_the_causes():
     found = fixes_of(too_close)
-    assert verified(found) == [{"gap": pytest.approx(40.5, abs=0.5)}, {"lead": 0}]
+    assert verified(found) == [{"gap": pytest.approx(43.5, abs=2)}, {"lead": 0}]
+    assert found.fixes[0].margins == {"clear": pytest.approx(found.fixes[0].set["gap"] - 40)}
     assert found.simplest.verified
     assert found.simplest.scenario == SPACE.scenario(SPACE.low) | {"gap": 20.0, "lead": 1}
     assert found.needs == ("gap", "lead")
 
 
+def test_a_narrow_fix_is_marked_and_comes_after_a_larger_sturdy_one():
+    found = fixes_of(lambda s: 0.026 if s["cars"] == 3 else s["gap"] - 80)
+    sturdy, narrow = [fix for fix in found.fixes if fix.verified]
+    assert (list(sturdy.set), sturdy.narrow) == (["gap"], ())
+    assert (narrow.set, narrow.margins, narrow.narrow) == ({"cars": 3}, {"clear": 0.026}, ("clear",))
+
+
+@pytest.mark.parametrize("options", [{"runs": 2}, {"runs": 3}, {"runs": 7}, {"runs": 30, "repeats": 1}])
+def test_one_run_verifies_nothing_on_a_noisy_rig(options):
+    noise = np.random.default_rng(1)
+    found = fixes_of(lambda s: too_close(s) + noise.uniform(0, 0.1), **options)
+    assert bool(verified(found)) == (options["runs"] > 2)
+    assert all(fix.passes > 1 for fix in found.fixes if fix.verified)
+
+
+def test_one_new_failure_refutes_an_earlier_fix():
+    checked = [Outcome(TEST, {"distance": -20.0})] * 6 + [Outcome(TEST | {"cars": 0}, {"distance": 9.0})] * 5
+    assert verified(fixes_of(too_close, runs=2, checked=checked)) == []
+    kept = fixes_of(lambda s: too_close(s) if s["cars"] else 9.0, runs=2, checked=checked)
+    assert (kept.fixes[0].set, kept.fixes[0].passes, kept.original.runs) == ({"cars": 0}, 6, 7)
+
+
+def test_a_verified_fix_stands_when_the_rig_turns_out_flaky_elsewhere_and_no_run_is_left():
+    fix, wavering = TEST | {"lead": 0}, [Outcome(TEST | {"gap": 40.0}, {"distance": d}) for d in (1.0, -1.0)]
+    checked = [*[Outcome(TEST, {"distance": -20.0})] * 6, *[Outcome(fix, {"distance": 9.0})] * 2, *wavering]
+    assert verified(fixes_of(too_close, runs=0, checked=checked, verified=[fix])) == [{"lead": 0}]
+    assert verified(fixes_of(too_close, runs=0, checked=checked, verified=[fix], repeats=3)) == []
+
+
 def test_the_nearer_side_of_a_failing_band_is_taken():
     (fix,) = verified(fixes_of(lambda s: abs(s["gap"] - 45) - 30))
-    assert 14 < fix["gap"] < 15
+    assert 12.5 < fix["gap"] < 14.5
 
 
 @pytest.mark.parametrize("earlier", [0, 60])

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageColor
 from support import cli, cli_json, rig, write
 
+from hairpin.causal.fixes.find import Change
 from hairpin.harness import regress, replay, run
 from hairpin.harness.jobs.report import results_of
 from hairpin.harness.output.viewer.film import film_of
@@ -137,13 +138,11 @@ def test_a_crash_plays_beside_its_verified_fix_or_another_test(crashes, embedded
     monkeypatch.setattr("hairpin.harness.output.viewer.clips.write_gif", lambda *_: None)
     folder, crash, passing = crashes
     safe = replay(folder, passing).scenario
-    fixes = [{"set": safe, "scenario": safe, "verified": True, "measures": None}]
+    fix = Change(safe, safe, True, 5, 5, None, None).to_json()
     with Store(folder, writing=True) as store:
-        store_fixes(
-            store,
-            crash,
-            {"backend": "sim", "seed": int(replay(folder, crash).runs["seed"][0]), "fixes": fixes},
-        )
+        failing = replay(folder, crash)
+        found = {"backend": "sim", "seed": int(failing.runs["seed"][0]), "scenario": failing.scenario}
+        store_fixes(store, crash, found | {"fixes": [fix], "broken": [], "verification": {"notes": []}})
     pages = [
         results_of(load_record(folder), folder, report=True).report,
         replay(folder, crash, viewer=True, out="fix").files[0],
@@ -157,7 +156,7 @@ def test_a_crash_plays_beside_its_verified_fix_or_another_test(crashes, embedded
         second = clips[data["partners"][first["key"]]]
         assert (first["title"], first["status"], second["status"]) == (f"Test {crash}", "violation", "pass")
         titles.append(second["title"])
-    assert titles == [f"Verified fix of test {crash}", "Its verified fix", f"Test {passing}"]
+    assert titles == [f"Fix 1 of test {crash}", "Its verified fix", f"Test {passing}"]
 
 
 def test_a_regression_plays_beside_the_old_version(tmp_path, embedded):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import Path
@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....causal.explanation import Explanation, explain_runs, judged_rows
-from ....causal.fixes.find import find_fixes
+from ....causal.explanation import Explanation, judged_rows
+from ....causal.fixes.find import Fixes, find_fixes
 from ....scenarios.errors import InputError
-from ....scenarios.history import History
 from ....scenarios.io.text import replacing
 from ....scenarios.seeds import derive_seed, row_seed
 from ....scenarios.space import Space
@@ -22,23 +21,26 @@ from ....scenarios.variables import Floats
 from ...backends.logs import RUNS
 from ...budget import parse_duration, whole_number
 from ...engine.campaign import Campaign
-from ...engine.changes import digests
-from ...engine.plan import Plan
+from ...engine.changes import check_files, digests
+from ...engine.plan import Plan, Rig
+from ...engine.session import ErrorLimitError
 from ...output.provenance import public
-from ...output.writing import guarded_folder, json_text, plain_json, write_csv
+from ...output.viewer.stored_traces import keep_for_pages, kept_run, stored_traces
+from ...output.writing import REPORT_NAME, guarded_folder, json_text, plain_json, write_csv
 from ...plugins.config import Config
-from ...results.fixes import store_fixes
+from ...results.explanation import explanation_of, prior_of, store_explanation
+from ...results.fixes import store_fixes, stored_fixes
 from ...results.further_runs import StoredRuns
-from ...results.modes import seen_modes
 from ...results.record import Record, frame_of, in_export_order, load_record, results_folder
 from ...store.folder_lock import refuse_busy
 from ...store.store import Store
 from ..folders import keeping_checks_in
 from ..planning import check_plan
+from ..report import results_of
 from ..setup import Names, PathLike, choose_rig, choose_space, names, output_folder
 from .further_runs import NewRuns, offer
 from .result import Explained, ExplainedTest
-from .verifier import DEFAULT_RUNS, Allowance, Verifier
+from .verifier import DEFAULT_RUNS, Allowance, Verifier, earlier_checks, evidence_in, rows_of
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class _Check:
     """How one test's fixes are to be verified."""
 
     row: int
+    rig: Rig | None  # None for a table that names none
     plan: Plan | None  # None where nothing may run
     allowance: Allowance
     repeats: int | None
@@ -107,10 +110,10 @@ def explain(
     check = None
     if test is not None:
         # A table does not say what ran it, and another backend's verdict would prove nothing.
-        can_run = allowance.runs and (record.plan or backend or driver)
-        rig = rig_over(record.plan.rig if record.plan else None) if can_run else None
-        plan = check_plan(rig, record.space, variants, max_errors=max_errors, ray=ray) if rig else None
-        check = _Check(_violating_row(record, test), plan, allowance, repeats, seed, folder, progress)
+        rig = rig_over(record.plan.rig if record.plan else None) if record.plan or backend or driver else None
+        can_run = rig if allowance.runs else None
+        plan = can_run and check_plan(can_run, record.space, variants, max_errors=max_errors, ray=ray)
+        check = _Check(_violating_row(record, test), rig, plan, allowance, repeats, seed, folder, progress)
 
     asked = test is None and bool(allowance.runs) and (runs is not None or budget is not None)
     if asked and not (record.plan or backend or driver):
@@ -139,7 +142,7 @@ def explain(
                 if measuring
                 else StoredRuns(record)
             )
-            explanation = _explanation(record, with_prior, seed, further)
+            explanation = explanation_of(record, further, with_prior, seed)
         # A folder that cannot be written shows before any fix is verified.
         files = list(_draw(explanation, folder)) if write else []
         explained = _explain_test(record, check) if check else None
@@ -152,26 +155,11 @@ def explain(
             with replacing(files[-1]) as draft:
                 content = _public_json(result, [record.plan, measuring, check.plan if check else None])
                 draft.write_text(json_text(content, indent=1), encoding="utf-8")
+    if write and record.plan:
+        store_explanation(record, plain_json(explanation.to_json() | {"modes": []}), with_prior, seed)
+        if out is None and target is None and (record.source / REPORT_NAME).exists():
+            result = replace(result, report=results_of(record, record.source, report=True).report)
     return result
-
-
-def _explanation(record: Record, with_prior: bool, seed: int, further: StoredRuns) -> Explanation:
-    points, margins, usable = record.points, record.margins(), record.judged
-    prior = _prior(record)
-    if with_prior and not len(prior):
-        raise InputError(f"--with-prior: {record.source} holds no prior. Leave the flag out.")
-    if with_prior:
-        points, margins = np.vstack([points, prior.points]), np.vstack([margins, prior.margins])
-        usable = np.concatenate([usable, np.ones(len(prior), dtype=bool)])
-    modes = None if with_prior else [mode.failure for mode in seen_modes(record)]
-    found = explain_runs(record.space, points, margins, usable, seed, modes=modes, further=further)
-    if further.trouble:
-        found = replace(found, notes=(*found.notes, further.trouble))
-    if with_prior:
-        return replace(found, notes=(*found.notes, f"The counts include the prior's {len(prior):,} runs."))
-    if len(prior) and not found.enough_data:
-        return replace(found, notes=(*found.notes, f"--with-prior adds the prior's {len(prior):,} runs."))
-    return found
 
 
 def _public_json(result: Explained, plans: Sequence[Plan | None]) -> dict[str, Any]:
@@ -188,14 +176,6 @@ def _public_json(result: Explained, plans: Sequence[Plan | None]) -> dict[str, A
         content["backend"] = result.test.backend and public(result.test.backend)
         content["verification"]["notes"] = [*map(shown, result.test.found.notes)]
     return content
-
-
-def _prior(record: Record) -> History:
-    if record.plan is None:
-        return History(record.space)
-    with Store(record.source, writing=False) as store:
-        rows = [row for row in store.sessions() if row.key.role == "prior"]
-        return History(record.space, (outcome for row in rows for outcome in store.log(row.key).outcomes()))
 
 
 def _draw(explanation: Explanation, folder: Path) -> Iterator[Path]:
@@ -241,13 +221,26 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
         r.name for r, margin in zip(space.targets, record.margins()[check.row], strict=True) if margin <= 0
     ]
     points, margins = _earlier_runs(record)
+    name, earlier, fixes = "", [], []
+    if check.rig:
+        # Runs add up, and a check that was cut short goes on, only for the same test, targets and version.
+        version = derive_seed(repr(check.rig.subject), repr(space.target), repr(digests(check.rig)))
+        name = f"test {number} {version:08x}"
+    if record.plan:
+        with Store(record.source, writing=False) as reading:
+            earlier = earlier_checks(reading, name)
+            fixes = stored_fixes(reading).get(number, {}).get("fixes", [])
+    verified = [fix["scenario"] for fix in fixes if fix["verified"] and earlier]
+    find = partial(
+        find_fixes, repeats=check.repeats, seed=check.seed, checked=evidence_in(earlier), verified=verified
+    )
     if check.plan is None:
-        found = find_fixes(space, points, margins, original, broken, seed=check.seed)
+        found = find(space, points, margins, original, broken)
         remedy = "Name the table's backend with --backend." if check.allowance.runs else "Raise --runs."
-        found = replace(found, notes=(f"Nothing was run, so nothing is verified. {remedy}", *found.notes))
-        return ExplainedTest(
-            number, seed, found, None, None, 0.0, in_export_order(frame_of([], space), space)
-        )
+        note = "Nothing new was run." if earlier else f"Nothing was run, so nothing is verified. {remedy}"
+        runs = in_export_order(frame_of(rows_of(earlier), space), space)
+        found = replace(found, notes=(note, *found.notes))
+        return ExplainedTest(number, seed, found, None, None, 0.0, runs, len(earlier))
 
     rig = check.plan.rig
     if record.plan and rig.declared.needs_rig:
@@ -263,49 +256,62 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
             space = space.with_pool(space.encode(offered.decode(offered.pool)))
         frozen = [space.column(name) for name in campaign.executor.fixed]
         log.info("Verifying on %s, within %s.", rig.backend.name, check.allowance)
-        # The runs of a check that was cut short count only for the same test, targets and version of the backend.
-        version = derive_seed(rig.model_dump_json(), repr(space.target), repr(digests(rig)))
-        key = campaign.aside("verification", f"test {number} {version:08x}")
-        with campaign.on_demand(key, check.allowance.runs) as session:
+        is_own = store is not None and _is_the_folders_own(record, store, check.plan)
+        with campaign.on_demand(campaign.aside("verification", name), check.allowance.runs) as session:
             verifier = Verifier(session, seed, check.allowance)
-            found = find_fixes(
-                space,
-                points,
-                margins,
-                original,
-                broken,
-                verifier,
-                verifier.runs_left,
-                check.repeats,
-                frozen,
-                check.seed,
+            found = find(
+                space, points, margins, original, broken, verifier, verifier.runs_left, frozen=frozen
             )
+            is_spent = not verifier.runs_left()
+            if is_own and not rig.is_free and not session.stopped:
+                _keep_traces(record, check, rig, found, seed, verifier)
         if session.stopped:
             found = replace(found, notes=(str(session.stopped), *found.notes))
-        elif not verifier.runs_left():
+        elif is_spent:
             found = replace(found, notes=(*found.notes, "The budget is spent, so smaller changes may exist."))
-        runs = in_export_order(frame_of(verifier.rows(), space), space)
+        runs = in_export_order(frame_of(rows_of([*earlier, *verifier.runs]), space), space)
         explained = ExplainedTest(
-            number, seed, found, rig.backend.name, str(check.allowance), verifier.spent_s, runs
+            number, seed, found, rig.backend.name, str(check.allowance), verifier.spent_s, runs, len(earlier)
         )
-        # The report plays a stored fix on the folder's own backend, against the folder's own target.
-        own = record.plan and (
-            record.plan.rig.backend,
-            record.plan.rig.driver,
-            record.plan.load_space().target,
-        )
-        if (
-            store
-            and own == (rig.backend, rig.driver, space.target)
-            and any(fix.verified for fix in found.fixes)
-        ):
+        # What new runs have refuted is withdrawn, too.
+        if store and is_own and (earlier or any(fix.verified for fix in found.fixes)):
             store_fixes(store, number, plain_json(explained.to_json()))
     return explained
 
 
+def _is_the_folders_own(record: Record, store: Store, plan: Plan) -> bool:
+    """The report shows a stored fix as one for the version that ran its tests, and for its own targets."""
+    assert record.plan
+    return (
+        plan.rig.subject == record.plan.rig.subject
+        and record.space.target == record.plan.load_space().target
+        and not check_files(store, plan, accepted=True)
+    )
+
+
+def _keep_traces(
+    record: Record, check: _Check, rig: Rig, found: Fixes, seed: int, verifier: Verifier
+) -> None:
+    """Of the test and its fixes, since a report runs none of the user's code. A rig runs only within the budget."""
+    backend, wanted = rig.declared, [(f.scenario, f.measures or {}) for f in found.fixes if f.verified]
+    wanted[:0] = [(found.original.scenario, record.measures(check.row))] if wanted else []
+    with stored_traces(rig, record.space, record.source) as traces, suppress(ErrorLimitError):
+        for scenario, measures in wanted:
+            if traces(scenario, seed, measures):
+                continue
+            if run := kept_run(backend, check.folder / RUNS, scenario, seed, measures):
+                keep_for_pages(record.source, scenario, seed, run)
+            elif backend.gives_traces and not backend.keeps_traces:
+                if not (backend.is_self_contained or verifier.runs_left()):
+                    return
+                if (run := verifier.traced(scenario).traced) is None or run.trace is None:
+                    return
+                keep_for_pages(record.source, scenario, seed, run)
+
+
 def _earlier_runs(record: Record) -> tuple[Floats, Floats]:
     """A prior may come from another rig. It only guides the proposals, which are then run."""
-    prior, ran = _prior(record), record.judged
+    prior, ran = prior_of(record), record.judged
     points, margins = (
         np.vstack([record.points[ran], prior.points]),
         np.vstack([record.margins()[ran], prior.margins]),

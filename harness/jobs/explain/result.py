@@ -22,6 +22,7 @@ class ExplainedTest:
     budget: str | None
     spent_s: float
     runs: pd.DataFrame
+    earlier_runs: int = 0  # the first of `runs`, which earlier checks made
 
     def to_json(self) -> dict[str, Any]:
         found = self.found
@@ -36,6 +37,7 @@ class ExplainedTest:
             "verification": {
                 "budget": self.budget,
                 "runs": len(self.runs),
+                "earlier_runs": self.earlier_runs,
                 "errors": int((self.runs["status"] == "error").sum()),
                 "spent_s": self.spent_s,
                 "reruns": found.original.runs,
@@ -55,6 +57,7 @@ class Explained:
     source: Path
     files: list[Path]
     offer: Offer | None = None  # of further runs, where the causes are still open
+    report: Path | None = None  # the folder's, where it was written again to show this
 
     @cached_property
     def causes(self) -> pd.DataFrame:

@@ -45,7 +45,8 @@ def mode_cards(results: Results, most: int) -> list[Card]:
 
 def fix_words(record: Record, fix: Fix) -> str:
     variables = {variable.name: variable for variable in record.space.variables}
-    return ", ".join(f"{name} = {variables[name].label(value)}" for name, value in fix.changes.items())
+    words = ", ".join(f"{name} = {variables[name].label(value)}" for name, value in fix.changes.items())
+    return words + " (by a narrow margin)" * fix.is_narrow
 
 
 def open_questions(record: Record, cards: list[Card]) -> dict[str, str]:

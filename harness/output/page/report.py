@@ -98,7 +98,7 @@ def write_report(
         change_count=counted(len(changes), "test") + ", the gravest first" * (len(changes) > 1),
         more_changes=max(len(changes) - _MOST_CHANGES, 0),
         replays=replays,
-        viewer=viewer_data(list(replays.clips.values()), replays.partners),
+        viewer=viewer_data(list(replays.clips.values()), replays.partners, causes),
         fixes=fixes_of(record, replays.clips),
         why=why,
         failure_map=the_map,

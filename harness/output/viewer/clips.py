@@ -17,15 +17,18 @@ from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...engine.plan import Rig
 from ..document import data_url, write_page
+from ..explanation_text import gate_text
 from ..provenance import public
 from ..writing import plain_json
 from .film import ASPECT, Film, film_of
 from .gif import write_gif
 from .shapes import PAINT
+from .strips import BUMPER_GAP
 
 log = logging.getLogger(__name__)
 
 _MOST_FLAWS = 5
+_BETWEEN_MIDDLES = "min_dist_with_other_vehicles"
 _NO_TRACE = (
     "This backend gives no trace, so there is nothing to play. The scenario and its measures are below."
 )
@@ -58,6 +61,19 @@ class Clip:
         names = vacuous_in(self.space.targets, self.run.measures)
         return f"It passes {', '.join(names)} vacuously: {VACUOUS}." if names else ""
 
+    @property
+    def _gate(self) -> str:
+        breach = gate_text(self.space, self.run.measures)
+        return breach and f"It {breach}."
+
+    @property
+    def _two_gaps(self) -> str:
+        strips = self.film.strips if self.film and _BETWEEN_MIDDLES in self.run.measures else []
+        return (
+            f"The bumper gap is not {_BETWEEN_MIDDLES}, which is the distance between the cars' middles, "
+            "less a fixed 3.32 m."
+        ) * any(strip.name == BUMPER_GAP for strip in strips)
+
     def to_json(self) -> dict[str, Any]:
         labels = {v.name: v.label(self.scenario[v.name]) for v in self.space.variables if v.size > 1}
         return {
@@ -66,14 +82,15 @@ class Clip:
             "status": self.status,
             "variables": list(labels.items()),
             "measures": [(name, f"{value:g}") for name, value in self.run.measures.items()],
-            "note": self.run.error or self.note or self._vacuity,
+            "note": self.run.error or " ".join(filter(None, [self.note, self._gate, self._vacuity])),
+            "footnote": self._two_gaps,
             "command": self.command,
             "film": self.film and self.film.to_json(),
         }
 
 
-def viewer_data(clips: list[Clip], partners: Mapping[str, str]) -> dict[str, Any]:
-    """`partners` names, by key, the clip that opens beside a clip."""
+def viewer_data(clips: list[Clip], partners: Mapping[str, str], causes: Sequence[str] = ()) -> dict[str, Any]:
+    """`partners` names, by key, the clip that opens beside a clip. `causes` are the variables that matter, in order."""
     shown, numbers = [clip.to_json() for clip in clips], dict[tuple[float, ...], int]()
     # Most tests share their road, and a town's is most of a film.
     for shape in (shape for clip in shown if clip["film"] for shape in clip["film"]["scenery"]):
@@ -84,6 +101,7 @@ def viewer_data(clips: list[Clip], partners: Mapping[str, str]) -> dict[str, Any
         "clips": shown,
         "polygons": list(numbers),
         "partners": partners,
+        "causes": causes,
         "paint": PAINT,
         "aspect": ASPECT,
     }
@@ -100,6 +118,7 @@ def write_viewer(
     facts: Mapping[str, str | None],
     files: Mapping[str, bytes],
     rigs: Sequence[Rig] = (),
+    causes: Sequence[str] = (),
 ) -> list[Path]:
     """One or two clips. Of the backend's own `files`, the pictures go into the page. `rigs` ran them."""
     flaws = [*dict.fromkeys(note for clip in clips for note in clip.run.unused if note.startswith("trace"))]
@@ -117,11 +136,11 @@ def write_viewer(
         "replay.html",
         page,
         headline=" ".join(map(_verdict, clips)),
-        cautions=flaws or [_NO_TRACE] * any(not clip.film and not clip.run.error for clip in clips),
+        cautions=flaws or [_NO_TRACE] * (not films and not all(clip.run.error for clip in clips)),
         pictures={
             name: data_url(files[name], kind) for name, kind in kinds.items() if kind.startswith("image/")
         },
-        viewer=viewer_data(list(clips), {first.key: second.key for first, second in pairwise(clips)}),
+        viewer=viewer_data(list(clips), {first.key: second.key for first, second in pairwise(clips)}, causes),
         command_line=command_line,
         origin={name: fact for name, fact in facts.items() if fact}
         | {"Versions": f"hairpin {version('hairpin')}"},

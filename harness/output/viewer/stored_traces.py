@@ -7,35 +7,37 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ....scenarios.errors import HairpinError
-from ....scenarios.plugin import Run
+from ....scenarios.plugin import Backend, Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...backends.logs import RUNS
-from ...backends.traces import folder_of_run
-from ...engine.plan import Plan, Rig
-from ...results.fixes import stored_fixes
+from ...backends.traces import TraceKeeper, folder_of_run, write_trace
+from ...engine.plan import Rig
+from ...results.fixes import own_fixes
 from ...store.store import Store
+
+_TRACES = "traces"
 
 #: From a scenario, its seed and its stored measures to its run with a trace, if there is one to be had.
 StoredTraces = Callable[[Scenario, int, Mapping[str, float]], Run | None]
 
 
 class Fix(NamedTuple):
-    """The smallest change that `explain` saw to make a test pass."""
+    """The best change that `explain` saw to make a test pass."""
 
     changes: dict[str, Any]
     scenario: Scenario
     seed: int
     measures: dict[str, float]
+    is_narrow: bool
 
 
 def verified_fixes(store: Store) -> dict[int, Fix]:
-    """By test number. A fix that was verified on another backend says nothing of this folder's."""
-    backend = Plan.of(store).rig.backend.name
+    """By test number."""
     return {
-        test: Fix(fix["set"], fix["scenario"], found["seed"], fix["measures"] or {})
-        for test, found in stored_fixes(store).items()
-        if found["backend"] == backend and (fix := next((f for f in found["fixes"] if f["verified"]), None))
+        test: Fix(fix["set"], fix["scenario"], found["seed"], fix["measures"] or {}, bool(fix.get("narrow")))
+        for test, found in own_fixes(store).items()
+        for fix in [next(fix for fix in found["fixes"] if fix["verified"])]
     }
 
 
@@ -43,7 +45,7 @@ def verified_fixes(store: Store) -> dict[int, Fix]:
 def stored_traces(rig: Rig, space: Space, folder: Path | None) -> Iterator[StoredTraces]:
     """The built-in simulator runs a test again. Of a run in CARLA or on a user's rig, the folder keeps the trace."""
     if not rig.is_free:
-        yield partial(_kept, rig, folder / RUNS) if folder and rig.declared.keeps_traces else lambda *_: None
+        yield partial(_in_folder, rig, folder) if folder else lambda *_: None
         return
     on_cpu = rig.backend.model_copy(update={"options": rig.backend.options | {"device": "cpu"}})
     try:
@@ -55,7 +57,22 @@ def stored_traces(rig: Rig, space: Space, folder: Path | None) -> Iterator[Store
         yield lambda scenario, seed, _: run if (run := simulator.run_traced(scenario, seed)).trace else None
 
 
-def _kept(rig: Rig, root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]) -> Run | None:
-    folder = folder_of_run(root, scenario, seed, measures)
-    trace = folder and rig.declared.kept_trace(folder)
+def keep_for_pages(folder: Path, scenario: Scenario, seed: int, run: Run) -> None:
+    """A run of the folder's own rig, which `stored_traces` will then have."""
+    if run.trace and run.error is None and not folder_of_run(folder / _TRACES, scenario, seed, run.measures):
+        write_trace(folder / _TRACES, scenario, seed, run)
+
+
+def kept_run(
+    keeper: type[Backend], root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]
+) -> Run | None:
+    folder = folder_of_run(root, scenario, seed, measures) if keeper.keeps_traces else None
+    trace = folder and keeper.kept_trace(folder)
     return Run(measures, trace=trace) if trace else None
+
+
+def _in_folder(
+    rig: Rig, folder: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]
+) -> Run | None:
+    run = scenario, seed, measures
+    return kept_run(rig.declared, folder / RUNS, *run) or kept_run(TraceKeeper, folder / _TRACES, *run)
