@@ -1,13 +1,15 @@
 """The way from a map's cell or a filter to a test and back, in a real browser, and the report of a regression check."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import at_test, cli, interrupted, write
 
-from hairpin.harness import export, make_report, regress, run
+from hairpin.harness import explain, export, make_report, regress, run
+from hairpin.harness.output.page.cards import mode_cards
 from hairpin.scenarios import InputError
 from hairpin.scenarios.constraints import read_constraints
 
@@ -188,6 +190,13 @@ def test_each_cell_of_the_map_counts_its_own_list(page, results):
         for (_, text), own in zip(cells, lists, strict=True):
             failed, errors = ((status[own] == kind).sum() for kind in ("violation", "error"))
             assert text.removesuffix("s") == f"{failed} of {len(own)}" + f" {errors} error" * bool(errors)
+
+
+def test_a_card_has_the_fix_that_explain_verified(results, tmp_path):
+    folder, example = shutil.copytree(results.out, tmp_path / "copy"), int(results.modes["example"][0])
+    fix = explain(folder, test=example, write=False).fixes.query("verified").iloc[0]
+    (card,) = mode_cards(make_report(folder, report=False), 1)
+    assert (card.fixed_test, [*re.findall(r"(\w+) = ", card.fix)]) == (example, [*fix["set"]])
 
 
 def test_the_address_and_the_focus_follow_the_work(page, results, visit):

@@ -117,6 +117,14 @@ def test_the_smallest_reports_work_in_a_browser(tmp_path, monkeypatch, visit, di
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_link_tells_apart_the_tests_of_one_number(tmp_path, monkeypatch):
+    path = write(tmp_path / "t.csv", f"test,{VARIABLES},min_distance_m\n1,left,9,0,0,0,3\n1,left,6,0,0,0,0")
+    cards = re.search("<article.*</article>", report_of(path, tmp_path, monkeypatch).read_text(), re.DOTALL)[
+        0
+    ]
+    assert 'href="#replay?test=1&amp;row=1"' in cards
+
+
 @pytest.mark.parametrize(("repetitions", "significant"), [(9, False), (10, True)])
 def test_one_test_decides_everywhere(tmp_path, monkeypatch, repetitions, significant):
     """The first always beats the second, which always beats the third."""

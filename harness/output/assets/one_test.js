@@ -31,8 +31,7 @@
 
   // Gives the viewer what it lacks of a test, and returns its key with that of its partner; nothing for an unknown test.
   function offered(test, given) {
-    const isIt = (row) => row in numbers.values && cellText(numbers, row) === test;
-    const row = isIt(given) ? Number(given) : numbers.values.findIndex((_, each) => isIt(each));
+    const row = numbers.values.findIndex((_, each) => cellText(numbers, each) === test && (!given || listing.rows?.[each] === Number(given)));
     if (row < 0) return viewer.has(test) ? [test, viewer.partnerOf(test)] : [];
     const key = replay ? test : `row ${row}`, before = `${key} before`;
     if (!viewer.has(key)) viewer.offer(described(key, row));

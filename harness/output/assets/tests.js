@@ -18,7 +18,6 @@ const markPlayable = (link) => link.classList.toggle("playable", viewer.canPlay(
   const table = byId("tests-table"), field = byId("filter-text"), message = byId("filter-message");
   const [previous, next] = ["previous", "next"].map((name) => byId(`tests-${name}`));
   const menus = ["status", "generator"].filter((name) => named.has(name));
-  const hasTwins = new Set(numbers.values).size < everyRow.length; // a table may give several tests one number
   let ordered, rows, page, isWrong;
 
   const alignment = (column) => (column.labels ? {} : { class: "number" });
@@ -26,7 +25,7 @@ const markPlayable = (link) => link.classList.toggle("playable", viewer.canPlay(
   function cell(column, row) {
     const text = cellText(column, row);
     if (column !== numbers) return html("td", alignment(column), column === statuses ? statusMark(text) : text);
-    const href = address.linkTo("replay", { test: text, row: hasTwins && String(row) });
+    const href = address.linkTo("replay", { test: text, row: listing.rows && String(listing.rows[row]) });
     const link = html("a", { class: "test", href, "data-test": text }, text);
     markPlayable(link);
     return html("td", {}, link);

@@ -9,6 +9,7 @@ from ...store.store import Store
 from ..modes_text import ModeText, mode_texts
 from ..provenance import command
 from ..viewer.stored_traces import Fix, verified_fixes
+from .listing import reference
 
 _RERUNS = 5
 
@@ -16,6 +17,7 @@ _RERUNS = 5
 class Card(NamedTuple):
     text: ModeText
     has_rule: bool
+    example: dict[str, str]
     fixed_test: int | None
     fix: str
     explain_line: str  # that looks for a fix
@@ -34,6 +36,7 @@ def mode_cards(results: Results, most: int) -> list[Card]:
             Card(
                 text,
                 bool(mode.failure.mode.clauses) and not mode.failure.mode.is_scattered,
+                reference(record, mode.example),
                 fixed,
                 "" if fixed is None else fix_words(record, fixes[fixed]),
                 command("explain", record.source, test=text.example) if record.plan else "",

@@ -53,7 +53,13 @@ def listing(
         "columns": columns + ours({"error": errors.astype(object)}),
         "constants": [theirs(name, rows[:1]) for name in _constant_names(record)],
         "sampled": _sampled(record, rows),
+        "rows": None if record.plan else rows.tolist(),
     }
+
+
+def reference(record: Record, row: int) -> dict[str, str]:
+    """How an address names a test. A table may give several of them one number, so there it has the row too."""
+    return {"test": str(record.tests["test"].iloc[row])} | ({} if record.plan else {"row": str(row)})
 
 
 def _remarks(record: Record, modes: Positions) -> dict[str, pd.Series]:
@@ -76,13 +82,13 @@ def near_misses(record: Record) -> Positions:
     return passes[np.argsort(-nearness(record)[passes], kind="stable")[:_NEAR_MISSES]]
 
 
-def near_miss_rows(record: Record, rows: Positions) -> list[dict[str, str]]:
+def near_miss_rows(record: Record, rows: Positions) -> list[dict[str, Any]]:
     found, scaled = [], record.closeness()
     for row in rows:
         requirement = record.space.targets[np.nan_to_num(scaled[row]).argmax()]
         test = record.tests.iloc[row]
         found.append(
-            {"test": str(test["test"]), "requirement": requirement.describe()}
+            {"test": reference(record, row), "requirement": requirement.describe()}
             | {"value": f"{test[requirement.measure]:.4g}"}
         )
     return found
@@ -96,7 +102,7 @@ def error_groups(record: Record) -> tuple[list[dict[str, Any]], list[int], int]:
         every = messages.index[messages == message]
         own, mended = every[:_TESTS_PER_MESSAGE].tolist(), int(record.judged[every].sum())
         words = counted(count, "test") + f", of which {mended:,} gave a verdict all the same" * bool(mended)
-        tests = record.tests["test"][own].tolist()
+        tests = [reference(record, row) for row in own]
         groups.append({"message": message, "count": words, "tests": tests, "more": count > len(own)})
         rows += own
     return groups, rows, len(counts) - len(groups)
