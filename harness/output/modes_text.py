@@ -18,7 +18,7 @@ class ModeText(NamedTuple):
     rule: str
     support: str  # what the rule gives when it is applied to the tests
     broken: str  # the requirement, with the signature
-    count: str
+    violations: str
     first: str
     avoidability: str  # these three are empty where there is nothing to say
     recurrence: str

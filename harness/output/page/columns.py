@@ -32,8 +32,8 @@ def variable_column(record: Record, column: int, rows: Positions) -> dict[str, A
     variable, codes = record.space.variables[column], record.points[rows, column]
     written, outside = record.tests[variable.name].iloc[rows], np.isnan(codes)
     values: tuple[Value, ...] = variable.values if isinstance(variable, Categorical) else ()
-    has_words = any(isinstance(value, str | bool) for value in values) or getattr(variable, "labels", ())
-    if not has_words:
+    is_labelled = isinstance(variable, Categorical) and bool(variable.labels)
+    if not is_labelled and not any(isinstance(value, str | bool) for value in values):
         numbers = numbers_of(record, column)[rows]
         strays = written[np.isnan(numbers) & written.notna().to_numpy()]
         texts = {
