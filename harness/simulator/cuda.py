@@ -22,7 +22,8 @@ def require_gpu() -> None:
         )
     if not cuda.is_available():
         raise BackendUnusableError(
-            "--device cuda: found no usable NVIDIA GPU. Check that nvidia-smi lists one, or use --device cpu."
+            "--device cuda: found no usable NVIDIA GPU. Check that nvidia-smi lists one with CUDA 13 or later, "
+            "and that the compiler is there: pip install '.[cuda]'. Or use --device cpu."
         )
 
 

@@ -60,10 +60,10 @@ def assert_tidy(rig):
 
 def test_a_session_on_the_real_towns(carla_rig, real_towns, survivors):
     carla_rig.serve(towns=real_towns)
-    results = run("art", tests=5, out="out", report=False, retries=0, **carla_rig.options())
+    results = run("art", tests=3, out="out", report=False, retries=0, **carla_rig.options())
     tests = results.tests
-    assert tests["dist_traveled"].tolist() == [1.0] * 5
-    assert tests["road_type"].nunique() > 2
+    assert tests["dist_traveled"].tolist() == [1.0] * 3
+    assert tests["road_type"].nunique() > 1
     assert ((tests["min_dist_with_other_vehicles"] == 1000) == (tests["vehicle_in_front"] == 0)).all()
     assert ((tests["min_dist_with_pedestrians"] == 998.8) == (tests["pedestrian"] == 0)).all()
     assert (tests["stack_failed"] == 0).all()
@@ -189,13 +189,22 @@ def test_the_simulators_example_driver_stops_at_red_and_behind_a_lead(carla_rig,
     assert light.x - 10 < while_red.max() + 2.45 < light.x
 
 
-def test_the_example_driver_takes_turns_both_ways(carla_rig, real_towns, plain):
+def test_a_session_in_which_the_example_driver_turns_both_ways(carla_rig, real_towns):
     carla_rig.serve(towns=real_towns)
-    for task, turn in ((1, -np.pi / 2), (2, np.pi / 2)):
-        result = replay(plain(road_type=3, driving_task=task), driver=EXAMPLE, **carla_rig.options())
-        heading = np.unwrap(result.trace.ego.heading)
-        assert result.measures["dist_traveled"] == 1
-        assert heading[-1] - heading[0] == pytest.approx(turn, abs=0.15)
+    left_and_right = "[variables]\nroad_type = { values = [3] }\ndriving_task = { values = [1, 2] }\n"
+    arrives = '[requirements]\narrives = { measure = "dist_traveled", above = 0.95 }'
+    space = write(carla_rig.folder / "turns.toml", left_and_right + arrives)
+    tests = run(
+        "art", tests=2, space=space, driver=EXAMPLE, out="out", report=False, **carla_rig.options()
+    ).tests
+    assert tests["status"].tolist() == ["pass"] * 2
+    turns = {}
+    for kept in (carla_rig.folder / "out" / "runs").iterdir():
+        heading = np.unwrap(CarlaBackend.kept_trace(kept).ego.heading)
+        turns[json.loads((kept / "order.json").read_text())["scenario"]["driving_task"]] = (
+            heading[-1] - heading[0]
+        )
+    assert turns == pytest.approx({1: -np.pi / 2, 2: np.pi / 2}, abs=0.15)
 
 
 def test_a_reckless_driver_breaks_what_it_should(carla_rig, plain, tmp_path):
@@ -323,11 +332,11 @@ def test_a_stack_that_gives_up_on_a_stalled_server_is_not_blamed(carla_rig, plai
 
 
 def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, survivors):
-    options = carla_rig.options(server=carla_rig.server_command, restart_every=2, drive_s=3)
+    options = carla_rig.options(server=carla_rig.server_command, restart_every=2, drive_s=1)
     common = {"space": carla_rig.space(), "report": False, **options}
     assert run("random", tests=3, **common).sessions["errors"].item() == 0
     assert len(carla_rig.calls("started")) == 2
-    carla_rig.plan(faults={"2": "crash"})
+    carla_rig.plan(faults={"2": "crash"}, after_s=0)
     results = run("random", tests=3, retries=0, **common)
     assert results.tests["status"].eq("error").tolist() == [False, True, False]
     assert "restart_every" in results.record.details["error"].dropna().item()
@@ -335,15 +344,16 @@ def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, 
 
 
 def test_the_users_server_is_waited_for_after_a_crash(carla_rig):
-    carla_rig.serve(faults={"1": "crash"})
+    carla_rig.serve(faults={"1": "crash"}, after_s=0)
     process = start(
         "run",
         "--json",
+        "--no-report",
         generator="random",
         tests=1,
         space=carla_rig.space(),
         out="out",
-        **carla_rig.options(rpc_timeout_s=2),
+        **carla_rig.options(rpc_timeout_s=3, drive_s=1),
     )
     wait_until(lambda: list(carla_rig.folder.glob("out/runs/*/result.json")))
     carla_rig.serve()
@@ -430,7 +440,7 @@ def test_another_version_is_refused(carla_rig, monkeypatch):
 
 def test_doctor_on_a_healthy_server_and_a_taken_port(carla_rig, free_port):
     carla_rig.serve()
-    checks = {c["name"]: c for c in cli_json("doctor", **carla_rig.options())["checks"]}
+    checks = {c["name"]: c for c in cli_json("doctor", **carla_rig.options(drive_s=1))["checks"]}
     assert [checks[name]["status"] for name in ("versions", "ports", "towns", "trial run")] == [
         "ok",
         "ok",

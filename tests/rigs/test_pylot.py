@@ -156,7 +156,14 @@ def test_a_session_in_the_papers_profile(wheel, engine, builds, survivors):
 def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     engine.plan(traffic_kmh=5)
     result = cli(
-        "run", "--json", generator="art", tests=3, space=engine.space(), out="out", **engine.options()
+        "run",
+        "--json",
+        "--no-report",
+        generator="art",
+        tests=3,
+        space=engine.space(),
+        out="out",
+        **engine.options(),
     )
     assert result.exit_code == 0
     assert "Fixed for this session: presence_of_trees = 1, presence_of_buildings = 1" in result.stderr
@@ -246,7 +253,6 @@ def test_the_papers_run_ends_at_its_wall_limit(wheel, engine, plain):
         ({"pylot": "dies on the way", "stands": True}, {}, "not been seen to drive on this rig: Pylot ended"),
         ({"faults": {"1": "new episode"}}, {}, "loaded another town"),
         ({"faults": {"1": "crash"}}, {}, "CARLA leaks"),
-        ({"gpu": False}, {}, "nvidia-ctk"),
     ],
 )
 @pytest.mark.extra
@@ -288,11 +294,7 @@ def test_without_an_engine_or_image_the_command_says_so(engine, command, plan, s
 
 
 @pytest.mark.extra
-def test_doctor_tries_the_gpu_the_image_and_a_run(wheel, engine):
-    checks = {c["name"]: c["status"] for c in cli_json("doctor", **engine.options())["checks"]}
-    assert [checks[name] for name in ("engine", "image", "GPU runtime", "libraries", "trial run")] == [
-        "ok"
-    ] * 5
+def test_doctor_tries_the_gpu_and_the_images_libraries(wheel, engine):
     assert "Pin erdos==0.3.1" in cli("doctor", **engine.options(image="erdos-0.4")).stdout
     engine.plan(gpu=False)
     assert "nvidia-ctk" in cli("doctor", **engine.options()).stdout
@@ -303,7 +305,8 @@ def test_a_dry_run_prints_what_a_run_then_uses(wheel, engine):
     outline = cli_json("doctor", "--dry-run", **engine.options())
     assert "--scenario_runner" in cli("run", "--dry-run", **engine.options()).stdout
     assert not engine.calls(file="calls")
-    cli_json("doctor", out="out", **engine.options())
+    checks = {c["name"]: c["status"] for c in cli_json("doctor", out="out", **engine.options())["checks"]}
+    assert {checks[name] for name in ("engine", "image", "GPU runtime", "libraries", "trial run")} == {"ok"}
     (kept,) = (engine.folder / "out").iterdir()
     for name, text in outline["files"].items():
         assert (kept / name.rpartition("/")[2]).read_text() == text

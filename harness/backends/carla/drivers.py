@@ -29,7 +29,7 @@ def driver_for(stage: Stage, meter: Meter, traffic: Any, tidy: ExitStack) -> Dri
     return StackDriver(stage, meter, tidy) if stage.order["command"] else Autopilot(stage, meter, traffic)
 
 
-class Autopilot(Driver):
+class Autopilot:
     """The Traffic Manager acts on each tick."""
 
     def __init__(self, stage: Stage, meter: Meter, traffic: Any) -> None:
@@ -42,3 +42,6 @@ class Autopilot(Driver):
     def step(self, snapshot: Any) -> None:
         if self._meter.off_route_m > _LOST_M:
             raise StagingError("CARLA's autopilot has left the route, which says nothing of this scenario.")
+
+    def at_time_limit(self) -> None:
+        """It cannot hang unless this process does."""

@@ -22,7 +22,8 @@ def in_its_town(runs: Path, scenario: Scenario, seed: int) -> Staging:
     if not (kept and trace):
         raise InputError("its run in CARLA has left no frames, so where it drove is not known.")
     order, result = stored_order(kept), read_result(kept)
-    heights, models, standing = {}, {}, 0
+    models: dict[str, str] = {}
+    heights, standing = {}, 0
     for number, (role, _, _, _, *model) in enumerate(result["actors"]):
         standing += role == "pedestrian"
         name = {"hero": "ego", "pedestrian": f"bystander {standing}"}.get(role, role)

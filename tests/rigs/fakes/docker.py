@@ -5,9 +5,7 @@ FAKE_DOCKER names a folder with plan.json, in which the containers and a journal
 
 import json
 import os
-import shutil
 import signal
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +47,8 @@ def root_of(name):
 
 
 def remove(root):
+    import shutil  # late, as this program starts hundreds of times
+
     with suppress(FileNotFoundError):
         (root / "running").unlink()
         for entry in root.glob("*.pid"):
@@ -98,6 +98,8 @@ def run(words):
 
 
 def execute(words):
+    import subprocess
+
     options, (name, *command) = options_and_rest(words)
     root = root_of(name)
 
@@ -139,6 +141,8 @@ def main(verb, *words):
     elif verb == "inspect":
         print(str(root_of(words[-1]).exists()).lower())
     elif verb == "cp":
+        import shutil
+
         name, source = words[0].split(":")
         shutil.copytree(root_of(name) / source[1:], words[1], dirs_exist_ok=True)
     elif verb == "rm":

@@ -105,6 +105,8 @@ def under_a_scenario_runner(flags, client):
             carla.VehicleControl(float(speed < float(flags["target_speed"]) and not PLAN.get("stands")))
         )
         if step == 80:
+            if PLAN.get("pylot") == "dies on the way":  # the real one tidies up after an exception
+                world.apply_settings(carla.WorldSettings())
             misbehave("on the way")
         if any(other.get_location().distance(heroes[0].get_location()) < 50 for other in others):
             misbehave("at the first vehicle")

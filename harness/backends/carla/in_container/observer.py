@@ -74,15 +74,20 @@ def observe(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter
     cast.start_traffic()  # only now does Pylot's Traffic Manager exist, which its ticks step
     meter = Meter(world, cast, order, folder, reporter)
     meter.attach_sensors()
-    failure, moving_since = None, None
+    failure, moving_since, last_frame = None, None, None
     while not meter.ending and not failure:
         driving = meter.steps >= _STEPS_AT_THE_WHEEL
+        if last_frame is None and reporter.stopped.is_set():
+            last_frame = world.get_snapshot().frame
         try:
             snapshot = snapshots.get(timeout=_LOOK_EVERY_S)
             require_episode(client, world)
             meter.record(snapshot)
             patience.progress()
             reporter.beat("driving")
+            # A Pylot that ends may leave the world running freely, so the frames need not stop.
+            if last_frame is not None and snapshot.frame >= last_frame and not meter.arrived:
+                failure = patience.failure(driving)
         except queue.Empty:
             require_episode(client, world)
             failure = patience.failure(driving)
