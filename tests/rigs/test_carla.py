@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -345,19 +346,15 @@ def test_hairpins_own_server_is_restarted_when_due_and_after_a_crash(carla_rig, 
 
 def test_the_users_server_is_waited_for_after_a_crash(carla_rig):
     carla_rig.serve(faults={"1": "crash"}, after_s=0)
-    process = start(
-        "run",
-        "--json",
-        "--no-report",
-        generator="random",
-        tests=1,
-        space=carla_rig.space(),
-        out="out",
-        **carla_rig.options(rpc_timeout_s=3, drive_s=1),
-    )
-    wait_until(lambda: list(carla_rig.folder.glob("out/runs/*/result.json")))
-    carla_rig.serve()
-    assert json.loads(process.communicate()[0])["errors"] == 0
+
+    def bring_it_back():
+        wait_until(lambda: list(carla_rig.folder.glob("out/runs/*/result.json")))
+        carla_rig.serve()
+
+    threading.Thread(target=bring_it_back, daemon=True).start()
+    options = carla_rig.options(rpc_timeout_s=3, drive_s=1)
+    results = run("random", tests=1, space=carla_rig.space(), out="out", report=False, **options)
+    assert results.sessions["errors"].item() == 0
     assert len(list(carla_rig.folder.glob("out/runs/*"))) == 2
 
 

@@ -158,7 +158,6 @@ def test_a_session_with_unmodified_pylot(wheel, engine, survivors, monkeypatch):
     result = cli(
         "run",
         "--json",
-        "--no-report",
         generator="art",
         tests=3,
         space=engine.space(),
