@@ -94,8 +94,7 @@ def observe(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter
         moving_since = moving_since or (time.monotonic() if driving else None)
         if moving_since and time.monotonic() - moving_since > order["drive_wall_s"]:
             break
-    require_health(client, world, order)
-    client.stop_recorder()
+    _finish(client, world, order)
     return meter.result("stack" if failure else meter.ending or "time", failure)
 
 
@@ -160,13 +159,17 @@ def follow(client: Any, order: Dict[str, Any], folder: Path, reporter: Reporter)
         else:
             failure = patience.failure(bool(steps))
             ending = failure and "stack"
-    require_health(client, onlooker.world if onlooker else client.get_world(), order)
-    client.stop_recorder()
+    _finish(client, onlooker.world if onlooker else client.get_world(), order)
     return (
         onlooker.result(ending, failure)
         if onlooker
         else {"ending": ending, "stack_failure": None, "notes": []}
     )
+
+
+def _finish(client: Any, world: Any, order: Dict[str, Any]) -> None:
+    client.stop_recorder()  # this does not wait, so without a call after it the file may be copied unfinished
+    require_health(client, world, order)
 
 
 def _text(path: Path) -> str:
