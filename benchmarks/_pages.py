@@ -48,13 +48,13 @@ def make_pictures(report: Path, scratch: Path) -> None:
     """The verdict and the modes with the viewer below them, and the two runs that the viewer opens on."""
     picture, film = ROOT / "docs" / "report.png", ROOT / "docs" / "replay.gif"
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 800}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1200, "height": 800}, device_scale_factor=1.25)
         page.goto(report.resolve().as_uri())
         viewer = page.locator("#viewer").bounding_box()
         area = {"x": 0, "y": 0, "width": 1200, "height": viewer["y"] + viewer["height"] + 20}
         shot = Image.open(io.BytesIO(page.screenshot(clip=area, full_page=True)))
         crash, passing = (int(pane.get_attribute("data-key")) for pane in page.locator(".pane").all())
-    shot.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(picture, optimize=True)
+    shot.convert("RGB").save(picture, optimize=True)
     shutil.copy(replay(report.parent, crash, beside=passing, out=scratch).files[1], film)
     size = picture.stat().st_size + film.stat().st_size
     print(f"Wrote {picture} and {film}: {size / 1e6:.2f} MB in all.")
