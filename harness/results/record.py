@@ -64,6 +64,7 @@ class Record:
     pool: Floats | None = None  # stands for the only scenarios that the backend has
     census: dict[str, Any] | None = None  # the failing cells that a census found
     findings: dict[str, Any] | None = None  # of a finished regression check
+    awaits_findings: bool = False
     sampling: dict[str, Any] | None = None  # of an estimate
     edits: list[dict[str, Any]] = field(default_factory=list)  # the backend's files that changed, and when
     labelled: frozenset[str] = frozenset()  # the variables that a table gives by their labels
@@ -88,8 +89,7 @@ class Record:
 
     @property
     def unfinished(self) -> bool:
-        is_unconcluded = self.plan is not None and self.plan.command == "regress" and self.findings is None
-        return is_unconcluded or bool(self.sessions["ending"].isna().any())
+        return self.awaits_findings or bool(self.sessions["ending"].isna().any())
 
     @property
     def breaks_gate(self) -> Flags:
@@ -247,6 +247,7 @@ def from_store(store: Store, findings: dict[str, Any] | None = None) -> Record:
         pool=None if (pool := store.setting("pool")) is None else np.array(pool),
         census=store.setting("census"),
         findings=findings,
+        awaits_findings=plan.command == "regress" and findings is None,
         sampling=store.setting("sampling"),
         edits=store.setting("changes") or [],
     )

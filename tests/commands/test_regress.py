@@ -108,6 +108,11 @@ def in_new_region(tests):
 # What is called new
 
 
+def test_a_finished_check_is_still_finished_under_another_target():
+    suite(backend(OLD, "old"), 10)
+    assert not make_report(check(backend(OLD)).out, target=["steers"], report=False).record.unfinished
+
+
 @pytest.mark.parametrize(
     ("before", "now", "is_new"),
     [
