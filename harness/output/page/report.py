@@ -25,6 +25,7 @@ from .changes import change_columns, changed_rows
 from .failure_map import failure_map
 from .fixes import fixes_of
 from .replays import replays_of
+from .sign_off import sign_off
 from .verdict import verdict_of
 from .why import why_of
 
@@ -111,6 +112,7 @@ def write_report(
         filter_example=f"{quoted(record.space.targets[0].measure)} < 1 and status != 'error'",
         command_line=provenance.command_of(record.plan) if record.plan else command_line,
         origin=provenance.origin(record),
+        sign_off=sign_off(results, noted),
     )
 
 
@@ -132,6 +134,7 @@ def _sections(results: Results, has_map: bool, has_troubles: bool) -> dict[str, 
         "near": has_verdicts and "Near misses",
         "errors": has_troubles and "Troubles",
         "tests": has_tests and "Tests",
+        "sign-off": "Sign-off",
         "origin": "Reproduce",
     }
     return {key: str(title) for key, title in sections.items() if title}
