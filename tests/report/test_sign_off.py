@@ -50,6 +50,7 @@ def test_only_random_tests_give_a_rate_and_it_is_the_exact_one(tmp_path):
 def test_a_crowded_estimate_prints_on_one_sheet(tmp_path, visit, monkeypatch):
     # The other sections would take seconds.
     monkeypatch.setattr(report, "why_of", lambda results: (None, []))
+    monkeypatch.setattr(report, "_map", lambda *_: None)
     monkeypatch.setattr(report, "_sections", lambda *_: {})
     options = rig(tmp_path, TROUBLED, CROWDED) | {"out": tmp_path / "out", "label": "<i>candidate</i> " * 20}
     page = visit(harness.estimate(tests=30, plain=True, max_rate="1%", **options).report)

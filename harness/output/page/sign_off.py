@@ -234,9 +234,13 @@ def _limits(results: Results) -> list[str]:
         limits = rate_text.limits(results)
     else:
         limits = ["All of this holds for this backend and this space, and says nothing beyond them."]
+        if record.findings is not None:
+            limits.append("The gate only compares with the old version. What failed there may still fail.")
         if plain:
             which = " Only the tests that random drew are in it." * (len(results.generators) > 1)
-            which += " It rests on the tests that ran whatever was found." * bool(plan and plan.until_dry)
+            if plan and plan.until_dry:
+                first = counted(plan.until_dry, "test")
+                which += f" It rests on a session's first {first}, which ran whatever was found."
             errors = " Its upper bound counts errors as failures." * bool(plain.errors)
             limits.append(f"The rate is per scenario, and its interval is exact.{which}{errors}")
         if not plain or len(results.generators) > 1:
