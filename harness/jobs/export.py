@@ -79,7 +79,7 @@ def export(
         return _table(record).iloc[_write_openscenario(shown, Path(out).expanduser(), job)]
     with guarded_file(out, *job) as path:
         if name == "junit":
-            write_junit(shown, path, results.gate, test is not None, allow_errors)
+            write_junit(shown, path, results.gate, test is not None, allow_errors, results.decide_rate())
         elif name == "json":
             (write_json if test is None else write_test_file)(shown, path)
         elif name == "parquet":

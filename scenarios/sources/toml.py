@@ -126,9 +126,6 @@ def space_from_dict(content: Mapping[str, Any], place: str, default_name: str = 
     section = _SpaceSection.parse(content, place)
     if not section.variables:
         raise InputError(f"{place}: [variables] is empty. Add one, such as gap_m = {{ min = 5, max = 60 }}.")
-    if not section.requirements and section.source is None:
-        example = 'no_collision = { measure = "min_distance_m", above = 0 }'
-        raise InputError(f"{place}: [requirements] is empty. Add one, such as {example}.")
     limits.check_count(
         len(section.variables), limits.VARIABLES, "variables", place, "Keep those that matter."
     )

@@ -14,6 +14,7 @@ import pandas as pd
 
 from ....scenarios.errors import InputError
 from ....scenarios.outcome import Outcome
+from ....scenarios.plugin import STACK_FAILED
 from ....scenarios.requirements import closeness
 from ....scenarios.seeds import derive_seed
 from ....scenarios.sources.toml import built_in_spaces, load_space
@@ -69,6 +70,12 @@ def usable_runs(records: Sequence[Record], space: Space, rig: Rig) -> tuple[list
             continue
         parts = [part for part in _runs_in(record, rig) if part.seeds]
         frame = pd.concat([part.frame for part in parts] or [record.tests], ignore_index=True)
+        rewritten = _rewritten(record.space, space)
+        frame = frame.drop(columns=rewritten, errors="ignore")
+        if rig.crash_is_finding and STACK_FAILED not in frame and "status" in frame:
+            frame[STACK_FAILED] = np.where(
+                frame["status"] == "pass", 0.0, np.nan
+            )  # a crash was an error then
         own_seeds = np.array([seed for part in parts for seed in part.seeds], dtype=int)
         table, is_own = table_from_frame(frame, space, record.source), own_seeds != _BORROWED
         measured = [r for r in gated(space).targets if r.measure in frame and frame[r.measure].notna().any()]
@@ -87,6 +94,8 @@ def usable_runs(records: Sequence[Record], space: Space, rig: Rig) -> tuple[list
             refusals.append(
                 f"{record.source} holds no test with a verdict"
                 if record.space == space
+                else f"{record.source} judged {rewritten[0]} by another formula, so its verdicts do not hold here"
+                if rewritten and (keep & is_own).any()
                 else f"{elsewhere}, and has no judged test in this space"
             )
             continue
@@ -101,8 +110,9 @@ def usable_runs(records: Sequence[Record], space: Space, rig: Rig) -> tuple[list
         for requirement in space.targets:
             if requirement not in measured:
                 log.warning(
-                    "%s has no measure %s, so only --old-backend can settle a breach of %s.",
+                    "%s has %s %s, so only --old-backend can settle a breach of %s.",
                     record.source,
+                    "another formula for" if requirement.measure in rewritten else "no measure",
                     requirement.measure,
                     requirement.name,
                 )
@@ -115,6 +125,12 @@ def usable_runs(records: Sequence[Record], space: Space, rig: Rig) -> tuple[list
     for refusal in refusals:
         log.warning("%s.", refusal)
     return outcomes, seeds
+
+
+def _rewritten(old: Space, new: Space) -> list[str]:
+    """The measures that have kept their name but not their formula. Their stored values mean something else."""
+    before = {requirement.measure: requirement.formula for requirement in old.requirements}
+    return [r.measure for r in new.requirements if before.get(r.measure, r.formula) != r.formula]
 
 
 def in_rerun_order(stored: SessionLog, space: Space) -> list[Case]:

@@ -13,7 +13,7 @@ from ....scenarios.io.text import replacing
 from ....scenarios.requirements import vacuous_in
 from ....scenarios.variables import Categorical, Value, Variable
 from ...budget import counted
-from ...results.gate import VIOLATED, Gate
+from ...results.gate import GREEN, VIOLATED, Gate
 from ...results.record import Record
 from ...results.regression import roles_in_gate
 from ..provenance import command
@@ -52,9 +52,17 @@ class _Suite:
 
 
 def write_junit(
-    record: Record, path: Path, gate: Gate, is_one_test: bool = False, allowed_errors: float = 0.0
+    record: Record,
+    path: Path,
+    gate: Gate,
+    is_one_test: bool = False,
+    allowed_errors: float = 0.0,
+    on_the_rate: tuple[int, str | None] = (GREEN, None),
 ) -> None:
-    """With the runs that are in no count, which a gate sees too. `gate` is that of all tests, selected or not."""
+    """With the runs that are in no count, which a gate sees too. `gate` is that of all tests, selected or not.
+
+    `on_the_rate` is what an estimate's `--max-rate` decided, which can fail although every test passed.
+    """
     facts = {"space": record.space.name, **origin(record)}
     properties = "".join(
         _element("property", {"name": n, "value": v}) for n, v in facts.items() if v is not None
@@ -66,6 +74,8 @@ def write_junit(
         name = f"{counted(count, f'more {_KINDS[kind]} test')}, which would make this file too large"
         suites["hairpin"].add(kind, _own_case(name, kind, "A CSV or JSON export holds them all."))
     code, reason = gate.decide(allowed_errors=allowed_errors)
+    if code == GREEN:
+        code, reason = on_the_rate
     kind = "failure" if code == VIOLATED else "error"
     if reason and not is_one_test and not any(suite.kinds[kind] for suite in suites.values()):
         suites["hairpin"].add(kind, _own_case("gate", kind, reason))

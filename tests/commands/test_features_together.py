@@ -1,0 +1,47 @@
+"""Where formulas, `--require`, crashes and rates meet the commands that judge."""
+
+from xml.etree import ElementTree
+
+import pytest
+from support import rig
+
+from hairpin import harness
+from hairpin.scenarios import InputError
+
+VARIABLES = "[variables]\nspeed = { min = 0.0, max = 40.0 }\n"
+GAP = 'return {{"gap": {0}, "trace": {{"time_s": [0, 1], "room": [50, {0}]}}}}'
+FEW = {"tests": 6, "report": False}
+
+
+def keeping(room):
+    return VARIABLES + f'[requirements]\nclear = {{ formula = "always(room > {room})" }}\n'
+
+
+def test_regress_does_not_excuse_a_failure_by_a_formula_that_has_changed(tmp_path):
+    harness.run("random", out="old", **rig(tmp_path, GAP.format(5), keeping(10), "old"), **FEW)
+    worse = rig(tmp_path, GAP.format(-1), keeping(0))
+    with pytest.raises(InputError, match="judged clear by another formula"):
+        harness.regress("old", tests=0, report=False, **worse)
+
+
+def test_a_crash_where_the_old_version_passed_is_a_new_failure(tmp_path):
+    harness.run("random", out="old", **rig(tmp_path, GAP.format(5), keeping(0), "old"), tests=1, report=False)
+    crashing = rig(tmp_path, "raise KeyError", keeping(0)) | {"crash_is_finding": True}
+    found = harness.regress("old", tests=0, report=False, **crashing)
+    assert len(found.newly_failing) == 1 and found.gate.decide()[0] == 1
+
+
+def test_require_serves_a_space_file_without_requirements(tmp_path):
+    options = rig(tmp_path, GAP.format('20 - s["speed"]'), VARIABLES) | FEW
+    tests = harness.run("random", require="gap > 0", **options).tests
+    assert ((tests["status"] == "violation") == (tests["speed"] >= 20)).all()
+    with pytest.raises(InputError, match="does not say what a run must meet"):
+        harness.run("random", **options)
+
+
+@pytest.mark.parametrize(("max_rate", "failures"), [(0.001, ["gate"]), (0.9, [])])
+def test_junit_of_clean_tests_is_green_only_if_they_show_the_rate(tmp_path, max_rate, failures):
+    options = rig(tmp_path, GAP.format(5), keeping(0)) | FEW
+    harness.estimate(max_rate=max_rate, plain=True, out="out", **options)
+    harness.export("out", "out.xml")
+    assert [case.get("name") for case in ElementTree.parse("out.xml").iterfind(".//*[failure]")] == failures
