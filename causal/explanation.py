@@ -1,7 +1,7 @@
 """Why a set of tests failed: the causes, the failure modes, and what the tests are too few to say."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..scenarios.space import Space
 from ..scenarios.variables import Flags, Floats
-from .effects.causes import FEWEST_OF_A_VERDICT, NOT_KNOWN, Cause, either, find_causes, shown_causes
+from .effects.causes import FEWEST_OF_A_VERDICT, Cause, either, find_causes, shown_causes
 from .effects.dataset import (
     MOST_SCENARIOS,
     MOST_VARIABLES,
@@ -95,7 +95,9 @@ class Explanation:
     def graph(self) -> nx.DiGraph:
         """Nodes are (kind, name): a "variable" points to a "requirement", or to a variable that it goes with."""
         graph = nx.DiGraph()
-        for requirement, causes in self.by_requirement.items():
+        for requirement, causes in {**self.by_requirement, **self.effects}.items():
+            if not requirement:
+                continue
             graph.add_node(("requirement", requirement))
             for cause in causes:
                 graph.add_edge(("variable", cause.variable), ("requirement", requirement), cause=cause)
@@ -124,14 +126,8 @@ class Explanation:
         """From what `to_json` gave."""
 
         def causes(rows: Sequence[dict[str, Any]]) -> tuple[Cause, ...]:
-            return tuple(
-                Cause(
-                    **row
-                    | {end: NOT_KNOWN for end in ("worst", "safest") if row[end] is None}
-                    | {"goes_with": tuple(row["goes_with"])}
-                )
-                for row in rows
-            )
+            given = ({key: value for key, value in row.items() if value is not None} for row in rows)
+            return tuple(replace(Cause(**row), goes_with=tuple(row["goes_with"])) for row in given)
 
         return cls(
             space,
@@ -194,7 +190,9 @@ def explain_runs(
     if used:
         shortage = shortage if any(cause.undecided for cause in causes) else ""
         notes.append(f"The effects also rest on {used:,} further runs, which are in no count.")
-    notes = [shortage] * bool(shortage) + notes + list(_cautions(space, causes, scenarios, bool(shortage)))
+    settled = {cause.variable for own in by_requirement.values() for cause in own if cause.is_shown}
+    cautions = _cautions(space, causes, settled, scenarios, bool(shortage))
+    notes = [*[shortage] * bool(shortage), *notes, *cautions]
     return Explanation(space, *counts, causes, by_requirement, modes, tuple(notes), not shortage, used)
 
 
@@ -253,7 +251,10 @@ def _shortage(scenarios: int, violating: int, failing: Flags, variables: int) ->
     return ""
 
 
-def _cautions(space: Space, causes: Sequence[Cause], scenarios: int, short: bool) -> Iterator[str]:
+def _cautions(
+    space: Space, causes: Sequence[Cause], settled: set[str], scenarios: int, short: bool
+) -> Iterator[str]:
+    """`settled` are the variables that are shown to break some requirement."""
     if scenarios > MOST_SCENARIOS:
         yield (
             f"The effects come from a weighted sample of {MOST_SCENARIOS:,} of the {scenarios:,} different "
@@ -272,7 +273,9 @@ def _cautions(space: Space, causes: Sequence[Cause], scenarios: int, short: bool
     for group in shown_causes(causes):
         if len(group) > 1:
             yield f"Only runs that vary them apart can tell whether the cause is {either(group)}."
-    undecided = [c.variable for c in causes if c.undecided and c.finding != "entangled"]
+    undecided = [
+        c.variable for c in causes if c.undecided and c.finding != "entangled" and c.variable not in settled
+    ]
     if undecided and not short:
         yield f"Too few data to rule out a large effect of {_listed(undecided)}."
 

@@ -201,7 +201,7 @@ def replay(
         chosen,
         files,
         {name: value for name, value in unchanged.items() if value != scenario[name]},
-        stored and stored.status,
+        stored.status if stored else None,
     )
 
 
@@ -272,8 +272,9 @@ def _as_stored(original: Original, space: Space) -> Clip | None:
         original.tell is None and {r.measure for r in space.targets} - set(original.measures)
     ):
         return None
-    tell = original.tell
-    run = Run(original.measures, error=tell and tell.error, invalid=bool(tell and tell.status == "invalid"))
+    run = Run(original.measures)
+    if original.tell:
+        run = replace(run, error=original.tell.error, invalid=original.tell.status == "invalid")
     return Clip("before", original.title, space, _scenario_of(original, space), run, _NOT_KEPT)
 
 

@@ -188,14 +188,15 @@ def _box(
 
 def _detail(explanation: Explanation, node: Node) -> str:
     if node[0] == "requirement":
-        return _short(next(r for r in explanation.space.targets if r.name == node[1]).describe(), 44)
+        return _short(next((r.describe() for r in explanation.space.targets if r.name == node[1]), ""), 44)
     causes = [cause for _, _, cause in explanation.graph.out_edges(node, data="cause")]
     if causes[0].finding in ("bystander", "entangled"):
         return "no own effect shown" if causes[0].finding == "bystander" else "cannot be told apart"
-    values = dict.fromkeys(cause.worst for cause in causes if cause.has_direction)
-    worst = _short(f"worst: {'; '.join(values)}") if values else ""
+    # A box speaks for all of its arrows.
+    is_agreed = all(cause.has_direction and cause.worst == causes[0].worst for cause in causes)
+    worst = _short(f"worst: {causes[0].worst}") if is_agreed else ""
     size = percent(causes[0].effect) if len(causes) == 1 and causes[0].has_size else ""
-    return f"{worst}   {size}".strip() or ("a cause" if causes[0].is_shown else "not certain")
+    return f"{worst}   {size}".strip() or ("a cause" if any(c.is_shown for c in causes) else "not certain")
 
 
 def _message(text: str) -> Figure:

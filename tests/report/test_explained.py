@@ -3,16 +3,18 @@
 import html
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import cli, make_space, rig, write
 
+from hairpin.causal.effects.causes import Cause
 from hairpin.causal.explanation import explain_runs
 from hairpin.causal.fixes.find import Change
 from hairpin.harness import explain, replay, run
 from hairpin.harness.jobs.report import results_of
-from hairpin.harness.output.explanation_figures import draw_effects
+from hairpin.harness.output.explanation_figures import draw_effects, draw_graph
 from hairpin.harness.output.explanation_text import margin_text
 from hairpin.harness.output.page.why import why_of
 from hairpin.harness.output.viewer.clips import Clip, write_viewer
@@ -105,6 +107,10 @@ def test_the_graph_and_the_effects_are_per_requirement_and_agree():
     assert tabled == {(a[1], b[1]): cause for a, b, cause in found.graph.edges(data="cause")}
     assert [pair for pair, cause in tabled.items() if cause.is_shown] == [("a", "clear"), ("b", "in_lane")]
     assert found.headline().endswith("For clear: a. For in_lane: b.")
+    vague = replace(found, causes=(*found.causes[:2], Cause("e", finding="possible")))
+    assert vague.effects["any requirement"][0].variable == "e"
+    assert vague.graph.has_edge(("variable", "e"), ("requirement", "any requirement"))
+    assert "any requirement" in [text.get_text() for text in draw_graph(vague).axes[0].texts]
     panels = draw_effects(found).axes
     assert {(y.get_text(), p.get_title("left")) for p in panels for y in p.get_yticklabels()} == set(tabled)
 
@@ -115,6 +121,18 @@ def test_a_pass_or_a_fix_that_fails_the_gate_says_so():
     assert says in Clip("1", "Test 1", space, scenario, Run(measures)).to_json()["note"]
     fix = Change({}, scenario, True, 5, 5, None, measures, {"clear": 0.026}, ("clear",))
     assert margin_text(space, ["clear"], fix) == f"0.026 in gap (narrow), {says}"
+
+
+@pytest.mark.extra
+def test_each_fix_is_on_its_tests_page_and_can_be_watched(visit):
+    tests = run("random", space="lead-braking", tests=10, out="out", report=False).tests
+    crash = int(tests.query("status == 'violation'")["test"].iloc[0])
+    fixes = explain("out", crash, runs=12).fixes.query("verified")
+    page = visit(results_of(load_record("out"), Path("out"), report=True).report, width=390)
+    page.evaluate(f"location.hash = 'replay?test={crash}'")
+    page.get_by_role("link", name=f"Watch fix {len(fixes)}").click()
+    assert page.inner_text(f'.pane[data-key="{crash}-fix-{len(fixes)}"] .status') == "pass"
+    assert page.locator(".fixes:visible li").count() == len(fixes)
 
 
 def clip(key, seconds, value, gap, tmp_path):

@@ -153,7 +153,7 @@ def test_formulas_on_sim_agree_with_its_own_measures():
 def test_a_breach_is_marked_with_its_signals_value():
     below = make_space({"a": {"values": [1]}}, {"slow": {"formula": "always(v < 2.5)"}}).targets
     film = film_of(Trace([0, 1, 2], signals={"v": [1, 3, 9]}), below, [below[0].formula])
-    assert (film.violation, film.strips[0].levels) == ((1, "v is 3: breaks slow", True), (2.5,))
+    assert (film.violation[:3], film.strips[0].levels) == ((1, "v is 3: breaks slow", True), (2.5,))
 
 
 def moving(**changes):

@@ -111,8 +111,9 @@ def explain(
     if test is not None:
         # A table does not say what ran it, and another backend's verdict would prove nothing.
         rig = rig_over(record.plan.rig if record.plan else None) if record.plan or backend or driver else None
-        can_run = rig if allowance.runs else None
-        plan = can_run and check_plan(can_run, record.space, variants, max_errors=max_errors, ray=ray)
+        plan = None
+        if rig and allowance.runs:
+            plan = check_plan(rig, record.space, variants, max_errors=max_errors, ray=ray)
         check = _Check(_violating_row(record, test), rig, plan, allowance, repeats, seed, folder, progress)
 
     asked = test is None and bool(allowance.runs) and (runs is not None or budget is not None)
@@ -299,7 +300,7 @@ def _keep_traces(
         for scenario, measures in wanted:
             if traces(scenario, seed, measures):
                 continue
-            if run := kept_run(backend, check.folder / RUNS, scenario, seed, measures):
+            if run := kept_run(rig, check.folder / RUNS, scenario, seed, measures):
                 keep_for_pages(record.source, scenario, seed, run)
             elif backend.gives_traces and not backend.keeps_traces:
                 if not (backend.is_self_contained or verifier.runs_left()):

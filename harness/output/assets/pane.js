@@ -25,7 +25,7 @@ function makePane(clip, other, end, style, seek) {
     html("h3", {}, clip.title, statusMark(clip.status), html("span", { class: "quiet" }, clip.film?.conditions ?? "")),
     ...parts.map((part) => part.node),
     Boolean(clip.note) && html("p", { class: "caution" }, clip.note),
-    html("details", clip.film ? {} : { open: "" }, html("summary", {}, summary),
+    html("details", clip.film && (other ?? clip).film ? {} : { open: "" }, html("summary", {}, summary),
       Boolean(clip.command) && shellLine(clip.command),
       html("div", { class: "values" }, list(clip.variables), list(clip.measures)),
       Boolean(clip.footnote) && html("p", { class: "quiet" }, clip.footnote)));

@@ -22,7 +22,7 @@ function makeStrips(film, everyone, end, seek) {
         value === null ? "" : `${(values[n - 1] ?? null) === null ? "M" : "L"}${across(film.time[n])} ${up(value)}`;
       return svg("path", { class: kind, d: values.map(step).join("") });
     };
-    const cursor = upright(0, "cursor"), reading = html("output", { "aria-live": "off" }), seen = html("span");
+    const cursor = upright(0, "cursor"), reading = html("output", { "aria-live": "off" }), seen = html("span", { class: "seen" });
     const plot = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true },
       svg("path", { class: "zero", d: `M0 ${up(0)}H${WIDTH}` }),
       ...strip.levels.map((level) => svg("path", { class: "level", d: `M0 ${up(level)}H${WIDTH}` })),
@@ -34,13 +34,13 @@ function makeStrips(film, everyone, end, seek) {
       if (event.buttons) seek(((event.clientX - left) / width) * end);
     };
     const node = html("div", { class: "strip", "data-name": strip.name },
-      html("div", {}, strip.name, seen, reading), plot,
+      html("div", {}, html("span", {}, strip.name), reading, seen), plot,
       html("span", { class: "limits" }, html("span", {}, digits(high)), html("span", {}, digits(low))));
 
     function show(time, place) {
       const value = valueAt(strip.values, strip.unit ? place : { ...place, share: 0 }), perceived = strip.perceived && valueAt(strip.perceived, place);
       reading.textContent = value === null ? "–" : strip.unit ? `${value.toFixed(1)} ${strip.unit}` : digits(value);
-      if (strip.perceived) seen.textContent = perceived === null ? ", not seen" : `, seen ${perceived.toFixed(1)}`;
+      if (strip.perceived) seen.textContent = perceived === null ? "not seen" : `seen ${perceived.toFixed(1)}`;
       if (time > lastTime + EPSILON_S) [reading.textContent, seen.textContent] = ["ended", ""];
       cursor.setAttribute("transform", `translate(${across(time)} 0)`);
     }

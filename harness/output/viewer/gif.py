@@ -88,7 +88,7 @@ class _Pane:
         pen = ImageDraw.Draw(picture)
         past = [moment for moment in film.moments if moment.time_s <= time_s + 1e-6]
         told, is_over = past[-1] if past else None, time_s > film.time_s[-1] + 1e-6
-        words = f"{told.time_s:.1f} s: {told.text}" if told else film.conditions
+        words = f"{told.text} ({told.time_s:.1f} s)" if told else film.conditions
         clock = f"Ended at {film.time_s[-1]:.1f} s" if is_over else f"{time_s:4.1f} s"
         paint = PAINT["violation"] if told and (told.violation or told.is_mishap) else _QUIET
         pen.text((_GAP, 23), fitted(f"{clock}   {words}", self.width - 2 * _GAP, 12), paint, font(12))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ....scenarios.errors import HairpinError
-from ....scenarios.plugin import Backend, Run
+from ....scenarios.plugin import Run
 from ....scenarios.space import Space
 from ....scenarios.variables import Scenario
 from ...backends.logs import RUNS
@@ -64,15 +64,19 @@ def keep_for_pages(folder: Path, scenario: Scenario, seed: int, run: Run) -> Non
 
 
 def kept_run(
-    keeper: type[Backend], root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]
+    rig: Rig, root: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]
 ) -> Run | None:
-    folder = folder_of_run(root, scenario, seed, measures) if keeper.keeps_traces else None
-    trace = folder and keeper.kept_trace(folder)
+    """What the backend itself kept among its logs."""
+    folder = folder_of_run(root, scenario, seed, measures) if rig.declared.keeps_traces else None
+    trace = folder and rig.declared.kept_trace(folder)
     return Run(measures, trace=trace) if trace else None
 
 
 def _in_folder(
     rig: Rig, folder: Path, scenario: Scenario, seed: int, measures: Mapping[str, float]
 ) -> Run | None:
-    run = scenario, seed, measures
-    return kept_run(rig.declared, folder / RUNS, *run) or kept_run(TraceKeeper, folder / _TRACES, *run)
+    if run := kept_run(rig, folder / RUNS, scenario, seed, measures):
+        return run
+    kept = folder_of_run(folder / _TRACES, scenario, seed, measures)
+    trace = kept and TraceKeeper.kept_trace(kept)
+    return Run(measures, trace=trace) if trace else None
