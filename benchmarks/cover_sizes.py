@@ -9,7 +9,6 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from _common import print_table
 from covertable.main import Controller
 
 from hairpin.harness.plugins.registry import generator_class
@@ -77,7 +76,7 @@ def first_showings(space: Space, points: Floats, strength: int) -> list[np.ndarr
 
 
 def peer(problem: Problem, seed: int, seconds: float) -> Floats:
-    """Its greedy array, annealed for at least as long as `cover` took."""
+    """Its greedy array, then annealed for as long as `cover` took in all, and at least a second."""
 
     def differs(column: int, value: int) -> dict[str, Any]:
         return {"operator": "ne", "left": f"x{column}", "value": value}
@@ -115,12 +114,10 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="without CoverTable")
     given = parser.parse_args()
-    print_table(
-        ["Values ^ variables", "At least", "`cover`", "CoverTable", "`random`", "CPU seconds of `cover`"],
-        (
-            [name, *measured(space_of(own), own.strength, None if given.alone else own, given.seeds)]
-            if (own := PROBLEMS.get(name))
-            else [name, *measured(load_space(name), 2, None, given.seeds)]
-            for name in given.names
-        ),
-    )
+    print("| Values ^ variables | At least | `cover` | CoverTable | `random` | CPU seconds of `cover` |")
+    print("| --- " * 6 + "|")
+    for name in given.names:  # row by row, since CoverTable takes minutes on the wide ones
+        own = PROBLEMS.get(name)
+        space, strength = (space_of(own), own.strength) if own else (load_space(name), 2)
+        cells = measured(space, strength, None if given.alone else own, given.seeds)
+        print(f"| {' | '.join([name, *cells])} |", flush=True)
