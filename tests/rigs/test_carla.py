@@ -131,6 +131,8 @@ def test_the_scene_and_its_measures_are_as_planted(carla_rig, plain):
     assert trace.ego.speed_mps.max() == pytest.approx(30 / 3.6, abs=0.01)
     assert [(a.name, a.kind) for a in trace.actors] == [("front", "two_wheeler"), ("opposite", "car")]
     assert np.cos(trace.actors[1].heading) == pytest.approx(-1)
+    lengths = trace.ego.length_m + trace.actors[0].length_m
+    assert trace.signals["gap_m"][0] == pytest.approx(30 - lengths / 2, abs=0.5)  # from bumper to bumper
     assert [(round(lane.offset_m), lane.oncoming) for lane in trace.road.lanes] == [(0, False), (4, True)]
     assert [event.kind for event in trace.events] == ["arrived"]
     assert json.dumps(trace.to_json(), allow_nan=False)
