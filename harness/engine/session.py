@@ -26,6 +26,7 @@ from .sources import Listed, Proposal, Source
 
 log = logging.getLogger(__name__)
 
+_STEERED_WEIGHT = 0.5  # below it, a test was over twice as likely to be drawn as to come up
 _HEARTBEAT_S = 1.0
 # Results are put in the order of the simulated clock only while no test takes longer than this. Beyond
 # it, waiting for that order would leave rigs idle, and costly results unstored.
@@ -344,11 +345,13 @@ class Session:
         except HairpinError as error:
             self._fail(error, (result.ask for result in results))
             return
-        for _, tell, _ in results:
+        for ask, tell, _ in results:
             if self._clock:
                 self._clock.advance(tell)
             self._free_since_s[self._in_flight.pop(tell.position)] = tell.ended_s
-            if tell.status != "invalid":
+            # An estimate aims at errors as at failures, so a streak of those is no sign of a broken rig.
+            was_sought = tell.status == "error" and ask.draw is not None and ask.draw.weight < _STEERED_WEIGHT
+            if tell.status != "invalid" and not was_sought:
                 self._errors_in_a_row = self._errors_in_a_row + 1 if tell.status == "error" else 0
         self._unheard += results
         if self._errors_in_a_row >= self._most_errors and self._failure is None:

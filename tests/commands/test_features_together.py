@@ -6,7 +6,7 @@ import pytest
 from support import rig
 
 from hairpin import harness
-from hairpin.scenarios import InputError
+from hairpin.scenarios import BackendUnusableError, InputError
 
 VARIABLES = "[variables]\nspeed = { min = 0.0, max = 40.0 }\n"
 GAP = 'return {{"gap": {0}, "trace": {{"time_s": [0, 1], "room": [50, {0}]}}}}'
@@ -45,3 +45,12 @@ def test_junit_of_clean_tests_is_green_only_if_they_show_the_rate(tmp_path, max_
     harness.estimate(max_rate=max_rate, plain=True, out="out", **options)
     harness.export("out", "out.xml")
     assert [case.get("name") for case in ElementTree.parse("out.xml").iterfind(".//*[failure]")] == failures
+
+
+def test_an_estimate_outlasts_the_errors_that_it_seeks_but_not_a_dead_rig(tmp_path):
+    body = 'return {"status": "error"} if s["speed"] > 38 else {"gap": 39 - s["speed"]}'
+    options = {"require": "gap > 0", "tests": 80, "retries": 0, "max_errors": 3, "report": False}
+    found = harness.estimate(**rig(tmp_path, body, VARIABLES), **options)
+    assert "error" * 3 in "".join(found.tests["status"]) and found.high > 2 / 40
+    with pytest.raises(BackendUnusableError, match="errors in a row"):
+        harness.estimate(**rig(tmp_path, 'return {"status": "error"}', VARIABLES), **options)
