@@ -56,7 +56,7 @@ def subjects() -> Iterator[tuple[str, Subject]]:
 
     # A census counts each scenario once, and a draw does not: junctions have three times as many. So it draws too.
     yield (
-        "driving (held out)",
+        "driving",
         Subject(space, driven, lambda: harness.census(space, sample=150_000).failure_rate),
     )
 
