@@ -18,6 +18,7 @@ from ...scenarios.errors import BackendUnusableError, HairpinError, InputError
 from ...scenarios.io.spelling import column_key
 from ...scenarios.io.text import unwritable
 from ...scenarios.outcome import is_avoidable
+from ...scenarios.requirements import VACUOUS, vacuous_in
 from ...scenarios.seeds import row_seed
 from ...scenarios.tables import Table, read_table
 from ...scenarios.variables import Value, is_quantity
@@ -252,6 +253,10 @@ class _ResultsFile:
         if retried := sorted(self._retried):
             shown = ", ".join(map(str, retried[:20])) + ", …" * (len(retried) > 20)
             log.warning("%s needed more than one try: %s", counted(len(retried), "row"), shown)
+        requirements = self._table.space.requirements
+        vacuous = Counter(name for row in self._rows.values() for name in vacuous_in(requirements, row))
+        for name, rows in vacuous.items():
+            log.warning("%s passed %s vacuously (%s).", counted(rows, "row"), name, VACUOUS)
         return self.save()
 
     def _own_columns(self, results: pd.DataFrame, places: list[int]) -> pd.DataFrame:
@@ -259,7 +264,10 @@ class _ResultsFile:
         given, own = self._table.frame, self._table.others
         if "test" in given and given["test"].tolist() != list(range(1, len(given) + 1)):
             own = pd.concat([given["test"], own], axis=1)
-        taken = set(map(column_key, results.columns))
+        # What an earlier run made of these rows must not pass for this one's.
+        stale = [r.vacuity for r in self._table.space.requirements if r.vacuity]
+        stale += ["mode"] * ("avoidable" in self._table.remarks)  # an export has both
+        taken = set(map(column_key, [*results.columns, *stale]))
         own = own.rename(columns=lambda name: f"given_{name}" if column_key(name) in taken else name)
         return own.iloc[places].reset_index(drop=True) if own.shape[1] else pd.DataFrame()
 

@@ -25,8 +25,16 @@ Names = str | Sequence[str]
 
 
 def names(given: Names) -> list[str]:
-    """A list, from one or from text with commas."""
-    parts = given.split(",") if isinstance(given, str) else given
+    """A list, from one or from text with commas. Those within brackets belong to a formula that is its own name."""
+    parts: list[str] = []
+    for part in given.split(",") if isinstance(given, str) else given:
+        if (
+            isinstance(given, str)
+            and parts
+            and sum(map(parts[-1].count, "([")) > sum(map(parts[-1].count, ")]"))
+        ):
+            part = f"{parts.pop()},{part}"
+        parts.append(part)
     return [part.strip() for part in parts if part.strip()]
 
 

@@ -145,8 +145,8 @@ def load_record(
         chosen = space if isinstance(space, Space) else load_space(space or "driving")
         if not chosen.requirements:
             raise InputError(
-                f"--space {space}: does not say what a run must meet. Name a space file that has it as its source, "
-                "and has [requirements]."
+                f"--space {space}: does not say what a run must meet. Name a space file with [requirements], "
+                "which may have a scenario file as its source."
             )
         table = read_table(path, chosen.targeting(target) if target else chosen)
         measured = tuple(r.name for r in chosen.targets if r.measure in table.frame)

@@ -117,6 +117,11 @@ def _texts(given: list[str] | str) -> list[str]:
 def requiring(space: Space, texts: Iterable[str]) -> Space:
     """With further targets, as `--require` states them."""
     added = {name: section for text in texts for name, section in stated_requirements(text)}
+    if varied := [section["measure"] for section in added.values() if section.get("measure") in space.names]:
+        raise InputError(
+            f"--require: {varied[0]} is a variable of the space, not a measure. Name one that the backend returns, "
+            "or limit the scenarios with `constraints` in the space file."
+        )
     content = space_to_dict(space)
     content |= {"requirements": content["requirements"] | added, "target": [*space.target, *added]}
     return replace(space_from_dict(content, "--require"), pool=space.pool) if added else space
@@ -233,7 +238,10 @@ def _requirement(name: str, given: Any, place: str) -> Requirement:
     if section.formula is not None and section.model_fields_set == {"formula"}:
         return Requirement(name, name, 0.0, above=True, formula=Formula.parse(section.formula, place))
     if section.measure is None or section.formula is not None:
-        raise InputError(f"{place}: give either a 'measure' with 'above' or 'below', or a 'formula' alone.")
+        cause = "'measure' is missing" if section.formula is None else "has more than a 'formula'"
+        raise InputError(
+            f"{place}: {cause}. Give either a 'measure' with 'above' or 'below', or a 'formula' alone."
+        )
     if section.above is not None and section.below is None:
         return Requirement(name, section.measure, section.above, above=True)
     if section.below is not None and section.above is None:

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from support import rig
+from support import rig, write
 
 from hairpin import harness
 from hairpin.scenarios import BackendUnusableError, InputError
@@ -26,8 +26,7 @@ def test_regress_does_not_excuse_a_failure_by_a_formula_that_has_changed(tmp_pat
 
 def test_a_crash_where_the_old_version_passed_is_a_new_failure(tmp_path):
     harness.run("random", out="old", **rig(tmp_path, GAP.format(5), keeping(0), "old"), tests=1, report=False)
-    crashing = rig(tmp_path, "raise KeyError", keeping(0)) | {"crash_is_finding": True}
-    found = harness.regress("old", tests=0, report=False, **crashing)
+    found = harness.regress("old", backend="command:false", crash_is_finding=True, tests=0, report=False)
     assert len(found.newly_failing) == 1 and found.gate.decide()[0] == 1
 
 
@@ -37,6 +36,8 @@ def test_require_serves_a_space_file_without_requirements(tmp_path):
     assert ((tests["status"] == "violation") == (tests["speed"] >= 20)).all()
     with pytest.raises(InputError, match="does not say what a run must meet"):
         harness.run("random", **options)
+    with pytest.raises(InputError, match="speed is a variable of the space"):
+        harness.run("random", require="speed > 0", **options)
 
 
 @pytest.mark.parametrize(("max_rate", "failures"), [(0.001, ["gate"]), (0.9, [])])
@@ -54,3 +55,12 @@ def test_an_estimate_outlasts_the_errors_that_it_seeks_but_not_a_dead_rig(tmp_pa
     assert "error" * 3 in "".join(found.tests["status"]) and found.high > 2 / 40
     with pytest.raises(BackendUnusableError, match="errors in a row"):
         harness.estimate(**rig(tmp_path, 'return {"status": "error"}', VARIABLES), **options)
+
+
+def test_evaluate_tells_of_vacuous_passes_and_keeps_an_exports_modes_apart(tmp_path, caplog):
+    table = write(tmp_path / "rows.csv", "speed,mode,avoidable\n10,1,\n20,2,\n")
+    formula = "always(room < 0 implies max(room, 1) > 9)"
+    options = rig(tmp_path, GAP.format(5), VARIABLES) | {"require": formula, "target": formula}
+    frame = harness.evaluate(table, **options)
+    assert f"2 rows passed {formula} vacuously" in caplog.text
+    assert "mode" not in frame and frame["given_mode"].tolist() == ["1", "2"]

@@ -99,7 +99,7 @@ def usable_runs(records: Sequence[Record], space: Space, rig: Rig) -> tuple[list
                 else f"{elsewhere}, and has no judged test in this space"
             )
             continue
-        if record.space.variables != space.variables:
+        if record.space.variables != space.variables or (is_own & ~table.inside).any():
             fitting = (keep & is_own).sum()
             log.warning(
                 "%s. Of its %s, %d fit this one and run again.",
