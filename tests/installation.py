@@ -57,9 +57,8 @@ def check_the_basics(user, version):
     assert {"driving", "cut-in", "crossing", "lead-braking"} <= set(user.ask("list")["spaces"])
     assert user.ask(f"run {OWN_RIG} --tests 20 --out own")["tests"] == 20
     assert "<svg" in (user.folder / "own" / "report.html").read_text()
-    assert "pip install '.[export]'" in user.run(
-        "hairpin export own --format openscenario --out scenes", code=2
-    )
+    user.run("hairpin export own --out own.parquet")
+    assert "pip install '.[highway]'" in user.run("hairpin run --tests 1 --backend highway", code=2)
 
 
 def check_the_main_job(user):

@@ -130,7 +130,8 @@ def test_the_source_imports_what_is_declared_and_no_more(providers):
     imported = {name for module in modules for name in providers.get(module, [module])}
     base = named(PROJECT["dependencies"])
     optional = named(text for extra, texts in EXTRAS.items() if extra != "dev" for text in texts)
-    assert imported - base - optional == {"pytest"}  # for the contract suite, which only pytest runs
+    # Only pytest runs the contract suite, and Scenic has an environment of its own.
+    assert imported - base - optional == {"pytest", "scenic"}
     assert not base - imported
 
 

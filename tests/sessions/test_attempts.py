@@ -28,7 +28,8 @@ def test_an_answer_that_cannot_be_judged_is_an_error(run, said):
 def test_extra_measures_are_kept_only_with_a_value_and_a_name_of_their_own():
     given = {"Gap": 7, "gap": 2, "ttc": math.nan, "note": None, "X": 3, "Status": 0, 5: 1, "a b": 4, "a_b": 5}
     given |= {"half \ud800": 6, " ": 7}
-    assert checked(Run(given), SPACE) == Run({"gap": 2.0, "a b": 4.0})
+    run = checked(Run(given), SPACE)
+    assert (run.measures, run.error) == ({"gap": 2.0, "a b": 4.0}, None)
 
 
 def test_a_batch_that_raises_spoils_only_the_test_at_fault():
