@@ -2,7 +2,7 @@
 
     python benchmarks/real_subjects.py [SUBJECT ...] [--tests N] [--repetitions N] [--keep FOLDER]
 
-It installs four environments, and takes about ten hours of one core, most of it CommonRoad's. With `--keep`, a second
+It installs four environments, and takes about six hours of one core, most of it CommonRoad's. With `--keep`, a second
 call goes on where the first stopped, and may add repetitions. `sumo` needs HAIRPIN_DATA.
 """
 
