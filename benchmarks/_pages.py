@@ -54,7 +54,7 @@ def make_pictures(report: Path, scratch: Path) -> None:
         area = {"x": 0, "y": 0, "width": 1200, "height": viewer["y"] + viewer["height"] + 20}
         shot = Image.open(io.BytesIO(page.screenshot(clip=area, full_page=True)))
         crash, passing = (int(pane.get_attribute("data-key")) for pane in page.locator(".pane").all())
-    shot.convert("RGB").save(picture, optimize=True)
+    shot.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(picture, optimize=True)
     shutil.copy(replay(report.parent, crash, beside=passing, out=scratch).files[1], film)
     size = picture.stat().st_size + film.stat().st_size
     print(f"Wrote {picture} and {film}: {size / 1e6:.2f} MB in all.")

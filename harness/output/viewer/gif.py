@@ -16,7 +16,7 @@ from .shapes import PAINT, Shape, placed
 from .strips import Strip
 
 _WIDTHS = {1: 640, 2: 480}
-_HEADER, _STRIP, _LABELS, _GAP = 42, 30, 124, 8
+_HEADER, _STRIP, _LABELS, _GAP = 42, 30, 140, 8
 _FINER = 2  # drawn this much larger and scaled down, for smooth edges
 _FRAME_MS, _LAST_FRAME_MS, _MOST_FRAMES = 100, 1500, 100
 _AFTER_VIOLATION_S = 2.0
