@@ -28,19 +28,20 @@ class FunctionHost:
         self._function = function
         self._wanted: list[str] = []
         self._unless_given: dict[str, Any] = {}  # only an OpenSCENARIO space has a file
-        with suppress(ValueError):  # compiled functions may not tell
+        try:
             signature = inspect.signature(function)
-            self._wanted = [name for name in OFFERED if name in signature.parameters]
-            self._wanted = [name for name in self._wanted if name != next(iter(signature.parameters))]
-            self._unless_given = {
-                name: None for name in self._wanted if signature.parameters[name].default is signature.empty
-            }
-            try:
-                signature.bind({}, **dict.fromkeys(self._wanted))
-            except TypeError:
-                raise InputError(
-                    f"{place}: takes {signature}. It must take one dict of variables, and may take `seed` and `file`."
-                ) from None
+        except ValueError:  # compiled functions may not tell
+            return
+        self._wanted = [name for name in list(signature.parameters)[1:] if name in OFFERED]
+        self._unless_given = {
+            name: None for name in self._wanted if signature.parameters[name].default is signature.empty
+        }
+        try:
+            signature.bind({}, **dict.fromkeys(self._wanted))
+        except TypeError:
+            raise InputError(
+                f"{place}: takes {signature}. It must take one dict of variables, and may take `seed` and `file`."
+            ) from None
 
     def __call__(self, scenario: dict[str, Any], keywords: Mapping[str, Any]) -> Any:
         given = {name: keywords[name] for name in self._wanted if name in keywords}

@@ -7,7 +7,7 @@ import math
 import os
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -17,6 +17,7 @@ import numpy as np
 from ...scenarios.errors import BackendUnusableError, InputError
 from ...scenarios.outcome import VERDICTS
 from ...scenarios.plugin import requiring_survival
+from ...scenarios.seeds import derive_seed
 from ...scenarios.sources.readers import SOURCE_KINDS
 from ...scenarios.sources.toml import load_space, requiring, space_to_dict
 from ...scenarios.space import Space
@@ -169,6 +170,11 @@ def warn_of_a_changed_space(plan: Plan) -> None:
             if today.targeting(stored.target) == stored:
                 return
     log.warning("%s: has changed since the start. The space that is stored with the results is used.", named)
+
+
+def check_digest(rig: Rig, checked: object, files: Mapping[str, str]) -> str:
+    """Ends the name under which `explain` and `replay` store their runs. `regress` knows the version by it."""
+    return f"{derive_seed(repr(rig.subject), repr(checked), repr(files)):08x}"
 
 
 def digests(rig: Rig) -> dict[str, str]:

@@ -16,14 +16,13 @@ from ...scenarios.io.spelling import column_key, parse_value
 from ...scenarios.io.text import replacing
 from ...scenarios.outcome import Status
 from ...scenarios.plugin import Run
-from ...scenarios.seeds import derive_seed
 from ...scenarios.space import Space
 from ...scenarios.trace import Trace
 from ...scenarios.variables import Scenario, Value
 from ..backends.logs import RUNS, kept_folder
 from ..budget import counted, whole_number
 from ..engine.campaign import Campaign
-from ..engine.changes import digests
+from ..engine.changes import check_digest, digests
 from ..engine.plan import Rig
 from ..engine.session import ErrorLimitError, Result
 from ..engine.sources import Proposal
@@ -222,9 +221,7 @@ def rerun(rig: Rig, space: Space, tests: Sequence[tuple[Scenario, int]], logs: P
 def _repeated(campaign: Campaign, original: Original, first: Proposal, times: int) -> list[Result]:
     """Repeats that take a rig's time are kept in the folder, so that the same command goes on from them."""
     rig, results = campaign.plan.rig, dict[int, Result]()
-    name = (
-        f"replay {original.number} {derive_seed(rig.model_dump_json(), repr(first), repr(digests(rig))):08x}"
-    )
+    name = f"replay {original.number} {check_digest(rig, first, digests(rig))}"
     with (
         keeping_checks_in(original.folder if times > 1 and not rig.is_free else None, campaign),
         campaign.on_demand(campaign.aside("verification", name), times) as session,

@@ -1,5 +1,6 @@
 """A store that the first release wrote. Nothing here depends on what a generator chooses today."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -12,11 +13,12 @@ import pandas as pd
 import pytest
 from support import stored
 
-from hairpin.harness import export, make_report, replay, resume, run
+from hairpin.harness import export, make_report, regress, replay, resume, run
 from hairpin.harness.results.fixes import stored_fixes
 from hairpin.harness.results.record import load_record
 from hairpin.harness.store.schema import DamageError, sealed, unsealed
 from hairpin.harness.store.store import Store
+from hairpin.scenarios.seeds import derive_seed
 
 FIXTURE = Path(__file__).parent / "format-1"
 ROLES = {"prior": 8, "rehearsal": 48, "verification": 8, "test": 37}
@@ -118,3 +120,19 @@ def test_a_field_added_later_leaves_older_rows_valid():
     assert unsealed((*values, None, None, checksum), "a row") == (*values, None, None)
     with pytest.raises(DamageError):
         unsealed((*values, "added afterwards", checksum), "a row")
+
+
+def test_the_runs_that_verified_a_fix_are_evidence_for_regress(folder):
+    def old_runs(out):
+        return regress(folder, backend="python:rig.py:Rig", tests=0, out=out, report=False).findings[
+            "old_runs"
+        ]
+
+    without = old_runs("first")
+    # Their name ends with a digest of the rig as it was stored, and the fixture's rig has another folder now.
+    with closing(sqlite3.connect(folder / "results.sqlite")) as db, db:
+        (plan,) = db.execute("SELECT value FROM settings WHERE key = 'plan'").fetchone()
+        digest = derive_seed(json.dumps(json.loads(plan)["rig"], separators=(",", ":")))
+        db.execute("UPDATE sessions SET generator = ? WHERE role = 'verification'", [f"test 1 {digest:08x}"])
+    checks = [tell for key, log in logs(folder).items() if key.role == "verification" for tell in log.tells]
+    assert without < old_runs("second") <= without + len(checks)

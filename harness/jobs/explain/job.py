@@ -15,13 +15,13 @@ from ....causal.explanation import Explanation, judged_rows
 from ....causal.fixes.find import Fixes, find_fixes
 from ....scenarios.errors import InputError
 from ....scenarios.io.text import replacing
-from ....scenarios.seeds import derive_seed, row_seed
+from ....scenarios.seeds import row_seed
 from ....scenarios.space import Space
 from ....scenarios.variables import Floats
 from ...backends.logs import RUNS
 from ...budget import parse_duration, whole_number
 from ...engine.campaign import Campaign
-from ...engine.changes import check_files, digests
+from ...engine.changes import check_digest, check_files, digests
 from ...engine.plan import Plan, Rig
 from ...engine.session import ErrorLimitError
 from ...output.provenance import public
@@ -225,8 +225,7 @@ def _explain_test(record: Record, check: _Check) -> ExplainedTest:
     name, earlier, fixes = "", [], []
     if check.rig:
         # Runs add up, and a check that was cut short goes on, only for the same test, targets and version.
-        version = derive_seed(repr(check.rig.subject), repr(space.target), repr(digests(check.rig)))
-        name = f"test {number} {version:08x}"
+        name = f"test {number} {check_digest(check.rig, space.target, digests(check.rig))}"
     if record.plan:
         with Store(record.source, writing=False) as reading:
             earlier = earlier_checks(reading, name)

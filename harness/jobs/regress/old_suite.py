@@ -22,6 +22,7 @@ from ....scenarios.space import Space
 from ....scenarios.tables import table_from_frame
 from ...budget import counted
 from ...engine.campaign import GIVEN_PRIOR, NO_SEED
+from ...engine.changes import check_digest
 from ...engine.plan import Plan, Rig
 from ...engine.sources import Proposal
 from ...results.record import VIOLATIONS_AGAIN, Record, frame_of, load_record, results_folder
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 #: In place of a seed, for a run from a prior that may be of another version. Its scenario is tested, and no more.
 _BORROWED = NO_SEED - 1
+_RIG_OF_FORMAT_1 = {"backend", "driver", "timeout_s", "retries", "directory"}
 _MOST_BORROWED = 100  # unless the folder's own runs are more
 
 
@@ -198,11 +200,9 @@ def _signatures_in(record: Record) -> list[str | None]:
 
 def _ran_on_own_rig(name: str, first: Ask, plan: Plan, files: dict[str, str]) -> bool:
     """`explain` and `replay` end the name of a check with a digest of its rig, and of the rig's files."""
-    rig = plan.rig.model_dump_json()
     subjects = plan.load_space().target, Proposal(first.scenario, "verification", first.seed, traced=True)
-    in_format_1 = derive_seed(rig)
-    digests = [in_format_1, *(derive_seed(rig, repr(subject), repr(files)) for subject in subjects)]
-    return name.endswith(tuple(f"{digest:08x}" for digest in digests))
+    in_format_1 = f"{derive_seed(plan.rig.model_dump_json(include=_RIG_OF_FORMAT_1)):08x}"
+    return name.endswith((in_format_1, *(check_digest(plan.rig, subject, files) for subject in subjects)))
 
 
 def _is_same_version(plan: Plan, files: dict[str, str]) -> bool:
