@@ -14,12 +14,18 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import lru_cache
 from typing import IO, Any, Callable
 
 from .stacks import dump_stacks
 
 CLOSED = object()
 _CHUNK_BYTES = 2**16
+
+
+@lru_cache(maxsize=8)
+def _encoder(as_plain: Callable[[Any], Any] | None) -> json.JSONEncoder:
+    return json.JSONEncoder(default=as_plain)
 
 
 class Channel:
@@ -37,7 +43,7 @@ class Channel:
             threading.Thread(target=self._await_hang_up, args=(on_close,), daemon=True).start()
 
     def send(self, message: Any, as_plain: Callable[[Any], Any] | None = None) -> None:
-        line = json.dumps(message, default=as_plain).encode() + b"\n"
+        line = _encoder(as_plain).encode(message).encode() + b"\n"
         with suppress(OSError, ValueError):  # the other side is gone, which `receive` will tell
             self._writer.write(line)
             self._writer.flush()

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 FILE_NAME = "results.sqlite"
 _MERGE_AFTER_S, _MERGE_AFTER_WRITES = 1.0, 2000
+# Each ask and result rewrites whole pages, so small ones are quicker. Only a new file takes that size.
+_FOR_WRITING = ("page_size = 1024", "journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 0")
 # Only the file itself ever has this setting: it is merged in, then deleted in the write-ahead log.
 _LOG_GOES_ON = "log goes on"
 
@@ -170,7 +172,7 @@ class Database:
         if not is_only_a_look and (verdict := self._query("PRAGMA integrity_check(1)")[0][0]) != "ok":
             raise schema.DamageError(verdict.splitlines()[-1])
         if writing:
-            for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "wal_autocheckpoint = 0"):
+            for pragma in _FOR_WRITING:
                 self._db.execute(f"PRAGMA {pragma}")
         if self.blank or is_only_a_look:
             return

@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from typing import Any
 
+from msgspec.json import Encoder
 from msgspec.structs import replace
 
 from ...scenarios.outcome import Draw
@@ -48,6 +49,8 @@ MIGRATIONS = (
 FORMAT = len(MIGRATIONS)
 
 Row = tuple[Any, ...]
+# Many times quicker with floats than `json`, which measures need for their infinities. The hook is for NumPy's floats.
+_scenario_json = Encoder(enc_hook=lambda value: value.item()).encode
 
 
 class DamageError(Exception):
@@ -97,7 +100,7 @@ TELL_COLUMNS, INSERT_TELL = _columns("tells", Tell), _insert("tells", Tell, "uni
 def ask_row(ask: Ask) -> Row:
     times = _real(ask.started_s), _real(ask.generation_s)
     call = ask.batch, ask.wanted, ask.heard, ask.role, ask.draw and json.dumps(ask.draw)
-    return sealed(ask.position, json.dumps(ask.scenario), int(ask.seed), ask.rig, *times, *call)
+    return sealed(ask.position, _scenario_json(ask.scenario).decode(), int(ask.seed), ask.rig, *times, *call)
 
 
 def try_row(spoilt: Try) -> Row:

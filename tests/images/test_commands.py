@@ -45,7 +45,7 @@ def test_a_selection_goes_out_and_comes_back_partly_labelled(from_file, truth, t
     assert found["faults"] == len(set(zip(labels[wrong], predicted[wrong], strict=True))) > 0
     assert "not the model's" in result.stderr
     page = (tmp_path / "picks.html").read_text()
-    assert page.count("<figure>") == len(wrong)
+    assert page.count("<figure>") == len(wrong) + 12  # those without a label stay, to be labelled
     assert "Pareto front" in page
 
     filled = (tmp_path / "picks.csv").read_bytes()
