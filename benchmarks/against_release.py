@@ -45,6 +45,7 @@ CHOSEN = """
 import json, sys
 from hairpin.harness import compare
 tests = compare(**json.loads(sys.argv[1]), workers=1, report=False).tests
+tests = tests.drop(columns=["mode", "avoidable", "signature"], errors="ignore")  # which 0.1.0 lacks
 print(json.dumps({name: own.to_csv() for name, own in tests.groupby("generator", sort=False)}))
 """
 HELP = "from hairpin.harness.cli.app import main; main()"

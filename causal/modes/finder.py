@@ -233,7 +233,7 @@ class _Search:
 
     def _beyond_flukes(self, groups: Sequence[Group], counts: Rows) -> Flags:
         """Which groups are far likelier a region than flukes, at the rate that all the other failures suggest."""
-        totals, sampled = np.array([(group.total, len(group.rows)) for group in groups]).T
+        totals, sampled = np.array([(group.score, len(group.rows)) for group in groups]).T
         clear, before = counts >= _FEWEST_FOR_A_FIRM_RULE, None
         while (lone := min(len(self._failing) - counts[clear].sum(), _FAILURES_PER_ROUND)) != before:
             rate = (lone + 1) / (lone + len(self._evidence.passes) + 2)
@@ -246,7 +246,8 @@ class _Search:
         if not 2 * _MOST_LONE_GROUPS < failures < passes:
             return False
         at_one_rate = math.lgamma(failures + 1) + math.lgamma(passes + 1) - math.lgamma(failures + passes + 2)
-        return sum(group.total for group in unclear) + math.lgamma(len(unclear) + 1) < at_one_rate
+        as_boxes = sum(group.score for group in unclear) + math.lgamma(len(unclear) + 1)
+        return as_boxes < at_one_rate - _ODDS_AGAINST_FLUKES
 
     def _some(self, rows: Rows, most: int) -> Rows:
         return rows if len(rows) <= most else np.sort(self._rng.choice(rows, most, replace=False))

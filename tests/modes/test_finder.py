@@ -5,6 +5,8 @@ import sys
 
 import numpy as np
 import pytest
+from modes_planted import scores, session
+from subjects.planted_bugs import PlantedSystem
 from support import make_space
 
 from hairpin.causal.modes import failure_modes, split_into_modes
@@ -85,6 +87,13 @@ def test_probes_around_each_failure_give_each_bug_with_its_variables():
         points = np.vstack([points, probes])
     modes = modes_of(points, np.min([box(points, bug, 0.02) for bug in bugs], axis=0))
     assert sorted(map(sorted, map(columns, modes))) == sorted(map(sorted, bugs))
+
+
+def test_a_searchs_small_groups_are_not_taken_for_flukes():
+    system = PlantedSystem("categories", 502)
+    found = scores(system, session(system, "scout", 2))
+    assert found["Bugs hit"] >= 5
+    assert found["Within 1: modes"]
 
 
 def test_margins_name_the_variables_of_a_lone_failure_where_verdicts_cannot():
