@@ -46,7 +46,7 @@ import json, sys
 from hairpin.harness import compare
 tests = compare(**json.loads(sys.argv[1]), workers=1, report=False).tests
 tests = tests.drop(columns=["mode", "avoidable", "signature"], errors="ignore")  # which 0.1.0 lacks
-print(json.dumps({name: own.to_csv() for name, own in tests.groupby("generator", sort=False)}))
+print(json.dumps({name: own.to_csv(index=False) for name, own in tests.groupby("generator", sort=False)}))
 """
 HELP = "from hairpin.harness.cli.app import main; main()"
 
